@@ -1,0 +1,56 @@
+"""Array types and the few NumPy idioms that every layer uses."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Ints: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+def boundaries(lengths: Array) -> Ints:
+    """The N+1 offsets of runs laid end to end."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=offsets[1:])
+    return offsets
+
+
+def counting(lengths: Array) -> Ints:
+    """0, 1, ... within each run: [2, 3] gives [0, 1, 0, 1, 2]."""
+    offsets = boundaries(lengths)
+    return np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)
+
+
+def stable_order(keys: Array) -> Ints:
+    """A stable argsort of non-negative integers, several times quicker than NumPy's on wide types."""
+    top = int(keys.max(initial=0))
+    if top < 2**16:
+        return keys.astype(np.uint8 if top < 2**8 else np.uint16).argsort(kind="stable")
+    bits = len(keys).bit_length()
+    if top.bit_length() + bits > 63:
+        return keys.argsort(kind="stable")
+    tagged = keys.astype(np.int64) << bits
+    tagged |= np.arange(len(keys))
+    tagged.sort()
+    tagged &= (1 << bits) - 1
+    return tagged
+
+
+def stretches(keys: Array) -> Ints:
+    """The boundaries of the stretches of equal neighbours: [5, 5, 7] gives [0, 2, 3]."""
+    if not len(keys):
+        return np.zeros(1, np.int64)
+    return np.concatenate(([0], (keys[1:] != keys[:-1]).nonzero()[0] + 1, [len(keys)]))
+
+
+def histogram(lengths: Array) -> tuple[Ints, Ints]:
+    """The distinct lengths, ascending, and how often each occurs."""
+    if lengths.max(initial=0) <= 4 * len(lengths):
+        counts = np.bincount(lengths)
+        distinct = counts.nonzero()[0]
+        return distinct, counts[distinct]
+    ordered = np.sort(lengths)
+    edges = stretches(ordered)
+    return ordered[edges[:-1]], np.diff(edges)

@@ -1,0 +1,1 @@
+"""A module for each section. Its `tables(bench)` measures and yields its tables."""

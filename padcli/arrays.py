@@ -1,5 +1,6 @@
 """Array types and the few NumPy idioms that every layer uses."""
 
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +9,8 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Ints: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
+Size: TypeAlias = Ints | int  # one number for each of many things, or one for them all
+Sizes: TypeAlias = list[Size]  # a Size for each dimension
 
 
 def boundaries(lengths: Array) -> Ints:
@@ -54,3 +57,47 @@ def histogram(lengths: Array) -> tuple[Ints, Ints]:
     ordered = np.sort(lengths)
     edges = stretches(ordered)
     return ordered[edges[:-1]], np.diff(edges)
+
+
+def pick(sizes: Sizes, which: Array | slice) -> Sizes:
+    return [size if isinstance(size, int) else size[which] for size in sizes]
+
+
+def c_strides(sizes: Sizes | Shape) -> Sizes:
+    """The strides, in elements, of C-ordered arrays of these sizes."""
+    strides: Sizes = [1] * len(sizes)
+    for dim in range(len(sizes) - 1, 0, -1):
+        strides[dim - 1] = times(strides[dim], sizes[dim])
+    return strides
+
+
+def times(left: Size, right: Size) -> Size:
+    """A product that makes no pass over an array to multiply it by 0 or 1."""
+    if isinstance(right, int):
+        left, right = right, left
+    if isinstance(left, int) and left in (0, 1):
+        return right if left else 0
+    return left * right
+
+
+def plus(left: Size, right: Size) -> Size:
+    if isinstance(right, int):
+        left, right = right, left
+    return right if isinstance(left, int) and not left else left + right
+
+
+def product(sizes: Sizes) -> Size:
+    return reduce(times, sizes, 1)
+
+
+def dot(left: Sizes, right: Sizes) -> Size:
+    return reduce(plus, map(times, left, right), 0)
+
+
+def each(size: Size, count: int) -> Ints:
+    return np.full(count, size) if isinstance(size, int) else size
+
+
+def as_bytes(array: Array) -> Array:
+    """The memory of a C-ordered array."""
+    return array.reshape(-1).view(np.uint8)

@@ -1,0 +1,78 @@
+"""Sequences that arrive as Python objects, and the one dtype that a field's sequences share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from padcli.arrays import Array, DType, Ints, Shape
+from padcli.errors import DataError
+
+NUMBER_KINDS = "biufc"
+
+
+def as_sequence(element: Any) -> tuple[Array, bool]:
+    """The element as numbers, and whether they were plain Python ones, which have no dtype of their own.
+
+    Raises a ValueError whose text completes "the sequence ...".
+    """
+    if isinstance(element, np.ma.MaskedArray):
+        raise ValueError("is a masked array, whose mask would be lost")
+    leaf = element
+    for _ in range(64):
+        if not isinstance(leaf, list | tuple | range) or not leaf:
+            break
+        leaf = leaf[0]
+    else:
+        raise ValueError("is nested without end")
+    try:
+        array = np.asarray(element)
+    except ValueError:
+        raise ValueError("is itself ragged, so it is not an array") from None
+    if array.dtype.kind == "O" and array.ndim and not isinstance(element, list | tuple):
+        return as_sequence(array.tolist())
+    if array.dtype.kind not in NUMBER_KINDS:
+        what = "text" if array.dtype.kind in "SUT" else type(leaf).__name__
+        raise ValueError(f"holds {'an integer beyond 64 bits' if what == 'int' else what}, not numbers")
+    plain = not hasattr(leaf, "__array__")
+    if isinstance(element, list | tuple) and array.dtype.kind == "f" and (np.abs(array) >= 2.0**53).any():
+        exact = np.array(element, object)  # NumPy turns integers that share no type into floats
+        if all(isinstance(value, int) and value >= 0 for value in exact.flat):
+            return exact.astype(np.uint64), plain
+        if (exact != array.astype(object))[~np.isnan(array)].any():
+            raise ValueError("holds numbers that no one dtype can represent")
+    return array, plain
+
+
+def common_dtype(typed: Mapping[DType, str], plain: list[DType], field: str) -> DType:
+    """`typed` has a sequence's name for each dtype met. Plain numbers follow those, or else share a wide one."""
+    native = {dtype.newbyteorder("="): where for dtype, where in typed.items()}
+    if len(native) > 1:
+        (a, in_a), (b, in_b), *_ = native.items()
+        raise DataError(
+            f"Field '{field}' is {a.name} in {in_a} but {b.name} in {in_b}. Choose one with dtype, "
+            f"for example dtype: {np.result_type(*native).name}; every value is checked to fit."
+        )
+    if native:
+        return next(iter(native))
+    if {dtype.kind for dtype in plain} == {"i", "u"}:
+        return np.dtype(np.uint64)
+    return np.result_type(*plain)
+
+
+def shape_table(shapes: list[Shape]) -> Ints | tuple[int, int]:
+    """The shapes as rows, or the positions of two whose dimensions differ in number.
+
+    An empty list has no shape of its own, and gets zeros.
+    """
+    ndims = set(map(len, shapes))
+    if len(ndims) > 1:
+        first = next((at for at, shape in enumerate(shapes) if 0 not in shape), None)
+        ndim = max(ndims) if first is None else len(shapes[first])
+        for at, shape in enumerate(shapes):
+            if len(shape) != ndim and (0 not in shape or not ndim):
+                return first or 0, at
+        shapes = [shape if len(shape) == ndim else (0,) * ndim for shape in shapes]
+    ndim = len(shapes[0]) if shapes else 1
+    sizes = np.fromiter((size for shape in shapes for size in shape), np.int64, len(shapes) * ndim)
+    return sizes.reshape(len(shapes), ndim)

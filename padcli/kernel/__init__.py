@@ -1,0 +1,1 @@
+"""Fill tiles of the output from pieces of sequences."""

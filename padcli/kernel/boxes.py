@@ -1,0 +1,98 @@
+"""The geometry of pieces: which box of a sequence goes where in a tile."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from padcli.arrays import Array, Ints, Shape, Size, Sizes, c_strides, dot, pick, plus, product
+from padcli.plan.pieces import Pieces
+from padcli.policy.settings import Axis, PadSide
+
+
+class Row(NamedTuple):
+    """The form of an array's rows."""
+
+    shape: Shape
+    ragged: dict[int, str]  # the axis of each ragged dimension
+    axes: dict[str, Axis]
+
+    def ragged_only(self) -> "Row":
+        return Row(
+            tuple(self.shape[dim] for dim in self.ragged), dict(enumerate(self.ragged.values())), self.axes
+        )
+
+
+class Boxes(NamedTuple):
+    sequence: Ints
+    row: Ints
+    start: Sizes  # in the sequence
+    extent: Sizes
+    corner: Sizes  # in the row
+
+    def take(self, which: Array | slice) -> "Boxes":
+        return Boxes(self.sequence[which], self.row[which], *(pick(sizes, which) for sizes in self[2:]))
+
+    def clipped(self, origin: Shape, window: Shape, shape: Shape) -> "Boxes":
+        """The boxes' parts in a window of the row, with corners counted from it, and none of them empty."""
+        boxes = self
+        if window != shape:
+            boxes = Boxes(self.sequence, self.row, [], [], [])
+            for start, extent, corner, low, size in zip(*self[2:], origin, window):
+                inside = _most(corner, low)
+                boxes.start.append(start + inside - corner)
+                boxes.extent.append(_most(-_most(-corner - extent, -low - size) - inside, 0))
+                boxes.corner.append(inside - low)
+        volume = product(boxes.extent)
+        if isinstance(volume, int):
+            return boxes if volume else boxes.take(slice(0))
+        return boxes if np.count_nonzero(volume) == len(volume) else boxes.take(volume.nonzero()[0])
+
+    def offsets(self, tile: Array, first_row: int) -> tuple[Ints, Sizes]:
+        """Where the boxes lie in a tile, in bytes, and the tile's strides in elements."""
+        row_stride, *strides = c_strides(tile.shape)
+        offset = (self.row - first_row) * (row_stride * tile.itemsize)
+        within = dot(self.corner, strides)
+        return (
+            offset if isinstance(within, int) and not within else offset + within * tile.itemsize
+        ), strides
+
+
+def _most(size: Size, least: int) -> Size:
+    return max(size, least) if isinstance(size, int) else np.maximum(size, least)
+
+
+def left_padding(length: Ints, width: int, side: PadSide) -> Size:
+    if side == "right":
+        return 0
+    return width - length if side == "left" else (width - length) >> 1
+
+
+def kept_boxes(pieces: Pieces, row: Row) -> Boxes:
+    """A box for each piece, as if nothing were cut from its start."""
+    extent: Sizes = list(row.shape)
+    corner: Sizes = [0] * len(extent)
+    for dim, name in row.ragged.items():
+        extent[dim] = length = pieces.spans[name].length
+        padding = left_padding(length, row.shape[dim], row.axes[name].pad_side)
+        corner[dim] = padding if pieces.place is None else pieces.place
+    return Boxes(pieces.sequence, pieces.row, [0] * len(extent), extent, corner)
+
+
+def source_boxes(pieces: Pieces, row: Row) -> list[Boxes]:
+    """The boxes to copy. A cut with protected ends has up to three runs on each of its dimensions."""
+    sets = [kept_boxes(pieces, row)]
+    for dim, name in row.ragged.items():
+        (original, skipped, length), axis = pieces.spans[name], row.axes[name]
+        runs: list[tuple[Size, Size, Size]] = [(0 if skipped is None else skipped, length, 0)]
+        if (axis.protect_start or axis.protect_end) and (is_cut := original > length).any():
+            head, tail = is_cut * axis.protect_start, is_cut * axis.protect_end
+            middle = (plus(head, runs[0][0]), length - head - tail, head)
+            runs = [(0, head, 0), middle, (original - tail, tail, length - tail)]
+        sets = [_with_run(boxes, dim, *run) for boxes in sets for run in runs]
+    return sets
+
+
+def _with_run(boxes: Boxes, dim: int, start: Size, extent: Size, shift: Size) -> Boxes:
+    starts, extents, corners = list(boxes.start), list(boxes.extent), list(boxes.corner)
+    starts[dim], extents[dim], corners[dim] = start, extent, plus(corners[dim], shift)
+    return Boxes(boxes.sequence, boxes.row, starts, extents, corners)

@@ -1,0 +1,124 @@
+"""Copy many boxes of elements between two buffers, with no Python for each small one."""
+
+from functools import cache
+from itertools import pairwise, repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from padcli.arrays import Array, DType, Ints, Size, Sizes, counting, each, pick, product, times
+
+# Beyond these, a box is worth a step of Python to itself.
+_LONG_RUN = 8192
+_MANY_RUNS = 32
+_FEW_BOXES = 48
+
+
+class Side(NamedTuple):
+    """Where boxes lie."""
+
+    buffer: Array | list[Array]  # bytes; or, for a source, a C-ordered array for each box
+    offset: Ints  # of each box's first element, in bytes
+    strides: Sizes  # in elements
+
+
+def copy_boxes(target: Side, source: Side, extent: Sizes, itemsize: int) -> None:
+    """Every box holds at least one element."""
+    count = len(target.offset)
+    run: Size = 1  # the elements that are contiguous on both sides
+    outer = [dim for dim, size in enumerate(extent) if not _same(size, 1)]
+    while outer and _same(target.strides[outer[-1]], run) and _same(source.strides[outer[-1]], run):
+        run = times(run, extent[outer.pop()])
+    sizes = [extent[dim] for dim in outer]
+    to, of = ([times(side.strides[dim], itemsize) for dim in outer] for side in (target, source))
+    run_bytes = times(run, itemsize)
+    if (
+        count <= _FEW_BOXES
+        or isinstance(source.buffer, list)
+        or _mean(run_bytes) > _LONG_RUN
+        or (outer and _mean(product(sizes)) > _MANY_RUNS)
+    ):
+        if outer:
+            _copy_strided(target, [*to, itemsize], source, [*of, itemsize], [*sizes, run], itemsize)
+        else:
+            _copy_slices(target, source, each(run_bytes, count))
+        return
+    into, out_of = target.offset, source.offset
+    while sizes:  # make a box of each index along the outermost dimension
+        size = each(sizes.pop(0), len(into))
+        box, index = np.arange(len(into)).repeat(size), counting(size)
+        sizes, to, of, (run_bytes,) = (pick(column, box) for column in (sizes, to, of, [run_bytes]))
+        into, out_of = into[box] + index * to.pop(0), out_of[box] + index * of.pop(0)
+    assert not isinstance(target.buffer, list)
+    _copy_runs(target.buffer, into, source.buffer, out_of, run_bytes)
+
+
+def _same(left: Size, right: Size) -> bool:
+    if isinstance(left, int) or isinstance(right, int):
+        return isinstance(left, int) and isinstance(right, int) and left == right
+    return left is right or bool((left == right).all())
+
+
+def _mean(size: Size) -> float:
+    return size if isinstance(size, int) else int(size.sum()) / len(size)
+
+
+def _copy_slices(target: Side, source: Side, sizes: Ints) -> None:
+    assert not isinstance(target.buffer, list)
+    memory = target.buffer.data
+    if isinstance(source.buffer, list):
+        memories = [array.data.cast("B") for array in source.buffer]
+    else:
+        memories = [source.buffer.data] * len(sizes)
+    for into, out_of, size, other in zip(
+        target.offset.tolist(), source.offset.tolist(), sizes.tolist(), memories
+    ):
+        memory[into : into + size] = other[out_of : out_of + size]
+
+
+def _copy_strided(target: Side, to: Sizes, source: Side, of: Sizes, extent: Sizes, itemsize: int) -> None:
+    dtype = _opaque(itemsize)
+    buffers = source.buffer if isinstance(source.buffer, list) else repeat(source.buffer)
+    shapes, tos, ofs = (
+        zip(*[repeat(size) if isinstance(size, int) else size.tolist() for size in sizes])
+        for sizes in (extent, to, of)
+    )
+    memory = target.buffer
+    assert not isinstance(memory, list)
+    for into, out_of, shape, to_strides, of_strides, buffer in zip(
+        target.offset.tolist(), source.offset.tolist(), shapes, tos, ofs, buffers
+    ):
+        box: Array = np.ndarray(shape, dtype, memory, into, to_strides)
+        box[...] = np.ndarray(shape, dtype, buffer, out_of, of_strides)
+
+
+def _copy_runs(target: Array, into: Ints, source: Array, out_of: Ints, sizes: Size) -> None:
+    """NumPy gathers items of one size at memcpy speed. Two overlapping items of a power of two cover a run."""
+    if isinstance(sizes, int):
+        _items(target, sizes)[into] = _items(source, sizes)[out_of]
+        return
+    powers = (sizes.astype(np.float64).view(np.int64) >> 52).astype(np.uint8)  # the exponent, less 1, mod 256
+    powers += 1
+    order = powers.argsort(kind="stable")
+    powers = powers[order]
+    overhang = sizes[order] - (np.int64(1) << powers)
+    ends = np.empty((2, len(order), 2), np.int64)
+    for pairs, offsets in zip(ends, (into, out_of)):
+        pairs[:, 0] = heads = offsets[order]
+        np.add(heads, overhang, out=pairs[:, 1])
+    tos, ofs = ends.reshape(2, -1)
+    lowest, highest = int(powers[0]), int(powers[-1])
+    edges = (2 * powers.searchsorted(np.arange(lowest, highest + 2, dtype=np.uint8))).tolist()
+    for power, (first, stop) in enumerate(pairwise(edges), lowest):
+        if stop > first:
+            _items(target, 1 << power)[tos[first:stop]] = _items(source, 1 << power)[ofs[first:stop]]
+
+
+def _items(buffer: Array, size: int) -> Array:
+    """An item of `size` bytes at every byte of the buffer."""
+    return np.ndarray((len(buffer) - size + 1,), _opaque(size), buffer, 0, (1,))
+
+
+@cache
+def _opaque(size: int) -> DType:
+    return np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")

@@ -1,0 +1,46 @@
+"""Move boxes from wherever a reader has them into a target, changing dtype on the way."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from padcli.arrays import Array, DType, Ints, Sizes, as_bytes, boundaries, c_strides, each, pick, product
+from padcli.kernel.boxes import Boxes
+from padcli.kernel.cast import MisfitError, checked_cast
+from padcli.kernel.copy import Side, copy_boxes
+
+
+class Found(NamedTuple):
+    """Some of the boxes that were asked for. The buffer may be reused for the next ones."""
+
+    which: Array | slice
+    side: Side
+    dtype: DType
+
+
+class Reader(Protocol):
+    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterable[Found]:
+        """Find one box in each of these sequences."""
+
+    def only(self, numbers: Ints) -> "Reader":
+        """A reader of these sequences alone, small enough to send to another machine."""
+
+
+def transfer(reader: Reader, boxes: Boxes, target: Side, dtype: DType, field: str) -> None:
+    if not len(boxes.sequence):
+        return
+    for which, source, stored in reader.read(boxes.sequence, boxes.start, boxes.extent):
+        extent = pick(boxes.extent, which)
+        into = Side(target.buffer, target.offset[which], pick(target.strides, which))
+        if stored != dtype:  # only the elements kept are checked, so gather them first
+            offsets, strides = boundaries(each(product(extent), len(into.offset))), c_strides(extent)
+            kept = np.empty(offsets[-1], stored)
+            gathered = Side(as_bytes(kept), offsets[:-1] * stored.itemsize, strides)
+            copy_boxes(gathered, source, extent, stored.itemsize)
+            cast, misfit = checked_cast(kept, dtype)
+            if misfit is not None:
+                number = boxes.sequence[which][offsets.searchsorted(misfit, "right") - 1]
+                raise MisfitError(field, int(number), str(kept[misfit]), dtype.name)
+            source = Side(as_bytes(cast), offsets[:-1] * dtype.itemsize, strides)
+        copy_boxes(into, source, extent, dtype.itemsize)

@@ -1,0 +1,97 @@
+"""Work out the dims that a policy leaves out, from the shapes."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from padcli.arrays import Array, Ints
+from padcli.errors import PolicyError
+from padcli.plan.lengths import Measured
+from padcli.policy.render import as_yaml
+from padcli.policy.settings import FIXED, Axis, Field
+from padcli.policy.stated import Policy
+
+Dimension = tuple[str, int]
+
+
+def with_dims(
+    fields: Mapping[str, Field], data: Measured, divided: Collection[str], policy: Policy
+) -> dict[str, Field]:
+    """`divided` names the fields that their layout makes ragged on dimension 0."""
+    open_fields = [name for name, field in fields.items() if field.dims is None]
+    if not open_fields:
+        return dict(fields)
+    whole = np.ones(data.count, bool)
+    whole[data.missing] = False
+    shapes = {name: shape[whole] if len(data.missing) else shape for name, shape in data.shapes.items()}
+    stated = {(name, dim): axis for name, field in fields.items() for dim, axis in field.ragged.items()}
+    ragged = [(name, dim) for name in open_fields for dim in _ragged_dims(shapes[name], name in divided)]
+    if not ragged and len(fields) == 1 and shapes[open_fields[0]].shape[1] == 1:
+        ragged = [(open_fields[0], 0)]
+
+    axes: list[list[Dimension]] = [
+        [d for d in stated if stated[d] == axis] for axis in dict.fromkeys(stated.values())
+    ]
+    known = len(axes)
+    for name, dim in ragged:
+        for members in axes:
+            other, other_dim = members[0]
+            tolerance = policy.axis(stated.get(members[0], "time")).tolerance
+            if np.abs(shapes[name][:, dim] - shapes[other][:, other_dim]).max(initial=0) <= tolerance:
+                members.append((name, dim))
+                break
+        else:
+            axes.append([(name, dim)])
+    axis_of = dict(stated)
+    for number, members in enumerate(axes):
+        axis = stated[members[0]] if number < known else _fresh_name(members[0], len(axes), axis_of.values())
+        axis_of |= dict.fromkeys(members, axis)
+
+    found = dict(fields)
+    for name in open_fields:
+        ndim = max((dim + 1 for field, dim in axis_of if field == name), default=0)
+        found[name] = replace(
+            fields[name], dims=tuple(axis_of.get((name, dim), FIXED) for dim in range(ndim))
+        )
+    defaults = Axis(**policy.defaults(Axis))
+    limited = defaults.length not in ("longest", "batch") or defaults.truncate != "error"
+    if limited and len(axes) != 1 and (len(axes) > known or not axes):
+        raise _ask(found, open_fields, len(axes))
+    return found
+
+
+def _ragged_dims(shapes: Ints, divided: bool) -> list[int]:
+    """An empty sequence tells only that one of its zeros is ragged, and not even that if another is."""
+    ndim = shapes.shape[1]
+    if ndim == 1 and divided:
+        return [0]
+    empty = (shapes == 0).any(axis=1)
+    full = shapes[~empty] if 0 < np.count_nonzero(empty) < len(shapes) else shapes
+    varies: Array = (full != full[:1]).any(axis=0)
+    varies[:1] |= divided
+    if full is not shapes and (unexplained := empty & ~(shapes[:, varies] == 0).any(axis=1)).any():
+        varies[int((shapes[unexplained.argmax()] == 0).argmax())] = True
+    return [int(dim) for dim in varies.nonzero()[0]]
+
+
+def _fresh_name(first: Dimension, axes: int, taken: Collection[str]) -> str:
+    field, dim = first
+    name = "time" if axes == 1 else f"axis_{field}" if field.isdigit() else field
+    while name in taken:
+        name = f"{name}_{dim}"
+    return name
+
+
+def _ask(fields: Mapping[str, Field], names: list[str], axes: int) -> PolicyError:
+    suggestion = {
+        name: {"from": fields[name].pattern}
+        | dict([divider] if (divider := fields[name].divider) else [])
+        | {"dims": (fields[name].dims if axes else ["time"]) if name in names else fields[name].dims}
+        for name in fields
+    }
+    problem = f"{axes} axes vary in length" if axes else "no dimension varies in size"
+    return PolicyError(
+        f"length or truncate is set, but {problem}, so padcli cannot tell which is meant. State the dims, and "
+        f"put settings for one axis under axes.NAME. For example:\n{as_yaml({'fields': suggestion})}"
+    )

@@ -1,0 +1,85 @@
+"""From the fields' shapes to one length for each sequence on each axis."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from padcli.arrays import Ints
+from padcli.errors import DataError, PolicyError
+from padcli.plan.pieces import Namer
+from padcli.policy.settings import Settings
+
+
+class Measured(NamedTuple):
+    """A dataset as the planner sees it."""
+
+    count: int
+    shapes: Mapping[str, Ints]  # (sequences, dimensions) for each field
+    missing: Ints  # sequences that some field lacks, and where their shapes are zeros
+    name: Namer
+
+
+class AxisLengths(NamedTuple):
+    shortest: Ints  # among the fields on the axis
+    longest: Ints
+    field: str  # the first of them
+
+
+def fixed_sizes(data: Measured, settings: Settings, name: str) -> dict[int, int]:
+    """The size of each fixed dimension. A sequence that is empty on a ragged one has no say."""
+    shapes, field = data.shapes[name], settings.fields[name]
+    ragged, ndim = field.ragged, shapes.shape[1]
+    if len(field.dims or ()) > ndim:
+        raise PolicyError(
+            f"Field '{name}' has dims [{', '.join(field.dims or ())}], but its sequences have only {ndim} "
+            f"dimension{'s' * (ndim != 1)}. dims describes one sequence; [] is a label."
+        )
+    fixed = [dim for dim in range(ndim) if dim not in ragged]
+    if not fixed:
+        return {}
+    says = np.ones(len(shapes), bool)
+    for dim in ragged:
+        says &= shapes[:, dim] > 0
+    says[data.missing] = False
+    if not says.any():
+        return {dim: int(shapes[:, dim].max(initial=0)) for dim in fixed}
+    first = int(says.argmax())
+    for dim in fixed:
+        if (differs := says & (shapes[:, dim] != shapes[first, dim])).any():
+            a, b = (
+                f"{data.name(n, name)} is {tuple(shapes[n].tolist())}" for n in (first, int(differs.argmax()))
+            )
+            raise DataError(
+                f"In field '{name}', dimension {dim} should be fixed, but {a} and {b}. "
+                "Name that dimension in dims to pad it too, or mend the data."
+            )
+    return {dim: int(shapes[first, dim]) for dim in fixed}
+
+
+def axis_lengths(data: Measured, settings: Settings, axis: str) -> AxisLengths:
+    uses = [
+        (name, data.shapes[name][:, dim])
+        for name, field in settings.fields.items()
+        for dim, used in field.ragged.items()
+        if used == axis
+    ]
+    shortest = longest = np.ascontiguousarray(uses[0][1])
+    if len(uses) > 1:
+        for _, lengths in uses[1:]:
+            shortest, longest = np.minimum(shortest, lengths), np.maximum(longest, lengths)
+        gaps = longest - shortest
+        gaps[data.missing] = 0
+        if (apart := gaps > settings.axes[axis].tolerance).any():
+            number = int(apart.argmax())
+            ordered = sorted(uses, key=lambda use: int(use[1][number]))
+            a, b = (
+                f"'{name}' has {lengths[number]:,} in {data.name(number, name)}"
+                for name, lengths in (ordered[0], ordered[-1])
+            )
+            raise DataError(
+                f"The fields on axis '{axis}' differ in length in {apart.sum():,} of {data.count:,} sequences: "
+                f"{a}, but {b}. Use tolerance: {gaps.max()} to cut each to the shortest, or give the fields "
+                "different axes in dims."
+            )
+    return AxisLengths(shortest, longest, uses[0][0])

@@ -1,0 +1,57 @@
+"""Write a policy as data, or as YAML that reads back the same."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from padcli.policy.settings import Settings
+
+_BARE = re.compile(r"(?!(?:null|true|false|yes|no|on|off|y|n)$)[a-z_][a-z0-9_-]*", re.IGNORECASE | re.ASCII)
+
+
+def as_document(settings: Settings) -> dict[str, Any]:
+    """Lists, dicts and scalars, without the settings that have their default."""
+    document: dict[str, Any] = json.loads(json.dumps(msgspec.to_builtins(settings)))
+    return {key: value for key, value in document.items() if value != {}}
+
+
+def inline(value: object) -> str:
+    """A value on one line of YAML. Text that is not a plain word is quoted, so that it stays text."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{inline(key)}: {inline(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(inline, value)) + "]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if _BARE.fullmatch(value):
+        return value
+    return "".join(map(_escaped, json.dumps(value, ensure_ascii=False)))
+
+
+def _escaped(character: str) -> str:
+    return character if character.isprintable() else f"\\U{ord(character):08x}"
+
+
+def as_yaml(document: Mapping[str, Any], comments: Mapping[tuple[str, ...], str] | None = None) -> str:
+    """`comments` go above the top-level keys, fields and axes that they are filed under."""
+    lines: list[str] = []
+
+    def add(keys: tuple[str, ...], text: str) -> None:
+        indent = "  " * (len(keys) - 1)
+        for line in (comments or {}).get(keys, "").splitlines():
+            lines.append(f"{indent}# {''.join(map(_escaped, line))}")
+        lines.append(f"{indent}{inline(keys[-1])}:{text}")
+
+    for key, value in document.items():
+        if comments and lines:
+            lines.append("")
+        if key in ("fields", "axes"):
+            add((key,), "")
+            for name, settings in value.items():
+                add((key, name), f" {inline(settings)}")
+        else:
+            add((key,), f" {inline(value)}")
+    return "\n".join(lines)

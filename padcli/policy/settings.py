@@ -1,0 +1,149 @@
+"""Every setting, with its type and default. Checking, the JSON Schema and the docs' tests all read these."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+_MOST = 2**53
+Count = Annotated[int, Meta(ge=0, le=_MOST)]
+Positive = Annotated[int, Meta(ge=1, le=_MOST)]
+Text = Annotated[str, Meta(min_length=1)]
+NAME = r"^[^\W_][\w-]*$|^-[\w-]*$"
+LengthRule = Annotated[str, Meta(pattern=r"^(longest|batch|p100|p(?=.*[1-9])[0-9]{1,2}(\.[0-9]+)?)$")]
+Share = Annotated[str, Meta(pattern=r"^(100|[0-9]{1,2}(\.[0-9]+)?) ?%$")]
+Value = bool | int | float | Literal["nan", "inf", "-inf"]
+Truncate = Literal["error", "keep_start", "keep_end", "keep_center", "random", "drop", "split"]
+PadSide = Literal["right", "left", "both"]
+Format = Literal["npy", "hdf5", "zarr"]
+
+FIXED = "_"
+CUTS = ("keep_start", "keep_end", "keep_center", "random")
+# The settings that name the array which divides a plain one into sequences.
+DIVIDERS = (
+    *("offsets", "starts", "ends", "lengths", "splits", "start_flags"),
+    *("group_by", "shapes", "padded_lengths", "padded_mask"),
+)
+COMPRESSIONS = {"npy": ("none",), "hdf5": ("none", "gzip"), "zarr": ("blosc", "zstd", "gzip", "none")}
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class SameAs(Section, frozen=True):
+    same_as: Text
+
+
+class Pack(Section, frozen=True):
+    max_per_row: Positive | None = None
+
+
+class Axis(Section, frozen=True):
+    """How wide an axis is, and what happens to sequences that do not fit it."""
+
+    length: Positive | LengthRule | SameAs = "longest"
+    buckets: Positive | Annotated[tuple[Positive, ...], Meta(min_length=1)] | None = None
+    min_length: Count = 0
+    multiple_of: Positive = 1
+    pad_side: PadSide = "right"
+    truncate: Truncate = "error"
+    overlap: Count = 0
+    protect_start: Count = 0
+    protect_end: Count = 0
+    drop_shorter_than: Count = 0
+    tolerance: Count = 0
+    max_loss: Share | None = None
+    pack: bool | Pack = False
+
+    @property
+    def limited(self) -> bool:
+        """Whether a sequence can be too long for this axis."""
+        return self.length not in ("longest", "batch") or isinstance(self.buckets, tuple)
+
+    @property
+    def packed(self) -> bool:
+        return self.pack is not False
+
+    @property
+    def cuts(self) -> bool:
+        return self.truncate in CUTS or self.truncate == "split"
+
+
+class Field(Section, frozen=True):
+    """Where a field's sequences are, and how they are filled out."""
+
+    pattern: Text | None = field(default=None, name="from")
+    key: Text | None = None
+    offsets: Text | None = None
+    starts: Text | None = None
+    ends: Text | None = None
+    lengths: Text | None = None
+    splits: Text | None = None
+    start_flags: Text | None = None
+    group_by: Text | None = None
+    shapes: Text | None = None
+    padded_lengths: Text | None = None
+    padded_mask: Text | None = None
+    rows: bool = False
+    dims: tuple[Text, ...] | None = None
+    dtype: Text | None = None
+    pad_value: Value = 0
+    pad_mode: Literal["constant", "edge", "wrap", "reflect"] = "constant"
+    mask: bool = False
+    positions: bool = False
+    boundary_value: Value | None = None
+
+    @property
+    def divider(self) -> tuple[str, str] | None:
+        """The dividing array's kind and pattern."""
+        return next(((kind, getattr(self, kind)) for kind in DIVIDERS if getattr(self, kind)), None)
+
+    @property
+    def ragged(self) -> dict[int, str]:
+        """The axis of each ragged dimension."""
+        return {dim: axis for dim, axis in enumerate(self.dims or ()) if axis != FIXED}
+
+
+class Batch(Section, frozen=True):
+    """How rows are ordered and grouped."""
+
+    size: Positive | None = None
+    max_elements: Positive | None = None
+    order: Literal["source", "shuffle", "ascending", "descending"] | None = None
+    by: Text | None = None
+    last: Literal["pad", "drop"] = "pad"
+
+    @property
+    def batched(self) -> bool:
+        return bool(self.size or self.max_elements)
+
+
+class Output(Section, frozen=True):
+    """How the arrays are stored."""
+
+    format: Format = "npy"
+    compression: Literal["none", "gzip", "blosc", "zstd"] | None = None
+    shard_rows: Positive | None = None
+
+    @property
+    def codec(self) -> str:
+        return self.compression or COMPRESSIONS[self.format][0]
+
+
+class Settings(Section, frozen=True):
+    """A whole policy. Once resolved, each field has its dims, and each axis its own settings."""
+
+    fields: dict[str, Field] = {}
+    exclude: tuple[Text, ...] = ()
+    ids: Text | None = None
+    missing: Literal["error", "drop"] = "error"
+    axes: dict[str, Axis] = {}
+    batch: Batch = Batch()
+    output: Output = Output()
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+
+    def leader(self, axis: str) -> str:
+        """The axis whose width this one takes: itself, unless `same_as` says otherwise."""
+        while isinstance(length := self.axes[axis].length, SameAs):
+            axis = length.same_as
+        return axis

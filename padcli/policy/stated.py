@@ -1,0 +1,168 @@
+"""The policy as the user stated it: checked values, and where each came from."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from padcli.errors import PolicyError, nearest
+from padcli.policy.settings import DIVIDERS, FIXED, NAME, Axis, Batch, Field, Output, Section, Settings
+from padcli.policy.values import checked, keys_of
+
+Keys = tuple[str, ...]
+PolicyLike = str | os.PathLike[str] | Mapping[str, Any] | None
+
+_SECTIONS: dict[str, type[Section]] = {"fields": Field, "axes": Axis, "batch": Batch, "output": Output}
+_LAYOUTS = (*DIVIDERS, "rows")
+
+
+class Policy:
+    """Settings by their path of keys. An axis or field setting at the top is the default for all."""
+
+    def __init__(self) -> None:
+        self.values: dict[Keys, Any] = {}
+        self.origins: dict[Keys, str] = {}
+        self.names: dict[str, list[str]] = {"fields": [], "axes": []}
+        self.file: str | None = None
+        self.ids_folder = ""  # where a relative `ids` path starts
+
+    @classmethod
+    def load(cls, policy: PolicyLike, flags: Iterable[tuple[str, str, object]] = ()) -> "Policy":
+        """Read a file or a mapping, then apply each (flag, dotted keys, value) on top."""
+        self = cls()
+        if isinstance(policy, Mapping):
+            self.merge((), policy)
+        elif policy is not None:
+            self._read(os.fspath(policy))
+        for flag, dotted, value in flags:
+            keys = tuple(dotted.split("."))
+            if keys[-1] in ("same_as", "max_per_row") and len(keys) > 1:
+                keys, value = keys[:-1], {keys[-1]: value}
+            self.origins = {at: origin for at, origin in self.origins.items() if at[: len(keys)] != keys}
+            self.origins[keys] = flag
+            for key in reversed(keys):
+                value = {key: value}
+            self.merge((), value, blame=flag)
+            if keys == ("ids",):
+                self.ids_folder = ""
+        return self
+
+    def _read(self, path: str) -> None:
+        from padcli.policy.text import MOST_BYTES, parse_yaml
+
+        try:
+            with open(path, "rb") as file:
+                document, lines = parse_yaml(file.read(MOST_BYTES + 1), path)
+        except OSError as error:
+            raise PolicyError(f"Cannot read the policy {path}: {error.strerror}. Check the path.") from None
+        if document is None:
+            raise PolicyError(f"The policy {path} is empty. Write one with padcli init, or leave it out.")
+        if not isinstance(document, dict):
+            raise PolicyError(
+                f"{path}, line 1: a policy is lines of 'key: value', with a space after the colon."
+            )
+        self.file, self.ids_folder = path, os.path.dirname(path)
+        self.origins = {keys: f"{path}, line {line}" for keys, line in lines.items()}
+        self.merge((), document)
+
+    def error(self, keys: Keys, message: str, blame: str = "") -> PolicyError:
+        """An error that points to where the setting at `keys` was stated, or the default that it took."""
+        if keys not in self.values and keys[-1:] in self.values and keys[:1] in (("fields",), ("axes",)):
+            keys = keys[-1:]
+        stated = (self.origins[keys[:n]] for n in range(len(keys), 0, -1) if keys[:n] in self.origins)
+        origin = blame or next(stated, ".".join(keys[:-1]))
+        return PolicyError(f"{origin}: {message}" if origin else message)
+
+    def merge(self, at: Keys, mapping: object, blame: str = "") -> None:
+        if mapping is None:
+            return
+        if not isinstance(mapping, Mapping):
+            example = {"batch": "{size: 32}", "output": "{format: zarr}", "axes": "{time: {length: 512}}"}
+            shape = example.get(at[0], '{tokens: {from: "{id}.npy"}}')
+            raise self.error(at, f"{'.'.join(at)} holds settings, as in {at[0]}: {shape}.", blame)
+        for key, value in mapping.items():
+            keys = (*at, str(key))
+            if at in (("fields",), ("axes",)):
+                self._add_name(keys, blame)
+                self.merge(keys, value, blame)
+            elif not at and key in _SECTIONS:
+                self.merge(keys, value, blame)
+            else:
+                self._set(keys, value, blame)
+
+    def _add_name(self, keys: Keys, blame: str) -> None:
+        group, name = keys
+        if group == "fields" and not re.fullmatch(NAME, name):
+            raise self.error(
+                keys,
+                f"'{name}' cannot name a field. Use letters, digits, _ and -, with no _ first; "
+                "the path goes in from.",
+                blame,
+            )
+        if name not in self.names[group]:
+            self.names[group].append(name)
+
+    def _set(self, keys: Keys, value: object, blame: str) -> None:
+        key = keys[-1]
+        sections = [_SECTIONS[keys[0]]] if len(keys) > 1 else [Settings, Axis, Field]
+        section = next((section for section in sections if key in keys_of(section)), None)
+        if section is None:
+            raise self.error(keys, f"unknown key '{key}'. {_redirect(key, sections)}", blame)
+        try:
+            blank = value is None and key == "exclude"
+            self.values[keys] = () if blank else checked(value, section, key)
+        except ValueError as error:
+            raise self.error(keys, str(error), blame) from None
+
+    def own(self, *at: str) -> dict[str, Any]:
+        """The settings stated right at this place."""
+        return {keys[-1]: value for keys, value in self.values.items() if keys[:-1] == at}
+
+    def defaults(self, section: type[Section]) -> dict[str, Any]:
+        return {key: value for key, value in self.own().items() if key in keys_of(section)}
+
+    def axis(self, name: str) -> Axis:
+        return Axis(**self.defaults(Axis) | self.own("axes", name))
+
+    def field(self, name: str, inferred: Mapping[str, Any] | None = None) -> Field:
+        """A field's settings: its own, then those inferred for it, then the defaults that can apply."""
+        own = {**(inferred or {}), **self.own("fields", name)}
+        defaults = self.defaults(Field)
+        if own.get("dims") == () or own.keys() & set(_LAYOUTS):
+            defaults = {key: value for key, value in defaults.items() if key not in _LAYOUTS}
+        settings = defaults | own
+        if len(layouts := [key for key in _LAYOUTS if settings.get(key)]) > 1:
+            message = f"field '{name}' has both {layouts[0]} and {layouts[1]}. Keep one of them."
+            raise self.error(("fields", name, layouts[1]), message)
+        for axis in settings.get("dims") or ():
+            if axis != FIXED and (axis.isdigit() or not re.fullmatch(NAME, axis)):
+                message = f"'{axis}' cannot name an axis. In dims, write a word for each ragged dimension "
+                raise self.error(("fields", name, "dims"), message + "and _ for each fixed one: [_, time].")
+        pattern = settings.pop("from", None)
+        return Field(pattern=pattern or name, **settings)
+
+    def general(self) -> Settings:
+        """All but the fields and axes."""
+        general = self.defaults(Settings)
+        return Settings(batch=Batch(**self.own("batch")), output=Output(**self.own("output")), **general)
+
+    def signature(self) -> bytes:
+        """Equal for two policies that say the same, however they are laid out."""
+        return msgspec.json.encode([self.names["fields"], sorted(self.values.items())])
+
+
+def _redirect(key: str, sections: list[type[Section]]) -> str:
+    homes = {"fields.NAME": Field, "axes.NAME": Axis, "batch": Batch, "output": Output, "": Settings}
+    for home, section in homes.items():
+        if key in keys_of(section):
+            return f"It belongs under {home}." if home else "It belongs at the top level."
+    names = [name for section in sections for name in keys_of(section)]
+    if Settings in sections:
+        names += [f"{home}.{name}" for home in ("batch", "output") for name in keys_of(_SECTIONS[home])]
+    if key in names:
+        return "In a policy, nest it: {}: {{{}: ...}}.".format(*key.split("."))
+    if not key.isascii():
+        return f"It has characters beyond ASCII: {key!a}. {nearest(key, names)}"
+    return nearest(key, names) + (" A colon needs a space after it." if ":" in key else "")

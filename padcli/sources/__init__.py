@@ -1,0 +1,1 @@
+"""Find the sequences in datasets, and read them. Containers hold arrays; layouts make sequences of them."""

@@ -1,0 +1,143 @@
+"""Read any stored array, whatever holds it."""
+
+import io
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from padcli.arrays import Array, Shape
+from padcli.errors import reading
+from padcli.sources.containers import zips
+from padcli.sources.stored import Decodable, Stored
+
+BLOCK_BYTES = 2**22
+
+
+class _InMemory:
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self.chunks: Shape = (1,) * array.ndim
+
+    def read(self, box: tuple[slice, ...]) -> Array:
+        return self.array[(*box, ...)]
+
+
+def zip_member(stored: Stored) -> tuple[zips.Member, int]:
+    """An .npz member, and the size of its .npy header."""
+    return zips.Member(*stored.detail[:-1]), stored.detail[-1]
+
+
+class Opener:
+    """Keeps the last file open, as the next array is likely in it too."""
+
+    def __init__(self) -> None:
+        self._name = ""
+        self._file: Any = None
+
+    def __enter__(self) -> "Opener":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+        self._name, self._file = "", None
+
+    __del__ = close
+
+    def _file_of(self, stored: Stored) -> Any:
+        if stored.file != self._name:
+            self.close()
+            if stored.form.storage == "hdf5":
+                from padcli.sources.containers.hdf5 import open_file
+
+                self._file = open_file(stored.file)
+            else:
+                self._file = open(stored.file, "rb", buffering=0)  # noqa: SIM115 - see close
+            self._name = stored.file
+        return self._file
+
+    def member_bytes(self, stored: Stored) -> memoryview:
+        """The data of an .npz member, in its stored order."""
+        member, header = zip_member(stored)
+        return memoryview(zips.read_member(self._file_of(stored).fileno(), member))[header:]
+
+    def open(self, stored: Stored) -> Decodable:
+        storage, content, dtype, fortran, _ = stored.form
+        if storage == "hdf5":
+            from padcli.sources.containers.hdf5 import Hdf5Array
+
+            return Hdf5Array(self._file_of(stored), stored)
+        if storage == "zarr":
+            from padcli.sources.containers.zarrs import ZarrArray
+
+            return ZarrArray(stored)
+        if content == "objects":
+            return _InMemory(self._unpickled(stored))
+        data: Any = b""
+        if storage == "zip":
+            data = self.member_bytes(stored)
+        elif stored.nbytes:
+            data = np.memmap(stored.file, np.uint8, "r", stored.offset, (stored.nbytes,))
+        return _InMemory(np.ndarray(stored.shape, dtype, data, order="F" if fortran else "C"))
+
+    def _unpickled(self, stored: Stored) -> Array:
+        from padcli.sources.containers.pickles import load_array
+
+        with (
+            io.BytesIO(self.member_bytes(stored))
+            if stored.form.storage == "zip"
+            else open(stored.file, "rb") as file
+        ):
+            file.seek(stored.offset)
+            array = load_array(file)
+        if array.shape != stored.shape:
+            raise ValueError("its pickle does not match its header")
+        return array
+
+
+def read_whole(stored: Stored) -> Array:
+    with reading(stored.where), Opener() as opener:
+        return opener.open(stored).read(tuple(slice(0, size) for size in stored.shape))
+
+
+def row_blocks(stored: Stored, first: int = 0, stop: int | None = None) -> Iterator[Array]:
+    """The array in order, some whole rows at a time."""
+    rows, *inner = stored.shape
+    row_bytes = math.prod(inner) * stored.form.dtype.itemsize
+    ragged = stored.form.content != "numbers"
+    with reading(stored.where), Opener() as opener:
+        if stored.form.storage == "zip" and not ragged and not stored.form.fortran and row_bytes:
+            yield from _streamed_rows(stored, row_bytes)
+            return
+        array, stop = opener.open(stored), rows if stop is None else stop
+        step = (
+            array.chunks[0]
+            if ragged
+            else array.chunks[0] * max(BLOCK_BYTES // (array.chunks[0] * row_bytes or 1), 1)
+        )
+        step = max(step, 256) if stored.form.storage != "zarr" else step
+        for at in range(first, stop, step):
+            yield array.read((slice(at, min(at + step, stop)), *(slice(0, size) for size in inner)))
+
+
+def member_stream(stored: Stored) -> Iterator[bytes]:
+    """The data of an .npz member in pieces, however large it is."""
+    member, header = zip_member(stored)
+    with open(stored.file, "rb", buffering=0) as file:
+        for piece in zips.stream(file.fileno(), member):
+            yield piece[header:]
+            header = max(header - len(piece), 0)
+
+
+def _streamed_rows(stored: Stored, row_bytes: int) -> Iterator[Array]:
+    held = b""
+    for piece in member_stream(stored):
+        held += piece
+        if whole := len(held) - len(held) % row_bytes:
+            yield np.frombuffer(held[:whole], stored.form.dtype).reshape(-1, *stored.shape[1:])
+            held = held[whole:]

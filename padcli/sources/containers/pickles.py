@@ -1,0 +1,104 @@
+"""Load a pickled array without running anything from it.
+
+The pickle never touches a real array or dtype: it gets stand-ins that only keep what they are given, so it
+cannot lay an object dtype over raw bytes.
+"""
+
+import math
+import pickle
+import re
+from collections import OrderedDict
+from typing import IO, Any
+
+import numpy as np
+
+from padcli.arrays import Array, DType, Shape
+
+
+class PickledDType:
+    __slots__ = ("code", "real")
+
+    def __init__(self, code: str, *flags: object) -> None:
+        self.code = code
+        self.real: DType = np.dtype("V1")
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        if re.fullmatch(r"[<>|=][biufcSUO][0-9]{1,6}", code := state[1] + self.code):
+            self.real = np.dtype("O" if self.code[0] == "O" else code)
+
+
+class PickledArray:
+    __slots__ = ("state",)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.state = state
+
+    def parts(self) -> tuple[DType, Shape, bool, Any]:
+        """The dtype, the shape, whether it is in Fortran order, and the bytes or the list of objects."""
+        *_, shape, dtype, fortran, data = self.state
+        real = dtype.real
+        if isinstance(data, str):  # from Python 2
+            data = data.encode("latin1")
+        expected = math.prod(shape) * (1 if real.kind == "O" else real.itemsize)
+        fits = isinstance(data, list if real.kind == "O" else bytes) and len(data) == expected
+        if real.kind != "V" and not (fits and type(shape) is tuple and min(shape, default=0) >= 0):
+            raise ValueError("holds an array whose data does not match its shape")
+        return real, shape, bool(fortran), data
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Array:
+        real, shape, fortran, data = self.parts()
+        if real.kind == "O":
+            return np.fromiter(data, object, len(data)).reshape(shape)
+        if real.kind == "V":
+            return np.zeros(0, real)
+        return np.frombuffer(data, real).reshape(shape, order="F" if fortran else "C")
+
+
+def _from_buffer(data: bytes | bytearray, dtype: PickledDType, shape: Shape, order: str) -> PickledArray:
+    array = PickledArray()
+    array.state = (shape, dtype, order == "F", bytes(memoryview(data)))
+    return array
+
+
+def _scalar(dtype: PickledDType, data: bytes | str) -> object:
+    if dtype.real.kind in "OV":
+        return None
+    data = data.encode("latin1") if isinstance(data, str) else data
+    return np.frombuffer(data, dtype.real, 1)[0] if data else ""
+
+
+_NUMPY: dict[str, object] = {
+    "_reconstruct": lambda kind, shape, code: PickledArray(),
+    "_frombuffer": _from_buffer,
+    "scalar": _scalar,
+    "dtype": PickledDType,
+    "ndarray": None,  # only ever passed to _reconstruct
+}
+_NUMPY_MODULES = re.compile(r"numpy(\._?core\.(multiarray|numeric))?")
+_PLAIN: dict[tuple[str, str], object] = {
+    ("_codecs", "encode"): lambda text, encoding: str.encode(text, "latin1"),
+    ("collections", "OrderedDict"): OrderedDict,
+}
+for _module in ("builtins", "__builtin__"):
+    _PLAIN |= {(_module, kind.__name__): kind for kind in (complex, set, frozenset)}
+    _PLAIN[_module, "bytes"] = lambda: b""
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if _NUMPY_MODULES.fullmatch(module) and name in _NUMPY:
+            return _NUMPY[name]
+        if (module, name) in _PLAIN:
+            return _PLAIN[module, name]
+        raise pickle.UnpicklingError(
+            f"its pickle names {module}.{name}, and padcli loads only NumPy arrays, numbers, text and plain "
+            "containers, because anything else could run code. Save it again with those alone"
+        )
+
+
+def load_array(file: IO[bytes]) -> Array:
+    """Arrays among its elements stay `PickledArray`s, which NumPy converts on demand."""
+    loaded = _Unpickler(file, encoding="latin1").load()
+    if not isinstance(loaded, PickledArray):
+        raise ValueError("its pickle is not an array")
+    return np.asarray(loaded)

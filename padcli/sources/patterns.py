@@ -1,0 +1,114 @@
+"""Patterns for the paths of arrays: `*` and `{name}` within one name, `**` across folders."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from padcli.errors import PolicyError
+from padcli.sources.stored import Stored
+
+_TOKEN = re.compile(r"(\\[\\*{}]|\*\*+|\*|\{[A-Za-z_][A-Za-z0-9_]*\})")
+_MOST_DEEP_WILDCARDS = 3
+_MOST_REPEATED = 3
+
+
+def escaped(text: str) -> str:
+    """A pattern that matches just this text."""
+    return re.sub(r"[\\*{}]", r"\\\g<0>", text)
+
+
+class Match(NamedTuple):
+    array: Stored
+    from_root: bool  # of its container, and not from its SOURCE
+    found: re.Match[str]
+
+
+class Pattern:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.names_npy = text.endswith(".npy")
+        names = [name for name in text.removesuffix(".npy").split("/") if name not in ("", ".")]
+        tokens = [_TOKEN.split(name) for name in names]
+        wild = [token for name in tokens for token in name[1::2] if token[0] != "\\"]
+        uses = Counter(token[1:-1] for token in wild if token[0] == "{")
+        self.placeholders = list(uses)
+        self.wildcards = len(wild) - uses.total()
+        repeated = {name for name, count in uses.items() if count > 1}
+        if (
+            sum(token.startswith("**") for token in wild) > _MOST_DEEP_WILDCARDS
+            or len(repeated) > _MOST_REPEATED
+        ):
+            raise PolicyError(f"The pattern '{text}' has over three ** or repeated placeholders. Use fewer.")
+        seen: set[str] = set()
+        self._steps = [
+            _name_regex(name, at == len(tokens), seen, repeated) for at, name in enumerate(tokens, 1)
+        ]
+        self.fullmatch = re.compile("".join(self._steps), re.DOTALL).fullmatch
+
+    def select(self, arrays: Sequence[Stored]) -> list[Match]:
+        """A container is matched from its root if that finds anything in it, and else from its SOURCE."""
+        match = self.fullmatch
+        inner = [(a, found) for a in arrays if a.root and (found := match(a.path[a.root :]))]
+        entered = {(a.source, a.path[: a.root]) for a, _ in inner}
+        outer = [
+            Match(a, False, found)
+            for a in arrays
+            if not (a.root and (a.source, a.path[: a.root]) in entered)
+            and (found := match(a.path.removesuffix(".npy")))
+        ]
+        if self.names_npy and (files := [m for m in outer if not m.array.root]):
+            return files
+        matches = [Match(a, True, found) for a, found in inner] + outer
+        if inner and outer:
+            place = {id(a): at for at, a in enumerate(arrays)}
+            matches.sort(key=lambda m: place[id(m.array)])
+        return matches
+
+    def reaches(self, array: Stored) -> bool:
+        """Whether it could match this path or one below it, as it might if a broken link led to a group."""
+        starts = (re.compile("".join(self._steps[:n]), re.DOTALL) for n in range(1, len(self._steps) + 1))
+        paths = {array.path.removesuffix(".npy"), array.inner.removesuffix(".npy")}
+        ends = ("",) if array.path.endswith(".npy") else ("", "/")
+        return any(start.fullmatch(path + end) for start in starts for path in paths for end in ends)
+
+
+def _name_regex(tokens: list[str], last: bool, seen: set[str], repeated: set[str]) -> str:
+    """Each wildcard but the last stops for good at the first fit of what follows, so that none backtracks."""
+    if tokens == ["", "**", ""] and not last:
+        return "((?:[^/]*/)*?)"
+    pieces, settled = [re.escape(tokens[0])], [False]
+    for token, literal in zip(tokens[1::2], tokens[2::2]):
+        name = token[1:-1]
+        if token[0] == "\\":
+            pieces[-1] += re.escape(token[1])
+        elif token[0] == "{" and name in seen:
+            pieces[-1] += f"(?P={name})"
+        elif token[0] == "{":
+            seen.add(name)
+            pieces.append(f"(?P<{name}>[^/]+?)")
+            settled.append(name not in repeated)
+        else:
+            pieces.append("([^/]*?)" if token == "*" else "(.*?)")
+            settled.append(token == "*")
+        pieces[-1] += re.escape(literal)
+    settled[-1] = False
+    return "".join(f"(?>{p})" if once else p for p, once in zip(pieces, settled)) + ("" if last else "/")
+
+
+class Exclusion:
+    """The `exclude` patterns. One that matches a folder, a file or a group leaves out all that is in it."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self.patterns = [Pattern(pattern) for pattern in patterns]
+
+    def __bool__(self) -> bool:
+        return bool(self.patterns)
+
+    def names(self, path: str, root: int) -> bool:
+        paths = {path.removesuffix(".npy"), path[root:].removesuffix(".npy")}
+        return any(pattern.fullmatch(text) for pattern in self.patterns for text in paths)
+
+    def covers(self, array: Stored) -> bool:
+        ends = [at for at, letter in enumerate(array.path + "/") if letter == "/" and at > array.root]
+        return any(self.names(array.path[:end], array.root) for end in ends)

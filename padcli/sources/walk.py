@@ -1,0 +1,199 @@
+"""List the files of the sources, in order, without reading any array."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from padcli.errors import DataError, PolicyError, unreadable
+from padcli.sources.order import naturally
+from padcli.sources.patterns import Exclusion
+from padcli.sources.stored import MOST_DEPTH
+from padcli.words import shown
+
+Kind = Literal["npy", "zip", "hdf5", "zarr", "link"]
+
+RECORDS = ".padcli"  # the folder that marks an output, finished or not
+MANIFEST = "manifest.json"
+ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
+_KINDS: dict[str, Kind] = {"npy": "npy", "npz": "zip", "zip": "zip"}
+_KINDS |= dict.fromkeys(("h5", "hdf5", "hdf", "he5", "h5ad", "nwb"), "hdf5")
+# Not worth opening to see whether they are HDF5, as there may be one beside each sequence.
+_OTHER = {"txt", "md", "json", "jsonl", "csv", "tsv", "yaml", "yml", "lab", "textgrid", "log", "py"}
+_OTHER |= {"wav", "flac", "mp3", "ogg", "opus", "mp4", "png", "jpg", "jpeg"}
+
+
+class Shard(Struct, gc=False):
+    """A file that holds arrays, or the folder of a Zarr array."""
+
+    path: str  # from its SOURCE
+    root: int  # where the name within its Zarr store starts in the path; 0 if it has none
+    file: str
+    source: int
+    kind: Kind
+    chunk_files: int = 0
+
+
+class Listing:
+    """Lone .npy files given from one folder count as one source, so that fields can be joined across them."""
+
+    def __init__(self, sources: Sequence[str], exclude: Iterable[str]) -> None:
+        self.shards: list[Shard] = []
+        self.files: list[str] = []  # whose change would change the result
+        self.folders: list[str] = []
+        self.outputs: list[str] = []  # padcli's own, passed over
+        self._exclusion = Exclusion(exclude)
+        self._suffixes = dict(_KINDS)
+        self._passed: list[Shard] = []
+        _check_sources(sources)
+        scopes: dict[str, int] = {}
+        for given in sources:
+            file = os.path.abspath(given) if ".." not in given else os.path.realpath(given)
+            name = os.path.basename(file)
+            lone = name.endswith(".npy") and os.path.isfile(file)
+            self._source = scopes.setdefault(os.path.dirname(file) + "\0" if lone else file, len(scopes))
+            if not os.path.isdir(file):
+                if not (kind := _sniffed(file) or _KINDS.get(_suffix(name))):
+                    raise DataError(
+                        f"{given} is not a .npy, .npz, HDF5 or Zarr file. Give one, or a folder of them."
+                    )
+                self._add(name, 0, file, kind)
+            else:
+                self._folder(file, name if is_zarr(file) else "", 0, ())
+        for shard in self._passed:  # a file that begins wrongly is damaged if others of its suffix are shards
+            if _suffix(shard.path) in self._suffixes:
+                raise unreadable(shown(shard.file), "it is empty or damaged, unlike others with its suffix")
+
+    def _add(self, path: str, root: int, file: str, kind: Kind) -> None:
+        self.shards.append(Shard(path, root, file, self._source, kind))
+        self.files.append(file)
+
+    def _folder(self, folder: str, path: str, root: int, ancestors: tuple[tuple[int, int], ...]) -> None:
+        try:
+            status = os.stat(folder)
+            with os.scandir(folder) as scan:
+                is_file = {entry.name: entry.is_file(follow_symlinks=False) for entry in scan}
+        except OSError as error:
+            raise unreadable(shown(folder), error) from None
+        if (status.st_dev, status.st_ino) in ancestors:
+            raise unreadable(shown(folder), "it is a link to a folder that holds it, a cycle")
+        if len(ancestors) > MOST_DEPTH:
+            raise unreadable(shown(folder), f"it is more than {MOST_DEPTH} folders deep, the limit")
+        if RECORDS in is_file or (MANIFEST in is_file and _is_manifest(f"{folder}/{MANIFEST}")):
+            self.outputs.append(folder)
+            return
+        self.folders.append(folder)
+        if marks := [mark for mark in ZARR_MARKS if mark in is_file]:
+            self.files.append(f"{folder}/{marks[0]}")
+            if _is_zarr_array(folder, marks[0]):
+                chunks = self._chunk_files(folder, is_file)
+                self.shards.append(Shard(path, root, folder, self._source, "zarr", chunks))
+                return
+            root = root or len(path) + 1
+        elif root and ("0" in is_file or "0.0" in is_file or "c" in is_file):
+            raise unreadable(shown(folder), "it has Zarr chunks but no metadata file")
+        ancestors += ((status.st_dev, status.st_ino),)
+        prefix = path + "/" if path else ""
+        for name in naturally([name for name in is_file if name[0] != "." and name != "__MACOSX"]):
+            file, child = f"{folder}/{name}", prefix + name
+            if self._exclusion.patterns and self._exclusion.names(child, root):
+                continue
+            if name.endswith(".npy") and is_file[name]:
+                self._add(child, 0, file, "npy")
+            elif not is_file[name] and os.path.isdir(file):
+                self._folder(file, child, root, ancestors)
+            else:
+                self._file(file, child)
+
+    def _file(self, file: str, path: str) -> None:
+        suffix = _suffix(path)
+        if suffix in _OTHER:
+            return
+        if not os.path.exists(file):
+            self.shards.append(Shard(path, 0, file, self._source, "link"))
+        elif not os.path.isfile(file):
+            return
+        elif kind := _KINDS.get(suffix) or _sniffed(file):
+            if suffix and kind == "hdf5":
+                self._suffixes[suffix] = kind
+            self._add(path, 0, file, kind)
+        else:
+            self._passed.append(Shard(path, 0, file, self._source, "hdf5"))
+
+    def _chunk_files(self, folder: str, is_file: dict[str, bool]) -> int:
+        """Rewriting a chunk changes no time but its own, so each is listed."""
+        count = 0
+        for name in sorted(is_file):
+            if name[0] == "." or name == "zarr.json":
+                continue
+            if is_file[name] or not os.path.isdir(f"{folder}/{name}"):
+                self.files.append(f"{folder}/{name}")
+                count += 1
+            else:
+                self.folders.append(f"{folder}/{name}")
+                with os.scandir(f"{folder}/{name}") as scan:
+                    inside = {entry.name: entry.is_file(follow_symlinks=False) for entry in scan}
+                count += self._chunk_files(f"{folder}/{name}", inside)
+        return count
+
+
+def is_zarr(folder: str) -> bool:
+    return any(os.path.exists(f"{folder}/{mark}") for mark in ZARR_MARKS)
+
+
+def _is_zarr_array(folder: str, mark: str) -> bool:
+    if mark != "zarr.json":
+        return mark == ".zarray"
+    try:
+        with open(f"{folder}/{mark}", "rb") as file:
+            return bool(json.load(file)["node_type"] != "group")
+    except (OSError, ValueError, KeyError, TypeError):
+        return True  # listing it reports the damage
+
+
+def _is_manifest(file: str) -> bool:
+    try:
+        with open(file, "rb") as opened:
+            start = opened.read(256)
+    except OSError:
+        return False
+    return b'"format_version"' in start and b'"padcli"' in start
+
+
+def _suffix(path: str) -> str:
+    return os.path.splitext(path)[1][1:].lower()
+
+
+def _sniffed(file: str) -> Kind | None:
+    try:
+        with open(file, "rb", buffering=0) as opened:
+            start, size = opened.read(8), os.fstat(opened.fileno()).st_size
+            if start.startswith(b"PK\3\4"):
+                return "zip"
+            if start.startswith(b"\x93NUMPY") and _suffix(file) == "npy":
+                return "npy"
+            # HDF5 may follow a user block, whose size is a power of two.
+            places = [0] + [2**power for power in range(9, size.bit_length())]
+            if any(os.pread(opened.fileno(), 8, place) == b"\x89HDF\r\n\x1a\n" for place in places):
+                return "hdf5"
+    except OSError as error:
+        raise unreadable(shown(file), error) from None
+    return None
+
+
+def _check_sources(sources: Sequence[str]) -> None:
+    real: dict[str, str] = {}
+    for given in sources:
+        if not os.path.exists(given):
+            raise PolicyError(f"The source {given} does not exist. Check the path.")
+        if (path := os.path.realpath(given)) in real:
+            raise PolicyError(
+                f"The source {given} is given twice, which would repeat its sequences. Give it once."
+            )
+        real[path] = given
+    for path, given in real.items():
+        while path != (path := os.path.dirname(path)):
+            if path in real:
+                raise PolicyError(f"The source {given} lies in {real[path]}, so it is given twice. Give one.")

@@ -1,0 +1,34 @@
+"""Numbers and lists, as messages spell them."""
+
+import os
+from collections.abc import Iterable
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def some(names: Iterable[str], most: int = 4) -> str:
+    """The first few names, and how many more there are."""
+    listed = list(names)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
+def percent(part: int, whole: int) -> str:
+    """A share that is never rounded to nothing."""
+    share = 100 * part / whole if whole else 0
+    return "<0.1%" if 0 < share < 0.05 else f"{share:.1f}%"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if count < 1000:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:,.1f} PB"
+
+
+def shown(path: str) -> str:
+    """An absolute path, from the current folder if it lies within it."""
+    return path.removeprefix(os.path.join(os.getcwd(), ""))

@@ -1,0 +1,96 @@
+"""The same tasks on a Dask cluster that shares a file system."""
+
+import logging
+import pickle
+import uuid
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from padcli.errors import DataError, PolicyError
+from padcli.version import __version__
+
+T = TypeVar("T")
+CONNECT_SECONDS = 4
+_LEAST_IN_FLIGHT = 64
+
+
+class ClusterWorkers:
+    local = False
+
+    def __init__(self, client: Any, address: str) -> None:
+        self.client, self.address = client, address
+
+    def run(self, tasks: Sequence[Callable[[], T]], light: bool = False) -> Generator[T, None, None]:
+        futures: deque[Any] = deque()
+        try:
+            with self._explained():
+                most = max(_LEAST_IN_FLIGHT, 4 * sum(self.client.nthreads().values()))
+            for task in tasks:
+                # As bytes, so that Dask does not look for its own keys among a task's arguments.
+                payload, key = pickle.dumps(task, pickle.HIGHEST_PROTOCOL), f"padcli-{uuid.uuid4().hex}"
+                with self._explained():
+                    futures.append(self.client.submit(_run, payload, __version__, key=key))
+                if len(futures) >= most:
+                    yield self._result(futures.popleft())
+            while futures:
+                yield self._result(futures.popleft())
+        finally:
+            if futures:
+                with suppress(Exception):  # the scheduler may be what failed
+                    self.client.cancel(list(futures))
+
+    def _result(self, future: Any) -> Any:
+        with self._explained():
+            succeeded, result = pickle.loads(future.result())
+        if not succeeded:
+            raise result
+        return result
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise DataError(
+                f"The Dask cluster at {self.address} failed: {' '.join(str(error).split()) or repr(error)}. "
+                f"Check that it is up and that every worker has padcli {__version__}, then run again."
+            ) from None
+
+
+def _run(payload: bytes, version: str) -> bytes:
+    if version != __version__:
+        raise RuntimeError(f"a worker has padcli {__version__}")
+    try:
+        outcome = (True, pickle.loads(payload)())
+    except Exception as error:
+        outcome = (False, error)
+    return pickle.dumps(outcome, pickle.HIGHEST_PROTOCOL)
+
+
+@contextmanager
+def connect(address: str) -> Iterator[ClusterWorkers]:
+    try:
+        import distributed
+    except ImportError:
+        raise PolicyError(
+            "--scheduler needs the extra 'dask'. Install it: pip install 'padcli[dask]'."
+        ) from None
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # its failures become our errors
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except ValueError as error:
+        raise PolicyError(
+            f"'{address}' is not a scheduler's address: {error}. Use tcp://HOST:PORT."
+        ) from None
+    except OSError:
+        raise DataError(
+            f"No Dask scheduler answers at {address} within {CONNECT_SECONDS} s. "
+            "Check the address, or start one with: dask scheduler."
+        ) from None
+    try:
+        yield ClusterWorkers(client, address)
+    finally:
+        with suppress(Exception):
+            client.close(timeout=1)

@@ -1,0 +1,44 @@
+"""Turn ragged sequences into fixed-shape batches."""
+
+from typing import TYPE_CHECKING
+
+from padcli.version import __version__
+
+if TYPE_CHECKING:
+    from padcli.api import open, pad
+    from padcli.errors import DataError, PadError, PolicyError
+    from padcli.memory.padding import pad_sequences, unpad_sequences
+    from padcli.memory.recurrent import from_packed, to_packed
+else:
+    # Each is imported on first use, so that the command line starts without NumPy.
+    _HOMES = {
+        "api": ("open", "pad"),
+        "errors": ("DataError", "PadError", "PolicyError"),
+        "memory.padding": ("pad_sequences", "unpad_sequences"),
+        "memory.recurrent": ("from_packed", "to_packed"),
+    }
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        for home, names in _HOMES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(import_module(f"padcli.{home}"), name))
+        raise AttributeError(f"module 'padcli' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "DataError",
+    "PadError",
+    "PolicyError",
+    "__version__",
+    "from_packed",
+    "open",
+    "pad",
+    "pad_sequences",
+    "to_packed",
+    "unpad_sequences",
+]

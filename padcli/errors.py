@@ -1,5 +1,6 @@
 """The errors that users meet. Each message says what, where and the way out."""
 
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -36,6 +37,18 @@ def reading(where: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise unreadable(where, error) from None
+
+
+@contextmanager
+def writing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        way = "Free some space or choose another disk" if full else "Check the path and its permissions"
+        raise DataError(
+            f"Cannot write {path}: {error.strerror or error}. {way}; nothing was replaced."
+        ) from None
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

@@ -19,13 +19,6 @@ class Painter(Protocol):
         """A painter of these rows alone, small enough to send to another machine."""
 
 
-def blank(tile: Array, value: Array) -> None:
-    if any(value.tobytes()):
-        tile[...] = value
-    else:
-        as_bytes(tile).fill(0)  # memset
-
-
 class Values(NamedTuple):
     """A field's data."""
 
@@ -36,6 +29,7 @@ class Values(NamedTuple):
     pad_value: Array
     pad_mode: str
     boundary_value: Array | None = None
+    zeroed: bool = False  # whether its tiles come full of zeros
 
     def only(self, first_row: int, stop_row: int) -> "Values":
         pieces = self.pieces.in_rows(first_row, stop_row)
@@ -54,7 +48,10 @@ class Values(NamedTuple):
                 repeat_data(tile[: len(pieces.row)], dim + 1, pieces.spans[name].length, side, self.pad_mode)
 
     def _copy(self, tile: Array, pieces: Pieces, first_row: int, origin: Shape) -> None:
-        blank(tile, self.pad_value)
+        if any(self.pad_value.tobytes()):
+            tile[...] = self.pad_value
+        elif not self.zeroed:
+            as_bytes(tile).fill(0)  # memset
         for whole in source_boxes(pieces, self.row):
             boxes = whole.clipped(origin, tile.shape[1:], self.row.shape)
             transfer(
@@ -88,7 +85,7 @@ class Values(NamedTuple):
                 continue
             wanted = places[along][chosen]
             low[along], high[along] = int(wanted.min()), int(wanted.max()) + 1
-            window = np.empty((1, *(stop - start for start, stop in zip(low, high))), tile.dtype)
+            window = np.zeros((1, *(stop - start for start, stop in zip(low, high))), tile.dtype)
             self._copy(window, pieces, first_row, tuple(low))
             for dim, place in enumerate(places):
                 if dim == along or dim in self.row.ragged:

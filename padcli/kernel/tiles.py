@@ -9,7 +9,7 @@ TILE_BYTES = 2**20
 
 
 class Tile(NamedTuple):
-    index: Shape  # in the grid
+    place: Shape  # in the grid
     extent: Shape
     offset: int  # in the array, in bytes
     first_row: int

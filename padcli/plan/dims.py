@@ -22,7 +22,7 @@ def with_dims(
     open_fields = [name for name, field in fields.items() if field.dims is None]
     if not open_fields:
         return dict(fields)
-    whole = np.ones(data.count, bool)
+    whole = np.ones(data.sequences, bool)
     whole[data.missing] = False
     shapes = {name: shape[whole] if len(data.missing) else shape for name, shape in data.shapes.items()}
     stated = {(name, dim): axis for name, field in fields.items() for dim, axis in field.ragged.items()}

@@ -14,7 +14,7 @@ from padcli.policy.settings import Settings
 class Measured(NamedTuple):
     """A dataset as the planner sees it."""
 
-    count: int
+    sequences: int
     shapes: Mapping[str, Ints]  # (sequences, dimensions) for each field
     missing: Ints  # sequences that some field lacks, and where their shapes are zeros
     name: Namer
@@ -78,7 +78,7 @@ def axis_lengths(data: Measured, settings: Settings, axis: str) -> AxisLengths:
                 for name, lengths in (ordered[0], ordered[-1])
             )
             raise DataError(
-                f"The fields on axis '{axis}' differ in length in {apart.sum():,} of {data.count:,} sequences: "
+                f"The fields on axis '{axis}' differ in length in {apart.sum():,} of {data.sequences:,} sequences: "
                 f"{a}, but {b}. Use tolerance: {gaps.max()} to cut each to the shortest, or give the fields "
                 "different axes in dims."
             )

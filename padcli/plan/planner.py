@@ -21,7 +21,7 @@ class Fitting:
     def __init__(self, data: Measured, settings: Settings) -> None:
         self.data, self.settings = data, settings
         self.lengths = {name: axis_lengths(data, settings, name) for name in settings.axes}
-        numbers = np.arange(data.count)
+        numbers = np.arange(data.sequences)
         spans = {name: Spans(axis.shortest, None, axis.shortest) for name, axis in self.lengths.items()}
         self.pieces = Pieces(numbers, spans, numbers)
         self.reasons: dict[str, int] = {}
@@ -57,7 +57,7 @@ class Fitting:
         count, at = int((lengths > width).sum()), int(lengths.argmax())
         longest = self.data.name(int(self.pieces.sequence[at]), self.lengths[name].field)
         raise DataError(
-            f"{count:,} of {self.data.count:,} sequences {'is' if count == 1 else 'are'} longer than {width} "
+            f"{count:,} of {self.data.sequences:,} sequences {'is' if count == 1 else 'are'} longer than {width} "
             f"on axis '{name}'; the longest is {longest}, with {lengths[at]}.\nUse length: {lengths[at]}, or "
             "choose what to do with them: truncate: keep_start | keep_end | split | drop."
         )
@@ -85,12 +85,12 @@ def make_plan(data: Measured, settings: Settings) -> Plan:
         reasons["last: drop"] = short
     if not parts:
         raise DataError(
-            f"No row is left: all {data.count:,} sequences are dropped by {' and '.join(reasons)}. "
+            f"No row is left: all {data.sequences:,} sequences are dropped by {' and '.join(reasons)}. "
             "Loosen that setting."
         )
     dropped = np.zeros(0, np.int64)
     if reasons:
-        absent = np.ones(data.count, bool)
+        absent = np.ones(data.sequences, bool)
         for part in parts:
             absent[part.pieces.sequence] = False
         dropped = absent.nonzero()[0]
@@ -100,7 +100,7 @@ def make_plan(data: Measured, settings: Settings) -> Plan:
         or any(part.widths != parts[0].widths for part in parts)
     )
     return Plan(
-        data.count, parts, batches, dropped, reasons, fitting.reports(parts), limits, buckets, reordered
+        data.sequences, parts, batches, dropped, reasons, fitting.reports(parts), limits, buckets, reordered
     )
 
 

@@ -14,11 +14,16 @@ from padcli.policy.settings import Field, SameAs, Settings
 Width = TypeVar("Width", int, Ints)
 
 
-def percentile(lengths: Ints, share: str) -> int:
-    """The smallest length that covers `share` percent. Whole numbers, as 99.9 % of 1000 must be 999."""
+def covered(count: int, share: str) -> int:
+    """How many are `share` percent, rounded up. In whole numbers, as 99.9 % of 1000 must be 999."""
     whole, _, decimals = share.partition(".")
-    covered = -(-len(lengths) * int(whole + decimals) // (100 * 10 ** len(decimals)))
-    return int(np.partition(lengths, covered - 1)[covered - 1]) if covered else 0
+    return int(-(-count * int(whole + decimals) // (100 * 10 ** len(decimals))))
+
+
+def percentile(lengths: Ints, share: str) -> int:
+    """The smallest length that covers `share` percent."""
+    count = covered(len(lengths), share)
+    return int(np.partition(lengths, count - 1)[count - 1]) if count else 0
 
 
 def tied(settings: Settings, leader: str) -> list[str]:

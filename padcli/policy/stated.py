@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import msgspec
-
 from padcli.errors import PolicyError, nearest
 from padcli.policy.settings import DIVIDERS, FIXED, NAME, Axis, Batch, Field, Output, Section, Settings
 from padcli.policy.values import checked, keys_of
@@ -106,7 +104,7 @@ class Policy:
 
     def _set(self, keys: Keys, value: object, blame: str) -> None:
         key = keys[-1]
-        sections = [_SECTIONS[keys[0]]] if len(keys) > 1 else [Settings, Axis, Field]
+        sections: list[type[Section]] = [_SECTIONS[keys[0]]] if len(keys) > 1 else [Settings, Axis, Field]
         section = next((section for section in sections if key in keys_of(section)), None)
         if section is None:
             raise self.error(keys, f"unknown key '{key}'. {_redirect(key, sections)}", blame)
@@ -148,9 +146,9 @@ class Policy:
         general = self.defaults(Settings)
         return Settings(batch=Batch(**self.own("batch")), output=Output(**self.own("output")), **general)
 
-    def signature(self) -> bytes:
+    def signature(self) -> str:
         """Equal for two policies that say the same, however they are laid out."""
-        return msgspec.json.encode([self.names["fields"], sorted(self.values.items())])
+        return ascii([self.names["fields"], sorted(self.values.items())])
 
 
 def _redirect(key: str, sections: list[type[Section]]) -> str:

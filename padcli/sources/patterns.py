@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from padcli.errors import PolicyError
 from padcli.sources.stored import Stored
@@ -18,10 +19,15 @@ def escaped(text: str) -> str:
     return re.sub(r"[\\*{}]", r"\\\g<0>", text)
 
 
-class Match(NamedTuple):
+class Match(Struct, gc=False):
     array: Stored
     from_root: bool  # of its container, and not from its SOURCE
-    found: re.Match[str]
+    captures: tuple[str, ...]  # the text of each wildcard and placeholder
+
+    @property
+    def container(self) -> str:
+        """The path that the pattern starts after."""
+        return self.array.path[: self.array.root] if self.from_root else ""
 
 
 class Pattern:
@@ -44,22 +50,26 @@ class Pattern:
         self._steps = [
             _name_regex(name, at == len(tokens), seen, repeated) for at, name in enumerate(tokens, 1)
         ]
-        self.fullmatch = re.compile("".join(self._steps), re.DOTALL).fullmatch
+        regex = re.compile("".join(self._steps), re.DOTALL)
+        self.fullmatch = regex.fullmatch
+        self.positions = {name: group - 1 for name, group in regex.groupindex.items()}  # among the captures
 
     def select(self, arrays: Sequence[Stored]) -> list[Match]:
         """A container is matched from its root if that finds anything in it, and else from its SOURCE."""
         match = self.fullmatch
-        inner = [(a, found) for a in arrays if a.root and (found := match(a.path[a.root :]))]
-        entered = {(a.source, a.path[: a.root]) for a, _ in inner}
+        inner = [
+            Match(a, True, found.groups()) for a in arrays if a.root and (found := match(a.path[a.root :]))
+        ]
+        entered = {(m.array.source, m.container) for m in inner}
         outer = [
-            Match(a, False, found)
-            for a in arrays
+            Match(a, False, found.groups())
+            for a in (arrays if len(inner) < len(arrays) else ())
             if not (a.root and (a.source, a.path[: a.root]) in entered)
             and (found := match(a.path.removesuffix(".npy")))
         ]
         if self.names_npy and (files := [m for m in outer if not m.array.root]):
             return files
-        matches = [Match(a, True, found) for a, found in inner] + outer
+        matches = inner + outer
         if inner and outer:
             place = {id(a): at for at, a in enumerate(arrays)}
             matches.sort(key=lambda m: place[id(m.array)])

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from padcli.errors import DataError, PolicyError, unreadable
+from padcli.marks import MANIFEST, RECORDS
 from padcli.sources.order import naturally
 from padcli.sources.patterns import Exclusion
 from padcli.sources.stored import MOST_DEPTH
@@ -15,8 +16,6 @@ from padcli.words import shown
 
 Kind = Literal["npy", "zip", "hdf5", "zarr", "link"]
 
-RECORDS = ".padcli"  # the folder that marks an output, finished or not
-MANIFEST = "manifest.json"
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 _KINDS: dict[str, Kind] = {"npy": "npy", "npz": "zip", "zip": "zip"}
 _KINDS |= dict.fromkeys(("h5", "hdf5", "hdf", "he5", "h5ad", "nwb"), "hdf5")
@@ -36,22 +35,30 @@ class Shard(Struct, gc=False):
     chunk_files: int = 0
 
 
+class Folder(Struct, gc=False):
+    device: int
+    inode: int
+    time: int
+
+
 class Listing:
     """Lone .npy files given from one folder count as one source, so that fields can be joined across them."""
 
     def __init__(self, sources: Sequence[str], exclude: Iterable[str]) -> None:
         self.shards: list[Shard] = []
         self.files: list[str] = []  # whose change would change the result
-        self.folders: list[str] = []
+        self.folders: dict[str, Folder] = {}
         self.outputs: list[str] = []  # padcli's own, passed over
+        self.given: set[str] = set()  # the files and stores that are themselves a SOURCE
         self._exclusion = Exclusion(exclude)
         self._suffixes = dict(_KINDS)
         self._passed: list[Shard] = []
         _check_sources(sources)
         scopes: dict[str, int] = {}
         for given in sources:
-            file = os.path.abspath(given) if ".." not in given else os.path.realpath(given)
+            file = absolute(given)
             name = os.path.basename(file)
+            self.given.add(file)
             lone = name.endswith(".npy") and os.path.isfile(file)
             self._source = scopes.setdefault(os.path.dirname(file) + "\0" if lone else file, len(scopes))
             if not os.path.isdir(file):
@@ -65,6 +72,19 @@ class Listing:
         for shard in self._passed:  # a file that begins wrongly is damaged if others of its suffix are shards
             if _suffix(shard.path) in self._suffixes:
                 raise unreadable(shown(shard.file), "it is empty or damaged, unlike others with its suffix")
+
+    def folders_within(self, path: str) -> list[str]:
+        """The walked folders that are this one or lie in it, by whatever link they were reached."""
+        if not os.path.isdir(path):
+            return []
+        status = os.stat(path)
+        same = (
+            f
+            for f, seen in self.folders.items()
+            if (seen.device, seen.inode) == (status.st_dev, status.st_ino)
+        )
+        tops = tuple(f"{folder}/" for folder in same)
+        return [folder for folder in self.folders if f"{folder}/".startswith(tops)] if tops else []
 
     def _add(self, path: str, root: int, file: str, kind: Kind) -> None:
         self.shards.append(Shard(path, root, file, self._source, kind))
@@ -84,7 +104,7 @@ class Listing:
         if RECORDS in is_file or (MANIFEST in is_file and _is_manifest(f"{folder}/{MANIFEST}")):
             self.outputs.append(folder)
             return
-        self.folders.append(folder)
+        self.folders[folder] = Folder(status.st_dev, status.st_ino, status.st_mtime_ns)
         if marks := [mark for mark in ZARR_MARKS if mark in is_file]:
             self.files.append(f"{folder}/{marks[0]}")
             if _is_zarr_array(folder, marks[0]):
@@ -132,11 +152,16 @@ class Listing:
                 self.files.append(f"{folder}/{name}")
                 count += 1
             else:
-                self.folders.append(f"{folder}/{name}")
+                self.folders[f"{folder}/{name}"] = Folder(0, 0, os.stat(f"{folder}/{name}").st_mtime_ns)
                 with os.scandir(f"{folder}/{name}") as scan:
                     inside = {entry.name: entry.is_file(follow_symlinks=False) for entry in scan}
                 count += self._chunk_files(f"{folder}/{name}", inside)
         return count
+
+
+def absolute(path: str) -> str:
+    """Links keep their names, unless `..` could lead out of one."""
+    return os.path.abspath(path) if ".." not in path else os.path.realpath(path)
 
 
 def is_zarr(folder: str) -> bool:

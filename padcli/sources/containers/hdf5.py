@@ -122,7 +122,7 @@ class _Lister:
         except FileNotFoundError as error:
             self.add(path, BROKEN, (), detail=str(error))
         else:
-            self.add(path, form._replace(storage="hdf5"), shape)
+            self.add(path, form._replace(storage="hdf5"), shape, detail=_chunks(dataset.get_create_plist()))
 
     def form_of(self, kind: Any) -> Form:
         for known, form in self.forms:
@@ -135,6 +135,10 @@ class _Lister:
 
 def _file_of(item: Any) -> str:
     return os.path.abspath(os.fsdecode(h5py.h5f.get_name(item)))
+
+
+def _chunks(properties: Any) -> Shape | None:
+    return tuple(properties.get_chunk()) if properties.get_layout() == h5d.CHUNKED else None
 
 
 def _form_of(kind: Any) -> Form:
@@ -201,9 +205,7 @@ class Hdf5Array:
 
     @property
     def chunks(self) -> Shape:
-        if self.properties.get_layout() == h5d.CHUNKED:
-            return tuple(self.properties.get_chunk())
-        return (1,) * len(self.stored.shape)
+        return self.stored.detail or (1,) * len(self.stored.shape)
 
     def read(self, box: tuple[slice, ...]) -> Array:
         form, shape = self.stored.form, self.stored.shape

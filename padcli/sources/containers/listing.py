@@ -173,3 +173,15 @@ def _list_hdf5(shards: list[Shard], workers: Workers, contents: Contents) -> Non
             pending += more
     for arrays in found.values():
         contents.arrays.extend(_in_order(arrays))
+
+
+def list_shard(shard: Shard) -> list[Stored]:
+    """One file that padcli wrote, listed in this process."""
+    if shard.kind == "hdf5":
+        from padcli.sources.containers import hdf5
+
+        contents, pending = hdf5.list_file(shard)
+        return contents.arrays + [array for job in pending for array in hdf5.list_file(*job)[0].arrays]
+    if shard.kind == "zarr":
+        return _list_zarr_folders([shard])[0]
+    return [_npy_array(shard, npy.read_headers([shard.file])[0])]

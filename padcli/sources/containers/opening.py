@@ -21,12 +21,22 @@ class _InMemory:
         self.chunks: Shape = (1,) * array.ndim
 
     def read(self, box: tuple[slice, ...]) -> Array:
-        return self.array[(*box, ...)]
+        index: Any = (*box, ...)
+        return self.array[index]  # type: ignore[no-any-return]
 
 
 def zip_member(stored: Stored) -> tuple[zips.Member, int]:
     """An .npz member, and the size of its .npy header."""
     return zips.Member(*stored.detail[:-1]), stored.detail[-1]
+
+
+def chunks_of(stored: Stored) -> Shape:
+    """The box that is decoded at once, known without opening the array."""
+    if stored.form.storage == "zarr":
+        return tuple(stored.detail.chunking.chunks)
+    if stored.form.storage == "hdf5":
+        return stored.detail or (1,) * len(stored.shape)
+    return stored.shape
 
 
 class Opener:

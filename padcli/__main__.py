@@ -1,0 +1,3 @@
+from padcli.cli import main
+
+main()

@@ -1,0 +1,234 @@
+"""The commands and their options."""
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from padcli.version import __version__
+
+if TYPE_CHECKING:
+    from padcli.policy.stated import Policy
+
+# The options that set one key of the policy: the key, the value's name, and the help.
+_SETTINGS = {
+    "--length": ("length", "WIDTH", "A number, longest, batch, or a percentile such as p99."),
+    "--truncate": ("truncate", "RULE", "error, keep_start, keep_end, keep_center, random, drop or split."),
+    "--pad-side": ("pad_side", "SIDE", "right, left or both."),
+    "--pad-value": ("pad_value", "VALUE", "A number, nan, inf, true or false."),
+    "--batch-size": ("batch.size", "N", "Rows in a batch."),
+    "--format": ("output.format", "FORMAT", "npy, hdf5 or zarr."),
+    "--ids": ("ids", "LIST", "Keep only these ids: a text file, or an array in the source."),
+}
+
+Command = Callable[..., None]
+_sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...", type=click.Path())
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of text.")
+_quiet = click.option("-q", "--quiet", is_flag=True, help="Print nothing but errors.")
+_workers = click.option(
+    "--workers", type=click.IntRange(1), metavar="N", help="Processes. Default: the cores; 1 under make -j."
+)
+
+
+def _policy_options(command: Command) -> Command:
+    options = [
+        click.option(
+            "-c", "--config", "--policy", metavar="POLICY", type=click.Path(), help="A YAML policy."
+        ),
+        *(click.option(flag, metavar=value, help=text) for flag, (_, value, text) in _SETTINGS.items()),
+        click.option(
+            "--set", "sets", multiple=True, metavar="KEY.PATH=VALUE", help="Set any key of the policy."
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _policy(options: dict[str, Any]) -> "Policy":
+    from padcli.policy.flags import parse_assignment
+    from padcli.policy.stated import Policy
+
+    values = {flag: options[flag[2:].replace("-", "_")] for flag in _SETTINGS}
+    flags = [(flag, _SETTINGS[flag][0], value) for flag, value in values.items() if value is not None]
+    return Policy.load(options["config"], [*flags, *map(parse_assignment, options["sets"])])
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, message="padcli %(version)s")
+def padcli() -> None:
+    """Turn ragged sequences in HDF5, Zarr or .npy shards into fixed-shape batches.
+
+    \b
+    Example:
+      padcli inspect data/
+      padcli pad data/ -o out/ --length 512 --truncate keep_start
+    """
+
+
+@padcli.command()
+@_sources
+@click.option(
+    "-o", "--out", "--output", required=True, metavar="OUT", type=click.Path(), help="The output folder."
+)
+@_policy_options
+@click.option("--dry-run", is_flag=True, help="Report the plan and its size, and write nothing.")
+@click.option("--force", is_flag=True, help="Rebuild an output that is up to date.")
+@_workers
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@click.option(
+    "--depfile", metavar="PATH", type=click.Path(dir_okay=False), help="Write dependencies for Make."
+)
+@_json
+@_quiet
+@click.option("-v", "--verbose", is_flag=True, help="Also print the resolved policy and every array.")
+@click.option("--progress/--no-progress", default=None, help="Show a bar. Default: on a terminal.")
+def pad(sources: tuple[str, ...], out: str, **options: Any) -> None:
+    """Pad sequences into fixed-shape arrays with length sidecars.
+
+    A SOURCE is a folder, a .npy or .npz file, an HDF5 file or a Zarr store. With no policy, every field is
+    padded on the right with 0 to its longest sequence, and nothing is lost.
+
+    \b
+    Examples:
+      padcli pad data/ -o out/
+      padcli pad data/ -o out/ --length p99 --truncate split --batch-size 32
+      padcli pad train/ -o out/train -c pad.yaml --set axes.frames.buckets=8
+    """
+    from padcli.cli import summary
+    from padcli.cli.progress import progress_bar
+    from padcli.jobs import pad as job
+    from padcli.workers.choice import chosen_workers
+
+    policy, show_bar = _policy(options), options["progress"]
+    if show_bar is None:
+        show_bar = sys.stderr.isatty() and not options["quiet"]
+    with chosen_workers(options["workers"], options["scheduler"]) as workers:
+        if options["dry_run"]:
+            layout = job.dry_run(sources, policy, workers)
+            outcome = job.Outcome(layout.manifest(), inferred=layout.survey.inferred)
+        else:
+            with progress_bar(show_bar) as progress:
+                outcome = job.PadJob(sources, out, policy, workers, options["depfile"]).run(
+                    options["force"], progress
+                )
+    if options["as_json"]:
+        _echo_json(outcome.manifest)
+    if not options["quiet"]:
+        click.echo(summary.of_pad(outcome, out, options["verbose"]), err=options["as_json"])
+
+
+@padcli.command()
+@_sources
+@_policy_options
+@_workers
+@_json
+def inspect(sources: tuple[str, ...], **options: Any) -> None:
+    """Show the fields, their lengths, and what each width would cost.
+
+    \b
+    Example:
+      padcli inspect data/
+    """
+    from padcli.cli.charts import of_inspection
+    from padcli.jobs.inspect import inspect
+    from padcli.workers.local import LocalWorkers
+
+    report = inspect(sources, _policy(options), LocalWorkers(options["workers"]))
+    if options["as_json"]:
+        _echo_json(report)
+    else:
+        click.echo(of_inspection(report))
+
+
+@padcli.command()
+@_sources
+@_policy_options
+@_workers
+def init(sources: tuple[str, ...], **options: Any) -> None:
+    """Print a commented policy, with the fields and widths that fit the data.
+
+    \b
+    Example, which gives three splits the same widths:
+      padcli init train/ val/ test/ > pad.yaml
+    """
+    from padcli.jobs.init import init
+    from padcli.workers.local import LocalWorkers
+
+    click.echo(init(sources, _policy(options), LocalWorkers(options["workers"])).encode())
+
+
+@padcli.command()
+@click.argument("out", type=click.Path())
+@_workers
+@_json
+@_quiet
+def verify(out: str, workers: int | None, as_json: bool, quiet: bool) -> None:
+    """Check every byte of an output against its checksums. Exit 1 if it is not whole.
+
+    \b
+    Example:
+      padcli verify out/
+    """
+    from padcli.cli.summary import of_verification
+    from padcli.jobs.verify import verify
+    from padcli.workers.local import LocalWorkers
+
+    report = verify(out, LocalWorkers(workers))
+    if as_json:
+        _echo_json(report)
+    if not report["ok"] or not (as_json or quiet):
+        click.echo(of_verification(report, out), err=not report["ok"])
+    sys.exit(0 if report["ok"] else 1)
+
+
+@padcli.command()
+@click.argument("out", type=click.Path())
+@click.option(
+    "-o",
+    "--out",
+    "--output",
+    "folder",
+    required=True,
+    metavar="DIR",
+    type=click.Path(),
+    help="A new or empty folder.",
+)
+@_workers
+@_quiet
+def unpad(out: str, folder: str, workers: int | None, quiet: bool) -> None:
+    """Turn an output back into ragged arrays, in source order.
+
+    \b
+    Example:
+      padcli unpad out/ -o ragged/
+    """
+    from padcli.cli.summary import of_unpad
+    from padcli.jobs.unpad import unpad
+    from padcli.workers.local import LocalWorkers
+
+    manifest = unpad(out, folder, LocalWorkers(workers))
+    if not quiet:
+        click.echo(of_unpad(manifest, folder))
+
+
+@padcli.command()
+def schema() -> None:
+    """Print the policy's JSON Schema, which gives editors completion.
+
+    \b
+    Example:
+      padcli schema > policy.schema.json
+    """
+    import json
+
+    from padcli.policy.schema import json_schema
+
+    click.echo(json.dumps(json_schema(), indent=1))
+
+
+def _echo_json(document: dict[str, Any]) -> None:
+    from padcli.outputs.manifest import as_json
+
+    click.echo(as_json(document))

@@ -1,0 +1,62 @@
+"""Writing to files, so that a full disk is an error and never a short file or a crash."""
+
+import math
+import os
+from contextlib import suppress
+from typing import IO, Any
+
+import numpy as np
+
+from padcli.arrays import Array, DType, Shape
+
+
+def open_in_place(path: str) -> IO[bytes]:
+    """Never truncated: a task that runs twice writes the same bytes, perhaps while they are being read."""
+    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb")
+
+
+def write_at(descriptor: int, data: Any, offset: int) -> None:
+    rest = memoryview(data)
+    while rest:
+        written = os.pwrite(descriptor, rest, offset)
+        rest, offset = rest[written:], offset + written
+
+
+def writable_map(file: str, dtype: DType, shape: Shape, offset: int = 0) -> Array:
+    """Its blocks are reserved first, as a mapped write to a full disk would kill the process."""
+    if not (size := math.prod(shape) * dtype.itemsize):
+        return np.empty(shape, dtype)
+    with os.fdopen(os.open(file, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as opened:
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(opened.fileno(), offset, size)
+        return np.memmap(opened, dtype, "r+", offset, shape).view(np.ndarray)
+
+
+def sync(path: str) -> None:
+    """Put a file, or a folder's list of names, on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_file(path: str, *pieces: bytes | memoryview) -> None:
+    with open(path, "wb") as file:
+        file.writelines(pieces)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def replace_file(path: str, data: bytes) -> None:
+    """All at once: a reader sees the old file or the new."""
+    folder, name = os.path.split(path)
+    beside = os.path.join(folder, f".{name}.new")
+    try:
+        write_file(beside, data)
+        os.replace(beside, path)
+    except BaseException:
+        with suppress(OSError):
+            os.remove(beside)
+        raise
+    sync(folder or ".")

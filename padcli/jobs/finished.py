@@ -1,0 +1,95 @@
+"""Read the arrays of a finished output, in any of its formats."""
+
+import math
+import os
+import threading
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from padcli.arrays import Array, Shape, as_bytes
+from padcli.errors import DataError
+from padcli.jobs.verify import wrong_sizes
+from padcli.marks import MANIFEST
+from padcli.outputs.manifest import read_manifest
+from padcli.outputs.parts import CONTAINERS
+from padcli.policy.settings import Settings
+from padcli.sources.containers.listing import list_shard
+from padcli.sources.fetch import Fetcher
+from padcli.sources.stored import Stored
+from padcli.sources.walk import Shard
+from padcli.words import shown, some
+
+
+class Finished:
+    """No file stays open for raw arrays, and each process and thread decodes by itself, so it can be shared."""
+
+    def __init__(self, out: str) -> None:
+        self.manifest = read_manifest(out)
+        self.out = os.path.abspath(out)
+        self.refuse(wrong_sizes(out, self.manifest))
+        self.settings = msgspec.convert(self.manifest["policy"], Settings)
+        self.parts: list[dict[str, Any]] = self.manifest["parts"]
+        self.leading = 2 if self.settings.batch.batched else 1
+        self._arrays: dict[tuple[str, str], Stored] = {}
+        self._fetchers: dict[tuple[int, int], Fetcher] = {}
+        self._inode = 0
+
+    def refuse(self, problems: dict[str, str]) -> None:
+        if problems:
+            listed = some([f"{file} {problem}" for file, problem in problems.items()], 3)
+            raise DataError(
+                f"The output {shown(self.out)} is not whole: {listed}. Restore it, or run padcli pad again."
+            )
+
+    def check_same(self) -> None:
+        """Call it after reading. A rebuild moves the manifest away before it touches any other file."""
+        try:
+            inode = os.stat(f"{self.out}/{MANIFEST}").st_ino
+        except OSError:
+            inode = -1
+        if inode != self._inode and read_manifest(self.out)["checksum"] != self.manifest["checksum"]:
+            raise DataError(f"The output {shown(self.out)} was rebuilt while it was open. Open it again.")
+        self._inode = inode
+
+    def stored(self, folder: str, name: str) -> Stored:
+        if (folder, name) not in self._arrays:
+            prefix, format = "" if folder == "." else f"{folder}/", self.manifest["format"]
+            if f"{prefix}{name}.npy" in self.manifest["files"]:
+                shard = Shard(name, 0, f"{self.out}/{prefix}{name}.npy", 0, "npy")
+            else:
+                inner = f"/{name}" * (format == "zarr")
+                shard = Shard(name, 0, f"{self.out}/{prefix}{CONTAINERS[format]}{inner}", 0, format)
+            for array in list_shard(shard):
+                if array.form.content == "broken":
+                    self.refuse({os.path.relpath(array.file, self.out): f"cannot be read: {array.detail}"})
+                self._arrays.setdefault((folder, array.inner), array)
+        return self._arrays[folder, name]
+
+    def read(self, array: Stored, first: int, shape: Shape) -> Array:
+        """A new array of the elements from `first` on, in C order."""
+        found = np.empty(shape, array.form.dtype)
+        if found.size:
+            key = os.getpid(), threading.get_ident()
+            fetcher = self._fetchers.get(key) or self._fetchers.setdefault(key, Fetcher())
+            fetcher.read_into(array, first * found.itemsize, as_bytes(found))
+        return found
+
+    def rows(self, folder: str, name: str, first: int, count: int, leading: int | None = None) -> Array:
+        array = self.stored(folder, name)
+        row = array.shape[leading or self.leading :]
+        return self.read(array, first * math.prod(row), (count, *row))
+
+    def whole(self, folder: str, name: str) -> Array:
+        array = self.stored(folder, name)
+        return self.read(array, 0, array.shape)
+
+    def column(self, part: dict[str, Any], name: str) -> Array:
+        """A sidecar without its filler, with a column for each ragged dimension."""
+        return self.rows(part["path"], name, 0, part["rows"]).reshape(part["rows"], -1)
+
+    def axis_column(self, part: dict[str, Any], axis: str, kind: str) -> Array:
+        """An axis's lengths or starts, from the first field that has it."""
+        name, field = next(item for item in self.settings.fields.items() if axis in item[1].ragged.values())
+        return self.column(part, f"{name}.{kind}")[:, list(field.ragged.values()).index(axis)]

@@ -1,0 +1,44 @@
+"""`padcli init`: a commented policy with all that depends on the data stated."""
+
+from collections.abc import Sequence
+
+from padcli.jobs.pad import dry_run
+from padcli.policy.render import as_document, as_yaml
+from padcli.policy.stated import Policy
+from padcli.words import counted, percent
+from padcli.workers import Workers
+
+_HINTS = {
+    "batch": "batch: {size: 32, order: shuffle}",
+    "output": "output: {format: zarr}   # or hdf5; the default is npy",
+}
+
+
+def init(sources: Sequence[str], policy: Policy, workers: Workers) -> str:
+    layout = dry_run(sources, policy, workers)
+    found, plan = layout.survey, layout.plan
+    document = as_document(found.pinned(plan.limits, plan.buckets))
+    comments: dict[tuple[str, ...], str] = {
+        ("fields",): "\n".join(
+            [
+                f"A padcli policy, from {counted(plan.sequences, 'sequence')}. Use it with: padcli pad SOURCE -o OUT -c FILE",
+                *found.notes,
+                "In dims, a word is a ragged axis and _ is fixed. Also: pad_value, pad_mode, mask, positions.",
+            ]
+        ),
+        (
+            "axes",
+        ): "A longer sequence is an error, unless you add truncate: keep_start, keep_end, split or drop.\n"
+        "Also: pad_side, multiple_of, buckets, pack.",
+    }
+    for name, field in found.settings.fields.items():
+        fixed = found.fixed[name]
+        shape = ", ".join(
+            str(field.ragged.get(dim, fixed.get(dim))) for dim in range(len(field.ragged) + len(fixed))
+        )
+        comments["fields", name] = f"({shape}), {found.dataset.columns[name].layout}"
+    for name, report in plan.axes.items():
+        padding = percent(report.padding, sum(part.rows * part.widths[name] for part in plan.parts))
+        comments["axes", name] = f"{padding} padding, {counted(report.lost, 'element')} lost"
+    hints = [f"# {hint}" for key, hint in _HINTS.items() if key not in document]
+    return "\n".join([as_yaml(document, comments), *[""] * bool(hints), *hints])

@@ -1,0 +1,96 @@
+"""The files that a run depends on, and whether they have changed."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from padcli.errors import DataError, PolicyError
+from padcli.outputs.records import owned_files
+from padcli.policy.stated import Policy
+from padcli.sources.fingerprint import Stamps, changed_source
+from padcli.sources.ids import ids_file
+from padcli.sources.walk import Listing, absolute, is_zarr
+from padcli.words import shown
+from padcli.workers import Workers
+
+
+class Inputs:
+    """Files are stamped before they are read, so that any later change shows."""
+
+    def __init__(self, sources: Sequence[str], exclude: Sequence[str], workers: Workers) -> None:
+        self.sources, self.exclude, self.workers = sources, exclude, workers
+        self.listing = Listing(sources, exclude)
+        self._listed = Stamps(self.listing.files, workers)
+        self._others = Stamps([], workers)
+
+    def also(self, files: Sequence[str]) -> None:
+        """Depend on these too, in place of earlier ones: an ids list, and the targets of links."""
+        self._others = Stamps(files, self.workers)
+
+    @property
+    def files(self) -> list[str]:
+        return [*self._listed.files, *self._others.files]
+
+    def description(self) -> dict[str, Any]:
+        """Enough to tell later whether they are the same."""
+        return {
+            "paths": list(map(absolute, self.sources)),
+            "exclude": list(self.exclude),
+            "others": list(self._others.files),
+            "fingerprint": self._listed.digest() + self._others.digest(),
+        }
+
+    def check_unchanged(self) -> None:
+        self._listed.check_unchanged(self.workers)
+        self._others.check_unchanged(self.workers)
+        if any(time_of(folder) != seen.time for folder, seen in self.listing.folders.items()):
+            if new := set(Listing(self.sources, self.exclude).files).difference(self.listing.files):
+                raise changed_source(min(new), "appeared")
+
+    def check_output(self, out: str) -> None:
+        """OUT may lie in a source folder, but must hide no shard and replace none."""
+        real = os.path.realpath(out)
+        if os.path.lexists(real) and not os.path.isdir(real):
+            raise PolicyError(f"The output {out} is a file. Choose a folder.")
+        folder = real
+        while folder != (parent := os.path.dirname(folder)):
+            if is_zarr(folder):
+                raise PolicyError(
+                    f"The output {out} lies in the Zarr store {shown(folder)}. Choose a folder outside it."
+                )
+            folder = parent
+        for source in self.sources:
+            if (path := os.path.realpath(source)) == real:
+                raise PolicyError(
+                    f"The output {out} is also a source. Choose another folder, such as {out}/padded."
+                )
+            if path.startswith(real + "/") and (name := path[len(real) + 1 :]):
+                if any(file == name or file.startswith(name + "/") for file in owned_files(real)):
+                    raise PolicyError(
+                        f"The source {source} is part of the output {out}. Choose another output folder."
+                    )
+        walked = tuple(f"{folder}/" for folder in self.listing.folders_within(real))
+        if walked and (shard := next((file for file in self.listing.files if file.startswith(walked)), None)):
+            raise PolicyError(
+                f"The output {out} holds the shard {shown(shard)}. Choose an empty or new folder."
+            )
+
+
+def stated_files(policy: Policy) -> list[str]:
+    return [file] if (file := ids_file(policy)) else []
+
+
+def changed_since(description: dict[str, Any], workers: Workers) -> bool:
+    try:
+        now = Inputs(description["paths"], description["exclude"], workers)
+    except (DataError, PolicyError):
+        return True
+    now.also(description["others"])
+    return now.description() != description
+
+
+def time_of(path: str) -> int | None:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return None

@@ -1,0 +1,175 @@
+"""`padcli pad`: survey, plan, fill, publish."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import xxhash
+
+from padcli.disk import write_file
+from padcli.errors import DataError, writing
+from padcli.jobs.inputs import Inputs, stated_files, time_of
+from padcli.jobs.layout import IDS, Layout
+from padcli.jobs.survey import check_early, survey
+from padcli.kernel.cast import MisfitError
+from padcli.marks import MANIFEST
+from padcli.outputs.checksums import Record, completed
+from padcli.outputs.lock import locked
+from padcli.outputs.manifest import Manifest, read_manifest, sealed
+from padcli.outputs.parts import Progress, write_parts
+from padcli.outputs.raw import Places
+from padcli.outputs.records import read_state, stamps_of
+from padcli.outputs.staging import Staging, new_scratch, refuse_foreign, tidy
+from padcli.plan.planner import make_plan
+from padcli.policy.stated import Policy
+from padcli.sources.catalog import Catalog
+from padcli.sources.layouts.loader import Loader
+from padcli.sources.scratch import Scratch
+from padcli.sources.walk import Listing
+from padcli.version import __version__
+from padcli.workers import Workers
+from padcli.workers.local import LocalWorkers, uninterrupted
+
+
+class Outcome(NamedTuple):
+    manifest: Manifest
+    fresh: bool = False  # it was up to date
+    inferred: bool = False  # padcli chose the fields
+    resumed: int = 0  # parts kept from a killed run
+
+
+def planned(policy: Policy, catalog: Catalog, loader: Loader) -> Layout:
+    found = survey(policy, catalog, loader)
+    return Layout(found, make_plan(found.measured, found.settings))
+
+
+def dry_run(sources: Sequence[str], policy: Policy, workers: Workers) -> Layout:
+    check_early(policy)
+    exclude = policy.general().exclude
+    return planned(policy, Catalog(Listing(sources, exclude), exclude, workers), Loader(workers, Scratch()))
+
+
+class PadJob:
+    def __init__(
+        self, sources: Sequence[str], out: str, policy: Policy, workers: Workers, depfile: str | None = None
+    ) -> None:
+        check_early(policy)
+        self.out, self.policy, self.workers, self.depfile = out, policy, workers, depfile
+        self.policy_time = time_of(policy.file) if policy.file else None
+        self.inputs = Inputs(sources, policy.general().exclude, workers if workers.local else LocalWorkers(1))
+        self.inputs.check_output(out)
+
+    def run(self, force: bool = False, progress: Progress | None = None) -> Outcome:
+        with writing(self.out), locked(self.out) as out:
+            if not force and (manifest := self._up_to_date(out)):
+                tidy(out)
+                self._write_depfile(self._depfile_text(out))
+                outcome = Outcome(manifest, fresh=True)
+            else:
+                outcome = self._build(out, force, progress or (lambda done, total: None))
+            self._touch(out)
+            return outcome
+
+    def _request(self) -> dict[str, Any]:
+        """Equal for two runs that would write the same."""
+        sources = self.inputs.description()
+        key = xxhash.xxh3_128_hexdigest(ascii((__version__, self.policy.signature(), sources)).encode())
+        return {"request": key, "linked": sources["others"][len(stated_files(self.policy)) :]}
+
+    def _up_to_date(self, out: str) -> Manifest | None:
+        state = read_state(out)
+        if not isinstance(state.get("linked"), list):
+            return None
+        self.inputs.also([*stated_files(self.policy), *map(str, state["linked"])])
+        if (
+            self._request()["request"] != state.get("request")
+            or stamps_of(out, state["files"]) != state["files"]
+        ):
+            return None
+        try:
+            manifest = read_manifest(out)
+        except DataError:
+            return None
+        return manifest if manifest["checksum"] == state.get("manifest") else None
+
+    def _build(self, out: str, force: bool, progress: Progress) -> Outcome:
+        keep: tuple[str, ...] = ("new-", "done-")  # a killed run's parts outlive a mistyped policy
+        try:
+            tidy(out, keep)
+            catalog = Catalog(self.inputs.listing, self.inputs.exclude, self.workers)
+            self.inputs.also([*stated_files(self.policy), *catalog.linked])
+            depfile, request = self._depfile_text(out), self._request()
+            loader = Loader(self.workers, Scratch(new_scratch(out)))
+            layout = planned(self.policy, catalog, loader)
+            del catalog
+            keep = ()
+            if force:
+                tidy(out, ("scratch-",))
+            staging = Staging(out, request["request"])
+            files, resumed = _fill(layout, staging, loader, progress)
+            self.inputs.check_unchanged()
+            manifest = sealed(layout.manifest() | {"sources": self.inputs.description(), "files": files})
+            self._write_depfile(depfile)
+            staging.publish(manifest, request)
+            return Outcome(manifest, False, layout.survey.inferred, resumed)
+        except DataError:
+            self.inputs.check_unchanged()  # a source that changed is the cause of whatever it led to
+            raise
+        finally:
+            with uninterrupted():
+                tidy(out, keep)
+
+    def _depfile_text(self, out: str) -> str:
+        if self.depfile is None:
+            return ""
+        from padcli.outputs.depfile import depfile_text
+
+        listing, policy = self.inputs.listing, self.policy.file
+        files = self.inputs.files + ([os.path.abspath(policy)] if policy and os.path.isfile(policy) else [])
+        own = set(listing.folders_within(out))
+        return depfile_text(
+            os.path.join(self.out, MANIFEST), files, [f for f in listing.folders if f not in own]
+        )
+
+    def _write_depfile(self, text: str) -> None:
+        if self.depfile is not None:
+            from padcli.outputs.depfile import write_depfile
+
+            with writing(self.depfile):
+                write_depfile(self.depfile, text)
+
+    def _touch(self, out: str) -> None:
+        """Make must see the manifest as the newest, unless the policy was edited during the run."""
+        edited = time_of(self.policy.file) if self.policy.file and os.path.isfile(self.policy.file) else None
+        if edited is None or edited == self.policy_time:
+            os.utime(f"{out}/{MANIFEST}")
+        else:
+            os.utime(f"{out}/{MANIFEST}", ns=(edited - 10**9,) * 2)
+
+
+def _fill(
+    layout: Layout, staging: Staging, loader: Loader, progress: Progress
+) -> tuple[dict[str, Record], int]:
+    """The record of every file, and how many parts were already there."""
+    done = [staging.finished(number) for number in range(len(layout.folders))]
+    pending = {number: layout.folders[number] for number, files in enumerate(done) if files is None}
+    layout.check_room(staging.folder, list(pending.values()))
+    refuse_foreign(staging.out, layout.files())
+    layout.prepare_readers(loader)
+    places = Places(staging.folder, loader.scratch.new_file, loader.workers.local)
+    safe = not any(reader.may_crash for reader in layout.readers.values())
+    written = write_parts(list(pending.values()), layout.output, places, loader.workers, safe, progress)
+    try:
+        with closing(written):
+            for files, number in zip(written, pending):
+                done[number] = files
+                if files:
+                    staging.note_finished(number, files)
+    except MisfitError as error:
+        raise error.explained(layout.survey.measured.name) from None
+    records = {file: record for files in done for file, record in (files or {}).items()}
+    if (ids := layout.ids_file()) is not None:
+        write_file(f"{staging.folder}/{IDS}", ids)
+        records[IDS] = completed(staging.folder, IDS, [])
+    return records, sum(number not in pending for number in range(len(layout.parts)))

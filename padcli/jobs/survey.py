@@ -1,0 +1,105 @@
+"""The first half of every job on sources: find the sequences, and settle the settings that depend on them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from padcli.errors import PolicyError
+from padcli.kernel.targets import Filling
+from padcli.plan.dims import with_dims
+from padcli.plan.lengths import Measured, fixed_sizes
+from padcli.policy.resolve import resolve
+from padcli.policy.settings import Field, SameAs, Settings
+from padcli.policy.stated import Policy
+from padcli.sources.catalog import Catalog
+from padcli.sources.dataset import Dataset
+from padcli.sources.ids import ids_file
+from padcli.sources.layouts.loader import Loader
+from padcli.sources.scan import scan
+from padcli.words import counted, some
+
+_MOST_INFERRED = 1024  # fields; more are the keys of a dict of sequences
+
+
+class Survey(NamedTuple):
+    settings: Settings
+    dataset: Dataset
+    measured: Measured
+    fillings: dict[str, Filling]
+    fixed: dict[str, dict[int, int]]  # the sizes of each field's fixed dimensions
+    inferred: bool  # whether padcli chose the fields
+    notes: list[str]
+
+    def pinned(self, limits: dict[str, int], buckets: list[int]) -> Settings:
+        """The settings with all that depends on the data stated, so that they fit other data alike."""
+        settings, axes = self.settings, {}
+        for name, axis in settings.axes.items():
+            if axis.buckets:
+                axis = replace(axis, buckets=tuple(sorted({*buckets, limits[name]})))
+            if axis.length != "batch" and not isinstance(axis.length, SameAs):
+                axis = replace(axis, length=limits[name])
+            axes[name] = axis
+        fields = {
+            name: replace(f, dtype=self.fillings[name].dtype.name) for name, f in settings.fields.items()
+        }
+        return replace(settings, fields=fields, axes=axes)
+
+
+def check_early(policy: Policy) -> None:
+    """What a policy that names all its fields and dims gets wrong is known before any file is read."""
+    fields = {name: policy.field(name) for name in policy.names["fields"]}
+    if fields and all(field.dims is not None for field in fields.values()):
+        resolve(policy, fields)
+    for name, field in fields.items():
+        if field.dtype:
+            Filling.of(name, field, np.dtype(field.dtype))
+
+
+def survey(policy: Policy, catalog: Catalog, loader: Loader) -> Survey:
+    fields, exclude, notes = _fields(policy, catalog, loader)
+    dataset = scan(fields, policy, catalog, loader)
+    loader.forget()
+    columns = dataset.columns
+    shapes = {name: column.sequences.shapes for name, column in columns.items()}
+    count = len(next(iter(shapes.values())))
+    measured = Measured(count, shapes, dataset.missing, lambda number, field: columns[field].where(number))
+    settled = with_dims(fields, measured, [name for name in columns if columns[name].divided], policy)
+    settings = resolve(policy, settled)
+    settings = replace(settings, exclude=(*settings.exclude, *exclude), ids=ids_file(policy) or settings.ids)
+    fixed = {name: fixed_sizes(measured, settings, name) for name in fields}
+    fillings = {
+        name: Filling.of(name, field, np.dtype(field.dtype) if field.dtype else columns[name].dtype(name))
+        for name, field in settings.fields.items()
+    }
+    if still := [
+        name for name in fields if fields[name].dims is None and not settled[name].ragged and fixed[name]
+    ]:
+        notes.append(f"Copied unpadded, as nothing varies in size: {some(still)}.")
+    stores = {id(a): a for column in columns.values() for a in column.origins if a.form.storage == "zarr"}
+    if sparse := [array for array in stores.values() if array.detail.absent]:
+        chunks = counted(sum(array.detail.absent for array in sparse), "absent Zarr chunk")
+        notes.append(f"{chunks} read as the fill value, in {some(array.where for array in sparse)}.")
+    return Survey(settings, dataset, measured, fillings, fixed, not policy.names["fields"], notes)
+
+
+def _fields(
+    policy: Policy, catalog: Catalog, loader: Loader
+) -> tuple[dict[str, Field], list[str], list[str]]:
+    """The fields, the patterns to exclude for them, and notes."""
+    if names := policy.names["fields"] or ["data"] * ("from" in policy.own()):
+        return {name: policy.field(name) for name in names}, [], []
+    from padcli.sources.infer import infer
+
+    found = infer(policy, catalog, loader)
+    if len(found.fields) > _MOST_INFERRED:
+        raise PolicyError(
+            f"padcli would make {len(found.fields):,} fields of this. Name the fields in a policy."
+        )
+    catalog.leave_out(found.exclude)
+    notes = [f"Left out ({why}): {some(names, 6)}." for why, names in found.left_out.items()]
+    return (
+        {name: policy.field(name, settings) for name, settings in found.fields.items()},
+        found.exclude,
+        notes,
+    )

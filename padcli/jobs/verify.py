@@ -1,0 +1,78 @@
+"""`padcli verify`: is an output whole?"""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from padcli.jobs.inputs import changed_since
+from padcli.outputs.checksums import BLOCK_BYTES, Block, checksum_of
+from padcli.outputs.manifest import Manifest, read_manifest
+from padcli.workers import Workers
+
+_BLOCKS_A_TASK = 256
+
+
+def wrong_sizes(out: str, manifest: Manifest) -> dict[str, str]:
+    """What is wrong with each file that is absent or not of its size."""
+    problems = {}
+    for file, record in manifest["files"].items():
+        try:
+            if (size := os.stat(f"{out}/{file}").st_size) != record["size"]:
+                cause = "truncated" if size < record["size"] else "too long"
+                problems[file] = f"is {cause}: it has {size:,} bytes, and should have {record['size']:,}"
+        except FileNotFoundError:
+            problems[file] = "is missing"
+        except OSError as error:
+            problems[file] = f"cannot be read: {error.strerror}"
+    return problems
+
+
+def damage(out: str, manifest: Manifest, workers: Workers) -> dict[str, str]:
+    """What is wrong with each file that is not as it was written."""
+    problems = wrong_sizes(out, manifest)
+    tasks = [partial(_mismatches, out, blocks) for blocks in _batches(manifest, problems)]
+    for found in workers.run(tasks, light=True):
+        for file, problem in found:
+            problems.setdefault(file, problem)
+    return problems
+
+
+def verify(out: str, workers: Workers) -> dict[str, Any]:
+    manifest = read_manifest(out)
+    problems = damage(out, manifest, workers)
+    changed = changed_since(manifest["sources"], workers)
+    return {
+        "ok": not problems,
+        "files": len(manifest["files"]),
+        "bytes": sum(record["size"] for record in manifest["files"].values()),
+        "problems": [{"file": file, "problem": problem} for file, problem in problems.items()],
+        "sources_changed": changed,
+        "notes": ["The sources have changed since this was written, or are not on this machine."] * changed,
+    }
+
+
+def _batches(manifest: Manifest, skipped: dict[str, str]) -> Iterator[list[Block]]:
+    batch, size = [], 0
+    for file, record in manifest["files"].items():
+        start = 0
+        for stop, checksum in record["xxh3"] if file not in skipped else ():
+            batch.append(Block(file, start, stop, checksum))
+            size, start = size + stop - start, stop
+            if size >= BLOCK_BYTES or len(batch) >= _BLOCKS_A_TASK:
+                yield batch
+                batch, size = [], 0
+    yield batch
+
+
+def _mismatches(out: str, blocks: list[Block]) -> list[tuple[str, str]]:
+    found = []
+    for file, start, stop, checksum in blocks:
+        try:
+            if checksum_of(f"{out}/{file}", start, stop) != checksum:
+                found.append(
+                    (file, f"is damaged: the checksum of bytes {start:,} to {stop:,} does not match")
+                )
+        except OSError as error:
+            found.append((file, f"cannot be read: {error.strerror}"))
+    return found

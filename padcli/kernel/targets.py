@@ -1,0 +1,104 @@
+"""The arrays of a part: each field's data, its marks and its sidecars."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from padcli.arrays import Array, DType, Ints, Shape
+from padcli.kernel.boxes import Row
+from padcli.kernel.cast import fitted
+from padcli.kernel.painters import Columns, Marks, Painter, Values
+from padcli.kernel.tiles import Grid
+from padcli.kernel.transfer import Reader
+from padcli.plan.pieces import Part
+from padcli.policy.settings import Field, Settings
+
+_INT64 = np.dtype(np.int64)
+
+
+class Filling(NamedTuple):
+    """What a field's rows are made of."""
+
+    dtype: DType
+    pad_value: Array
+    boundary_value: Array | None
+
+    @classmethod
+    def of(cls, name: str, field: Field, dtype: DType) -> "Filling":
+        boundary = field.boundary_value
+        return cls(
+            dtype,
+            fitted(field.pad_value, dtype, "pad_value", name),
+            None if boundary is None else fitted(boundary, dtype, "boundary_value", name),
+        )
+
+
+class Target(NamedTuple):
+    name: str
+    dtype: DType
+    leading: Shape
+    row_shape: Shape
+    painter: Painter
+
+    @property
+    def shape(self) -> Shape:
+        return self.leading + self.row_shape
+
+    @property
+    def grid(self) -> Grid:
+        return Grid.of(self.shape, self.dtype.itemsize, len(self.leading))
+
+    @property
+    def sidecar(self) -> bool:
+        return isinstance(self.painter, Columns)
+
+
+def row_of(field: Field, fixed: Mapping[int, int], widths: Mapping[str, int], settings: Settings) -> Row:
+    ragged = field.ragged
+    shape = [widths[ragged[dim]] if dim in ragged else fixed[dim] for dim in range(len(ragged) + len(fixed))]
+    return Row(tuple(shape), ragged, settings.axes)
+
+
+def values(
+    name: str, field: Field, filling: Filling, row: Row, part: Part, reader: Reader, zeroed: bool = False
+) -> Target:
+    painter = Values(
+        name, row, part.pieces, reader, filling.pad_value, field.pad_mode, filling.boundary_value, zeroed
+    )
+    return Target(name, filling.dtype, part.leading, row.shape, painter)
+
+
+def companion(name: str, kind: str, row: Row, part: Part) -> Target:
+    """A field's mask, positions, segments, lengths, original_lengths or starts."""
+    if kind == "mask" or kind == "positions" or kind == "segments":
+        marks = Marks(kind, row.ragged_only(), part.pieces)  # type: ignore[arg-type]
+        dtype = np.dtype(bool if kind == "mask" else np.int32)
+        return Target(f"{name}.{kind}", dtype, part.leading, marks.row.shape, marks)
+    spans = [part.pieces.spans[axis] for axis in row.ragged.values()]
+    columns = [span[("original_lengths", "starts", "lengths").index(kind)] for span in spans]
+    if part.pieces.place is not None:  # a packed row holds several
+        ends = np.append(part.pieces.row[1:] != part.pieces.row[:-1], True)
+        columns = [part.pieces.place[ends] + spans[0].length[ends]]
+    return table(f"{name}.{kind}", part.leading, columns)
+
+
+def table(name: str, leading: Shape, columns: list[Ints | None], filler: int = 0) -> Target:
+    return Target(name, _INT64, leading, (len(columns),) * (len(columns) > 1), Columns(columns, filler))
+
+
+def index(part: Part) -> Target:
+    sequence, spans, row, place = part.pieces
+    if place is None:
+        return table("_index", part.leading, [sequence], -1)
+    (span,) = spans.values()
+    return table("_segments", (len(row),), [row, place, span.length, sequence, span.start])
+
+
+def companions(name: str, field: Field, row: Row, part: Part) -> Iterator[Target]:
+    """Those that the settings ask for."""
+    packed, ragged = part.pieces.place is not None, bool(row.ragged)
+    cut = not packed and any(row.axes[axis].cuts for axis in row.ragged.values())
+    wanted = {"mask": field.mask, "positions": field.positions, "segments": packed}
+    wanted |= {"lengths": ragged, "original_lengths": cut, "starts": cut}
+    return (companion(name, kind, row, part) for kind in wanted if wanted[kind])

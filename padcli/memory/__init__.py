@@ -1,0 +1,1 @@
+"""The same planner and kernel, on sequences that are already in memory."""

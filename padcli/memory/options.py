@@ -1,0 +1,63 @@
+"""Keyword arguments as settings. A collate function passes the same ones each time, so they are remembered."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from padcli.arrays import DType
+from padcli.errors import PolicyError
+from padcli.kernel.targets import Filling
+from padcli.policy.resolve import resolve
+from padcli.policy.settings import DIVIDERS, FIXED, Field, Settings
+from padcli.policy.stated import Policy
+
+_FOR_FILES = {*DIVIDERS, "from", "key", "rows", "ids", "missing", "exclude", "buckets"}
+_REMEMBERED = 256
+_settings: dict[str, Settings] = {}
+_fillings: dict[tuple[object, ...], Filling] = {}
+
+
+def settings_for(ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any]) -> Settings:
+    key = repr((ndims, axis, options))  # unlike ==, it tells 1 from 1.0 and True
+    if (found := _settings.get(key)) is None:
+        if len(_settings) > _REMEMBERED:
+            _settings.clear()
+        found = _settings[key] = _resolved(ndims, axis, options)
+    return found
+
+
+def filling_for(name: str, field: Field, dtype: DType) -> Filling:
+    key = dtype, repr((field.pad_value, field.boundary_value))
+    if (found := _fillings.get(key)) is None:
+        if len(_fillings) > _REMEMBERED:
+            _fillings.clear()
+        found = _fillings[key] = Filling.of(name, field, dtype)
+    return found
+
+
+def _resolved(ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any]) -> Settings:
+    policy = Policy.load(options)
+    for keys, value in policy.values.items():
+        if value and (keys[-1] in _FOR_FILES or keys[0] in ("batch", "output") or value == "batch"):
+            raise PolicyError(
+                f"{'.'.join(keys)} is for files, and this makes one array in memory. Use padcli.pad."
+            )
+    if unknown := [name for name in policy.names["fields"] if name not in ndims]:
+        raise PolicyError(
+            f"fields has settings for '{unknown[0]}', and the sequences have only: {', '.join(ndims)}."
+        )
+    if axis is not None and "dims" in options:
+        raise PolicyError("Both axis and dims say which dimensions are ragged. Keep one of them.")
+    fields = {}
+    for name, ndim in ndims.items():
+        if policy.field(name).dims is not None:
+            fields[name] = policy.field(name)
+        elif not ndim and len(ndims) > 1:
+            fields[name] = policy.field(name, {"dims": ()})
+        elif not -ndim <= (axis or 0) < ndim:
+            raise PolicyError(
+                f"axis is {axis or 0}, but a sequence of '{name}' has {ndim} dimensions. Pass a list of sequences; "
+                "axis counts within one of them."
+            )
+        else:
+            fields[name] = policy.field(name, {"dims": (FIXED,) * ((axis or 0) % ndim) + ("time",)})
+    return resolve(policy, fields)

@@ -1,0 +1,104 @@
+"""Write every part to the staging area. A finished one gets a receipt, so that a killed run can keep it."""
+
+import os
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from itertools import islice
+from typing import NamedTuple
+
+from padcli.disk import sync
+from padcli.kernel.targets import Target
+from padcli.outputs.checksums import Block, Record, completed
+from padcli.outputs.raw import Places, Writing, write_npy
+from padcli.policy.settings import Output
+from padcli.workers import Workers
+
+CONTAINERS = {"hdf5": "data.h5", "zarr": "data.zarr"}
+_LIGHT_BYTES = 2**22  # forking costs more than writing this much
+
+Progress = Callable[[int, int], None]  # the bytes done, and in all
+
+
+class Contents(NamedTuple):
+    """The arrays of one folder of the output."""
+
+    path: str
+    targets: list[Target]
+
+    def within(self, name: str) -> str:
+        return name if self.path == "." else f"{self.path}/{name}"
+
+    def contained(self, output: Output) -> list[Target]:
+        """A container also has a copy of the lengths, so that it stands alone."""
+        return [
+            t
+            for t in self.targets
+            if output.format != "npy" and (not t.sidecar or t.name.endswith(".lengths"))
+        ]
+
+    def loose(self, output: Output) -> dict[str, Target]:
+        return {self.within(f"{t.name}.npy"): t for t in self.targets if output.format == "npy" or t.sidecar}
+
+    def files(self, output: Output) -> Iterator[str]:
+        yield from self.loose(output)
+        if contained := self.contained(output):
+            container = self.within(CONTAINERS[output.format])
+            if output.format == "hdf5":
+                yield container
+                return
+            from padcli.outputs.zarrs import chunk_names
+
+            yield f"{container}/zarr.json"
+            for target in contained:
+                yield from (f"{container}/{target.name}/zarr.json", *chunk_names(container, target))
+
+    def nbytes(self, output: Output) -> int:
+        return sum(target.grid.nbytes for target in (*self.contained(output), *self.loose(output).values()))
+
+
+def write_parts(
+    folders: list[Contents],
+    output: Output,
+    places: Places,
+    workers: Workers,
+    in_process: bool,
+    progress: Progress,
+) -> Generator[dict[str, Record], None, None]:
+    """Each folder's files, as soon as they are whole and on the disk. A small job may run `in_process`."""
+    writings = [list(_writings(contents, output, places)) for contents in folders]
+    tasks = [task for some in writings for writing in some for task in writing.tasks]
+    done, total = 0, sum(task.nbytes for task in tasks)
+    progress(done, total)
+    small = in_process and workers.local and total <= _LIGHT_BYTES
+    with closing((task() for task in tasks) if small else workers.run(tasks)) as results:
+        for some in writings:
+            blocks: dict[str, list[Block]] = {file: [] for writing in some for file in writing.files}
+            mine = [task for writing in some for task in writing.tasks]
+            for task, written in zip(mine, islice(results, len(mine))):
+                for block in written:
+                    blocks.setdefault(block.file, []).append(block)
+                progress(done := done + task.nbytes, total)
+            finishing = [writing.finish for writing in some if writing.finish]
+            list(workers.run(finishing, light=True))
+            for writing in some:
+                for file in writing.files:
+                    sync(f"{places.staging}/{file}")
+                for spill in writing.spills:
+                    os.remove(spill)
+            yield {file: completed(places.staging, file, known) for file, known in blocks.items()}
+
+
+def _writings(contents: Contents, output: Output, places: Places) -> Iterator[Writing]:
+    os.makedirs(f"{places.staging}/{contents.path}", exist_ok=True)
+    if contained := contents.contained(output):
+        container = contents.within(CONTAINERS[output.format])
+        if output.format == "hdf5":
+            from padcli.outputs.hdf5 import write_hdf5
+
+            yield write_hdf5(container, contained, output.codec, places)
+        else:
+            from padcli.outputs.zarrs import write_zarr
+
+            yield write_zarr(container, contained, output.codec, places)
+    for file, target in contents.loose(output).items():
+        yield write_npy(file, target, places)

@@ -1,0 +1,70 @@
+"""padcli's own records in OUT: which files it wrote, and for which request."""
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from padcli.disk import replace_file
+from padcli.errors import DataError
+from padcli.marks import MANIFEST, RECORDS
+from padcli.outputs.manifest import is_inside, read_manifest
+
+STATE = "state.json"
+
+Stamp = list[int] | None  # a file's size and time
+
+
+def read_record(path: str) -> dict[str, Any]:
+    """A record that is absent or damaged says nothing."""
+    try:
+        with open(path, "rb") as file:
+            return dict(json.load(file))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def write_record(path: str, record: dict[str, Any]) -> None:
+    replace_file(path, json.dumps(record).encode())
+
+
+def read_state(out: str) -> dict[str, Any]:
+    """`files` has a stamp for each file that padcli wrote, or None while it is being published."""
+    state = read_record(f"{out}/{RECORDS}/{STATE}")
+    return state if isinstance(state.get("files"), dict) else {"files": {}}
+
+
+def write_state(out: str, state: dict[str, Any]) -> None:
+    write_record(f"{out}/{RECORDS}/{STATE}", state)
+
+
+def stamps_of(folder: str, files: Iterable[str]) -> dict[str, Stamp]:
+    stamps: dict[str, Stamp] = dict.fromkeys(files)
+    for file in stamps:
+        with suppress(OSError):
+            status = os.lstat(f"{folder}/{file}")
+            stamps[file] = [status.st_size, status.st_mtime_ns]
+    return stamps
+
+
+def owned_files(out: str) -> set[str]:
+    """What padcli may replace or remove. An output copied without its records is known by its manifest."""
+    names = set(read_state(out)["files"])
+    if not names:
+        with suppress(DataError):
+            names.update(read_manifest(out)["files"])
+    if names:
+        names.add(MANIFEST)
+    names = {name for name in names if is_inside(name) and not name.startswith(RECORDS)}
+    linked = {folder for folder in folders_of(names) if os.path.islink(f"{out}/{folder}")}
+    return {name for name in names if not linked or linked.isdisjoint(folders_of([name]))}
+
+
+def folders_of(files: Iterable[str]) -> list[str]:
+    """Every folder above the files and within OUT, the outer ones first."""
+    folders: set[str] = set()
+    for file in files:
+        while (file := file.rpartition("/")[0]) and file not in folders:
+            folders.add(file)
+    return sorted(folders)

@@ -1,0 +1,151 @@
+"""Stage a new output beside the old one, and swap them so that a manifest never stands beside other data.
+
+OUT/.padcli/new-KEY/      the new files; KEY stands for the sources and the policy
+OUT/.padcli/done-KEY/     a receipt for each finished part
+OUT/.padcli/scratch-*/    decoded sources, and pieces of files
+OUT/.padcli/old/          the previous output, during the swap
+"""
+
+import os
+import shutil
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import Any
+
+from padcli.disk import sync, write_file
+from padcli.errors import DataError
+from padcli.marks import MANIFEST, RECORDS
+from padcli.outputs.checksums import Record
+from padcli.outputs.manifest import Manifest, as_json
+from padcli.outputs.records import (
+    STATE,
+    folders_of,
+    owned_files,
+    read_record,
+    read_state,
+    stamps_of,
+    write_record,
+    write_state,
+)
+from padcli.words import shown
+from padcli.workers.local import uninterrupted
+
+_OWN = ("new-", "done-", "scratch-", "old", f".{STATE}")
+
+
+def tidy(out: str, keep: tuple[str, ...] = ()) -> None:
+    """Remove what runs have left among the records, but for the names that start with one of `keep`."""
+    for name in os.listdir(f"{out}/{RECORDS}"):
+        if name.startswith(_OWN) and not name.startswith(keep):
+            path = f"{out}/{RECORDS}/{name}"
+            if _is_folder(path):
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                os.remove(path)
+
+
+def new_scratch(out: str) -> str:
+    os.mkdir(folder := f"{out}/{RECORDS}/scratch-{os.urandom(4).hex()}")
+    return folder
+
+
+def refuse_foreign(out: str, files: Collection[str]) -> None:
+    owned, folders = owned_files(out), dict.fromkeys(folders_of(files))
+    for name in (*folders, MANIFEST, *files):
+        path = f"{out}/{name}"
+        if os.path.lexists(path) and (
+            _is_folder(path) != (name in folders) or not (name in folders or name in owned)
+        ):
+            raise DataError(
+                f"{shown(path)} is in the way, and padcli did not write it, so it will not replace it. "
+                "Move it, or choose another output folder."
+            )
+
+
+class Staging:
+    def __init__(self, out: str, key: str) -> None:
+        self.out, self.folder, self._receipts = (
+            out,
+            f"{out}/{RECORDS}/new-{key}",
+            f"{out}/{RECORDS}/done-{key}",
+        )
+        tidy(out, (f"new-{key}", f"done-{key}", "scratch-"))
+        for folder in (self.folder, self._receipts):
+            os.makedirs(folder, exist_ok=True)
+
+    def finished(self, part: int) -> dict[str, Record] | None:
+        """The files of a part that a killed run finished, taken back from OUT if it had begun to publish."""
+        receipt = read_record(f"{self._receipts}/{part}")
+        if not (stamps := receipt.get("stamps")):
+            return None
+        absent = [file for file, stamp in stamps_of(self.folder, stamps).items() if stamp != stamps[file]]
+        if absent:
+            moved = stamps_of(self.out, owned_files(self.out).intersection(absent))
+            if os.path.lexists(f"{self.out}/{MANIFEST}") or any(
+                moved.get(file) != stamps[file] for file in absent
+            ):
+                return None
+            for file in absent:
+                os.rename(f"{self.out}/{file}", f"{self.folder}/{file}")
+        return dict(receipt["files"])
+
+    def note_finished(self, part: int, files: dict[str, Record]) -> None:
+        write_record(f"{self._receipts}/{part}", {"files": files, "stamps": stamps_of(self.folder, files)})
+
+    def publish(self, manifest: Manifest, request: dict[str, Any]) -> None:
+        out, new, aside = self.out, list(manifest["files"]), f"{self.out}/{RECORDS}/old"
+        write_file(f"{self.folder}/{MANIFEST}", as_json(manifest).encode() + b"\n")
+        refuse_foreign(out, new)
+        owned, before = owned_files(out), read_state(out)
+        old = [
+            f for f in sorted(owned - {MANIFEST}) if os.path.lexists(p := f"{out}/{f}") and not _is_folder(p)
+        ]
+        os.mkdir(aside)
+        moves: list[tuple[str, str]] = []
+
+        def move(pairs: Iterable[tuple[str, str]]) -> None:
+            for source, destination in pairs:
+                os.rename(source, destination)
+                moves.append((destination, source))
+
+        with uninterrupted():
+            try:
+                write_state(out, {"files": dict.fromkeys([*owned, *new])})
+                if os.path.lexists(f"{out}/{MANIFEST}"):
+                    move([(f"{out}/{MANIFEST}", f"{aside}/{MANIFEST}")])
+                    sync(out)
+                move((f"{out}/{file}", f"{aside}/{number}") for number, file in enumerate(old))
+                for folder in folders_of(new):
+                    os.makedirs(f"{out}/{folder}", exist_ok=True)
+                move((f"{self.folder}/{file}", f"{out}/{file}") for file in new)
+                _remove_if_empty(out, owned)
+                for folder in (*folders_of(new), "."):
+                    sync(f"{out}/{folder}")
+                write_state(out, {"files": stamps_of(out, new), "manifest": manifest["checksum"], **request})
+                move([(f"{self.folder}/{MANIFEST}", f"{out}/{MANIFEST}")])
+                sync(out)
+            except OSError:
+                self._undo(moves, before, new)
+                raise
+
+    def _undo(self, moves: list[tuple[str, str]], state: dict[str, Any], new: list[str]) -> None:
+        """The old manifest was moved first, so it comes back only if all else has."""
+        for source, destination in reversed(moves):
+            os.makedirs(os.path.dirname(destination), exist_ok=True)
+            os.rename(source, destination)
+        _remove_if_empty(self.out, new)
+        with suppress(OSError):  # a record that lists too much only causes a rebuild
+            if state["files"]:
+                write_state(self.out, state)
+            else:
+                os.remove(f"{self.out}/{RECORDS}/{STATE}")
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def _remove_if_empty(out: str, files: Iterable[str]) -> None:
+    for folder in reversed(folders_of(files)):
+        with suppress(OSError):
+            os.rmdir(f"{out}/{folder}")

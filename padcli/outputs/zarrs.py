@@ -1,0 +1,102 @@
+"""Zarr 3 output. Every chunk is written, so that a lost one can be told from padding."""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numcodecs
+import xxhash
+
+from padcli.arrays import Array, Shape, as_bytes
+from padcli.disk import open_in_place, sync, write_file
+from padcli.kernel.targets import Target
+from padcli.outputs.checksums import Block
+from padcli.outputs.fill import Fill, Tiles, shares, whole_chunk
+from padcli.outputs.raw import Places, Writing
+
+_CODECS: dict[str, dict[str, Any]] = {
+    "blosc": {"cname": "lz4", "clevel": 5, "shuffle": "shuffle", "blocksize": 0},
+    "zstd": {"level": 3, "checksum": False},
+    "gzip": {"level": 4},
+}
+
+
+def write_zarr(store: str, targets: list[Target], codec: str, places: Places) -> Writing:
+    nodes = {store: {"node_type": "group"}} | {f"{store}/{t.name}": _metadata(t, codec) for t in targets}
+    for node, about in nodes.items():
+        os.makedirs(f"{places.staging}/{node}", exist_ok=True)
+        text = json.dumps({"zarr_format": 3, **about, "attributes": {}}, indent=2)
+        write_file(f"{places.staging}/{node}/zarr.json", text.encode())
+    tasks = [
+        Fill(target, numbers, _Chunks(places.staging, f"{store}/{target.name}", target.grid.chunk, codec))
+        for target in targets
+        for numbers in shares(target)
+    ]
+    return Writing([f"{node}/zarr.json" for node in nodes], tasks)
+
+
+def _metadata(target: Target, codec: str) -> dict[str, Any]:
+    dtype = target.dtype
+    codecs: list[dict[str, Any]] = [{"name": "bytes", "configuration": {"endian": sys.byteorder}}]
+    if codec != "none":
+        sized = {"typesize": dtype.itemsize} if codec == "blosc" else {}
+        codecs.append({"name": codec, "configuration": _CODECS[codec] | sized})
+    return {
+        "node_type": "array",
+        "shape": target.shape,
+        "data_type": dtype.name,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": target.grid.chunk}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+        "fill_value": {"b": False, "f": 0.0, "c": [0.0, 0.0]}.get(dtype.kind, 0),
+        "codecs": codecs,
+    }
+
+
+def chunk_names(store: str, target: Target) -> list[str]:
+    grid = target.grid
+    return [_chunk_name(f"{store}/{target.name}", grid.tile(number).place) for number in range(grid.tiles)]
+
+
+def _chunk_name(array: str, place: Shape) -> str:
+    return "/".join([array, "c", *map(str, place)])
+
+
+def _encoded(cells: Array, codec: str) -> Any:
+    settings = _CODECS.get(codec, {})
+    if codec == "blosc":
+        numcodecs.blosc.use_threads = False  # the workers already fill the cores
+        return numcodecs.Blosc(settings["cname"], settings["clevel"], numcodecs.Blosc.SHUFFLE).encode(cells)
+    if codec == "zstd":
+        return numcodecs.Zstd(settings["level"]).encode(cells)
+    if codec == "gzip":
+        import deflate
+
+        return deflate.gzip_compress(as_bytes(cells).data, settings["level"])
+    return as_bytes(cells).data
+
+
+class _Chunks(NamedTuple):
+    staging: str
+    array: str
+    chunk: Shape
+    codec: str
+
+    def write(self, tiles: Tiles) -> list[Block]:
+        blocks, folders = [], set()
+        for tile, cells in tiles:
+            data = _encoded(whole_chunk(cells, self.chunk), self.codec)
+            # Only folders below the array's are made: a task that outlives its run must leave no litter.
+            for depth in range(len(tile.place)):
+                if (folder := _chunk_name(self.array, tile.place[:depth])) not in folders:
+                    folders.add(folder)
+                    with suppress(FileExistsError):
+                        os.mkdir(f"{self.staging}/{folder}")
+            name = _chunk_name(self.array, tile.place)
+            with open_in_place(f"{self.staging}/{name}") as file:
+                file.write(data)
+            blocks.append(Block(name, 0, len(data), xxhash.xxh3_64_hexdigest(data)))
+        for block in blocks:
+            sync(f"{self.staging}/{block.file}")
+        return blocks

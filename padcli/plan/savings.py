@@ -1,0 +1,47 @@
+"""Estimate what buckets or packing would save, from a coarse histogram."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from padcli.arrays import Ints, boundaries, histogram, stretches
+from padcli.policy.settings import Settings
+
+HIGH_PADDING = 0.25
+BUCKETS = 8
+_STEPS = 128
+
+
+class Saving(NamedTuple):
+    setting: str
+    padding: float  # the share that would be left
+
+
+def savings(lengths: Ints, width: int, axis: str, settings: Settings) -> list[Saving]:
+    """For sequences that fit `width`; none unless padding is high."""
+    kept = int(lengths.sum())
+    if not kept or kept >= (1 - HIGH_PADDING) * width * len(lengths):
+        return []
+    from padcli.plan.buckets import least_padding_widths
+    from padcli.plan.packing.best_fit import best_fit
+
+    distinct, counts = histogram(lengths)
+    grain = -(-int(distinct[-1]) // _STEPS)
+    edges = stretches(-(-distinct // grain))
+    tops, counts = np.maximum(distinct[edges[1:] - 1], 1), np.diff(boundaries(counts)[edges])
+    if len(tops) > 1 and tops[0] == tops[1]:  # empty sequences, beside those of one element
+        tops, counts = tops[1:], np.append(counts[:2].sum(), counts[2:])
+    widths = np.array(least_padding_widths(tops, counts, tops, BUCKETS))
+    found = [Saving(f"buckets: {len(widths)}", 1 - kept / int(widths[widths.searchsorted(tops)] @ counts))]
+    if all(list(field.ragged.values()) == [axis] for field in settings.fields.values()):
+        from padcli.plan.packing.patterns import Problem, total_rows
+
+        rows = total_rows(best_fit(Problem(tops, counts, width, width)))
+        found.append(Saving("pack: true", 1 - kept / (rows * width)))
+    return [saving for saving in found if saving.padding < 0.8 * (1 - kept / (width * len(lengths)))]
+
+
+def advice(lengths: Ints, width: int, axis: str, settings: Settings) -> list[str]:
+    found = savings(lengths, width, axis, settings)
+    ways = " or ".join(f"about {max(saving.padding, 0):.0%} with {saving.setting}" for saving in found)
+    return [f"At width {width:,}, padding on '{axis}' would fall to {ways}."] if found else []

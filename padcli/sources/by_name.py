@@ -1,0 +1,162 @@
+"""Fields with an array for each sequence, joined on their placeholders."""
+
+from collections.abc import Mapping
+from operator import itemgetter
+
+import numpy as np
+
+from padcli.errors import DataError, PolicyError
+from padcli.policy.settings import Field
+from padcli.policy.stated import Policy
+from padcli.sources.catalog import Catalog
+from padcli.sources.dataset import Column, Dataset, require_numbers
+from padcli.sources.ids import Scope, comparable, listed_ids
+from padcli.sources.layouts.loader import Loader, column
+from padcli.sources.layouts.plain import whole_arrays
+from padcli.sources.order import natural_order
+from padcli.sources.patterns import Match, Pattern
+from padcli.sources.sequences import concatenated
+from padcli.sources.stored import Stored
+from padcli.words import counted
+
+Key = tuple[int, str, *tuple[str, ...]]  # a source, a container, and the text of each placeholder
+
+
+def join_by_name(
+    fields: Mapping[str, Field],
+    patterns: Mapping[str, Pattern],
+    policy: Policy,
+    catalog: Catalog,
+    loader: Loader,
+) -> Dataset:
+    placeholders = _placeholders(fields, patterns)
+    matches = {name: catalog.require(patterns[name], f"the from of field '{name}'") for name in fields}
+    in_containers = all(match.from_root for found in matches.values() for match in found)
+    if len(fields) == 1:
+        in_containers = True
+    found = {
+        name: _by_key(name, matches[name], patterns[name], placeholders, in_containers) for name in fields
+    }
+    lead = next(iter(fields))
+    keys = list(found[lead])
+    if any(arrays.keys() != found[lead].keys() for arrays in found.values() if arrays is not found[lead]):
+        keys = _in_order(
+            {key for arrays in found.values() for key in arrays}, patterns[lead], matches[lead][0]
+        )
+    if policy.general().ids:
+        if "id" not in placeholders:
+            raise policy.error(("ids",), "ids needs the placeholder {id} in from.")
+        keys = _listed(keys, placeholders, listed_ids(policy, catalog, loader))
+    columns, missing = {}, np.zeros(len(keys), bool)
+    for name, field in fields.items():
+        arrays = list(map(found[name].get, keys))
+        lacking = np.array([array is None for array in arrays])
+        if lacking.all() or (lacking.any() and policy.general().missing == "error"):
+            raise _missing(name, field, [key for key, array in zip(keys, arrays) if array is None], found)
+        columns[name] = _column(name, field, arrays, loader)
+        missing |= lacking
+    return Dataset(columns, missing.nonzero()[0], _ids(keys, placeholders))
+
+
+def _placeholders(fields: Mapping[str, Field], patterns: Mapping[str, Pattern]) -> list[str]:
+    lead = next(iter(fields))
+    for name, field in fields.items():
+        if layout := field.divider or (field.rows and ("rows",)):
+            raise PolicyError(
+                f"Field '{name}' has a placeholder in from, so each array is one sequence and {layout[0]} "
+                "cannot apply. For shards of many sequences, write * in its place."
+            )
+        if set(patterns[name].placeholders) != set(patterns[lead].placeholders):
+            raise PolicyError(
+                f"Fields are joined on their placeholders, but '{lead}' has '{patterns[lead].text}' and "
+                f"'{name}' has '{patterns[name].text}'. Use the same ones in both."
+            )
+    return patterns[lead].placeholders
+
+
+def _by_key(
+    name: str, matches: list[Match], pattern: Pattern, placeholders: list[str], in_containers: bool
+) -> dict[Key, Stored]:
+    positions = [pattern.positions[placeholder] for placeholder in placeholders]
+    texts = (
+        itemgetter(*positions) if len(positions) > 1 else itemgetter(slice(positions[0], positions[0] + 1))
+    )
+    containers: dict[str, str] = {}  # so that the keys share each one's text
+    found: dict[Key, Stored] = {}
+    for match in matches:
+        container = (
+            containers.setdefault(text := match.container, text) if match.from_root and in_containers else ""
+        )
+        key = (match.array.source, container, *texts(match.captures))
+        if found.setdefault(key, match.array) is not match.array:
+            raise DataError(
+                f"Field '{name}' has '{'/'.join(key[2:])}' twice: in {found[key].where} and {match.array.where}. "
+                "Tell them apart with another placeholder in from, or leave one out with exclude."
+            )
+    return found
+
+
+def _in_order(keys: set[Key], pattern: Pattern, sample: Match) -> list[Key]:
+    """As the first field's arrays would be ordered if none were missing."""
+    path = sample.array.path[len(sample.container) :]
+    found = pattern.fullmatch(path if sample.from_root else path.removesuffix(".npy"))
+    assert found is not None
+    spans = [found.span(name) for name in pattern.placeholders]
+    between = [path[end:start] for (_, end), (start, _) in zip([(0, 0), *spans], [*spans, (len(path), 0)])]
+    listed = list(keys)
+    paths = [f"{key[0]}/{key[1]}" + "".join(map(str.__add__, between, (*key[2:], ""))) for key in listed]
+    return [listed[at] for at in natural_order(paths)]
+
+
+def _listed(keys: list[Key], placeholders: list[str], lists: Mapping[Scope | None, list[str]]) -> list[Key]:
+    by_id: dict[str, list[Key]] = {}
+    for key in keys:
+        by_id.setdefault(comparable(str(key[2 + placeholders.index("id")])), []).append(key)
+    kept: list[Key] = []
+    for scope, ids in lists.items():
+        source, container = scope or (0, "")
+        for name in ids:
+            mine = [
+                k for k in by_id.get(name, ()) if not scope or (k[0] == source and k[1].startswith(container))
+            ]
+            kept += mine or [(source, container, *(name if p == "id" else "?" for p in placeholders))]
+    return kept
+
+
+def _missing(
+    name: str, field: Field, keys: list[Key], found: Mapping[str, Mapping[Key, Stored]]
+) -> DataError:
+    elsewhere = next((arrays[keys[0]].where for arrays in found.values() if keys[0] in arrays), None)
+    return DataError(
+        f"Field '{name}' ({field.pattern}) lacks {counted(len(keys), 'sequence')}; the first is "
+        f"'{'/'.join(keys[0][2:])}', which {f'is in {elsewhere}' if elsewhere else 'ids lists'}. "
+        "Add what is missing, or use missing: drop to leave such sequences out."
+    )
+
+
+def _column(name: str, field: Field, arrays: list[Stored | None], loader: Loader) -> Column:
+    present = [array for array in arrays if array is not None]
+    require_numbers(name, present, field.key)
+    plain = [array for array in present if array.form.content == "numbers"]
+    if len(plain) == len(arrays):
+        return Column(whole_arrays(plain), "an array a sequence", plain)
+    objects = [array for array in present if array.form.content != "numbers"]
+    parts = [(first, column(columns, field.key, first)) for first, columns in loader.wholes(objects)]
+    if plain:
+        parts.append((plain[0], whole_arrays(plain)))
+    place = {id(array): at for at, array in enumerate(objects + plain)}
+    sequences = concatenated([part for _, part in parts], lambda at: parts[at][0].where)
+    sequences = sequences.take(np.array([place.get(id(array), 0) for array in arrays]))
+    sequences.shapes[[array is None for array in arrays]] = 0
+    return Column(sequences, "an array a sequence", [array or present[0] for array in arrays])
+
+
+def _ids(keys: list[Key], placeholders: list[str]) -> list[str]:
+    """Each sequence's {id}, with its other placeholders if that alone does not tell them apart."""
+    if len(placeholders) == 1:
+        return [key[2] for key in keys]  # type: ignore[misc]
+    if "id" in placeholders:
+        ids = [str(key[2 + placeholders.index("id")]) for key in keys]
+        if len(set(ids)) == len({key[2:] for key in keys}):
+            return ids
+    return ["/".join(key[2:]) for key in keys]

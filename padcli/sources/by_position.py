@@ -1,0 +1,191 @@
+"""Fields whose arrays each hold many sequences, joined shard by shard."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from padcli.arrays import Array, boundaries
+from padcli.errors import DataError, PolicyError
+from padcli.policy.settings import Field
+from padcli.sources.catalog import Catalog
+from padcli.sources.dataset import Column, Dataset, require_numbers
+from padcli.sources.layouts import plain
+from padcli.sources.layouts.dividers import OPEN_ENDED, PADDED
+from padcli.sources.layouts.loader import Loader, column
+from padcli.sources.layouts.plain import Divided
+from padcli.sources.layouts.scattered import gather, gathered
+from padcli.sources.patterns import Match, Pattern
+from padcli.sources.sequences import Sequences, concatenated
+from padcli.sources.stored import Stored
+from padcli.words import counted
+
+
+def join_by_position(
+    fields: Mapping[str, Field], patterns: Mapping[str, Pattern], catalog: Catalog, loader: Loader
+) -> Dataset:
+    columns: dict[str, Column] = {}
+    matches: dict[str, list[Match]] = {}
+    divided: dict[str, list[Divided]] = {}
+    for name, field in fields.items():
+        matches[name] = catalog.require(patterns[name], f"the from of field '{name}'")
+        if field.divider:
+            matches[name], divided[name] = _with_dividers(
+                name, matches[name], *field.divider, catalog, loader
+            )
+        columns[name] = _column(
+            name, field, [match.array for match in matches[name]], divided.get(name), loader
+        )
+    lead, *others = fields
+    for name in others:
+        _check_shards((lead, name), matches, columns)
+    _check_totals(fields, divided)
+    return Dataset(columns, np.zeros(0, np.int64), _group_ids(divided))
+
+
+def _with_dividers(
+    name: str, matches: list[Match], kind: str, text: str, catalog: Catalog, loader: Loader
+) -> tuple[list[Match], list[Divided]]:
+    """Each array's divider is in its container, or else its source, and its * match the same text."""
+    found = catalog.require(Pattern(text), f"the {kind} of field '{name}'")
+    dividers = {id(match.array) for match in found}
+    if not (matches := [match for match in matches if id(match.array) not in dividers]):
+        raise PolicyError(f"In field '{name}', from and {kind} match the same arrays. Narrow one of them.")
+    require_numbers(name, [match.array for match in matches], None)
+    places: dict[tuple[object, ...], list[Stored]] = {}
+    for match in found:
+        places.setdefault((match.array.source, match.container, match.captures), []).append(match.array)
+    pairs = []
+    for match in matches:
+        array, count = match.array, len(found[0].captures)
+        texts = (match.captures[:count], match.captures[len(match.captures) - count :])
+        keys = [(array.source, scope, some) for scope in (array.path[: array.root], "") for some in texts]
+        if len(candidates := next((places[key] for key in keys if key in places), [])) != 1:
+            raise DataError(
+                f"{array.where} has {counted(len(candidates), 'array')} of {kind} that match '{text}', and needs "
+                "one. Restore it, or check that each * in the two patterns stands for the same text."
+            )
+        pairs.append((array, candidates[0]))
+    used = {id(divider) for _, divider in pairs}
+    if orphan := next((match.array for match in found if id(match.array) not in used), None):
+        raise DataError(
+            f"{orphan.where} has no values of field '{name}' to divide. Restore them, or leave it out with exclude."
+        )
+    divided = []
+    for (array, divider), division in zip(pairs, loader.divisions([(kind, divider) for _, divider in pairs])):
+        if isinstance(division, str):
+            raise plain.misfit(array, kind, divider, division)
+        divided.append(Divided(array, kind, divider, division))
+    return matches, divided
+
+
+def _column(
+    name: str, field: Field, arrays: list[Stored], divided: list[Divided] | None, loader: Loader
+) -> Column:
+    require_numbers(name, arrays, field.key)
+    ragged = [array for array in arrays if array.form.content != "numbers"]
+    elements = {id(a): column(found, field.key, a) for a, found in zip(ragged, loader.elements(ragged))}
+    if divided is not None:
+        parts, layout = (
+            _divide(divided, list(field.ragged), elements, loader),
+            f"divided by {divided[0].kind}",
+        )
+    else:
+        # An empty list is saved as a plain array, even among object arrays.
+        bare = [
+            array for array in arrays if id(array) not in elements and not (ragged and array.shape == (0,))
+        ]
+        if bare and not field.rows and field.dims != ():
+            raise PolicyError(
+                f"Field '{name}' matches {bare[0].where}, a plain array of shape {bare[0].shape}, and nothing says "
+                "where its sequences begin. Name a divider (offsets, lengths, starts, ends, splits, start_flags, "
+                "group_by, shapes, padded_lengths or padded_mask), or use rows: true if each row is a sequence, "
+                "dims: [] for labels, or {id} in from if each array is one sequence."
+            )
+        parts = [elements.get(id(array)) or plain.rows(array) for array in arrays]
+        layout = f"{'vlen' if ragged[0].form.content == 'vlen' else 'object'} elements" if ragged else "rows"
+    sequences = concatenated(parts, lambda at: arrays[at].where)
+    bounds = boundaries(np.array([len(part.offset) for part in parts]))
+    along_first = layout == "vlen elements" if divided is None else divided[0].kind != "shapes"
+    return Column(
+        sequences, layout, arrays, bounds, along_first or (bool(ragged) and sequences.shapes.shape[1] == 1)
+    )
+
+
+def _divide(
+    arrays: list[Divided], ragged: list[int], elements: Mapping[int, Sequences], loader: Loader
+) -> list[Sequences]:
+    parts, tasks, read = [], [], []
+    for divided in arrays:
+        values, kind, divider, division = divided
+        if id(values) in elements:
+            parts.append(plain.reshaped(divided, elements[id(values)]))
+            continue
+        dims = (
+            plain.padded_dimensions(divided, ragged)
+            if kind in PADDED
+            else [plain.flat_dimension(divided, ragged)]
+        )
+        parts.append(plain.padded(divided, dims) if kind in PADDED else plain.flat(divided, dims[0]))
+        if division.scattered and loader.scratch.folder is not None:
+            file = loader.scratch.new_file()
+            parts[-1] = gathered(divided, dims[0], file)
+            tasks.append(partial(gather, values, kind, divider, dims[0], file))
+            read.append(values)
+    loader.run(tasks, read)
+    return parts
+
+
+def _check_shards(
+    pair: tuple[str, str], matches: Mapping[str, list[Match]], columns: Mapping[str, Column]
+) -> None:
+    """Equal counts are not enough: each field may lack a different shard."""
+    ours, theirs = (
+        {(m.array.source, m.container, m.captures): m.array for m in matches[name]} for name in pair
+    )
+    joined = "Fields are joined by position, shard by shard"
+    if ours.keys() != theirs.keys() and (ours.keys() & theirs.keys() or len(ours) != len(theirs)):
+        swapped = ours.keys() <= theirs.keys() or not (ours.keys() & theirs.keys() or len(ours) > len(theirs))
+        has, lacks = (theirs, ours) if swapped else (ours, theirs)
+        alone = next(array for key, array in has.items() if key not in lacks)
+        raise DataError(
+            f"{joined}, but '{pair[0]}' is in {counted(len(ours), 'shard')} and '{pair[1]}' in {len(theirs):,}, "
+            f"and nothing goes with {alone.where}. Restore what is missing, or leave that shard out with exclude."
+        )
+    counts = [np.diff(bounds) for name in pair if (bounds := columns[name].bounds) is not None]
+    if (differs := counts[0] != counts[1]).any():
+        at = int(differs.argmax())
+        one, other = (
+            f"{columns[name].origins[at].where} has {count[at]:,}" for name, count in zip(pair, counts)
+        )
+        raise DataError(
+            f"{joined}, but their numbers of sequences differ: {one} and {other}. Mend the data, or pad "
+            "the fields in separate runs."
+        )
+
+
+def _check_totals(fields: Mapping[str, Field], divided: Mapping[str, list[Divided]]) -> None:
+    """A divider that does not state the total would fit fields of any."""
+    seen: dict[int, tuple[Stored, int]] = {}
+    for name, arrays in divided.items():
+        for one in arrays if arrays[0].kind in OPEN_ENDED else ():
+            total = one.values.shape[plain.flat_dimension(one, list(fields[name].ragged))]
+            other, expected = seen.setdefault(id(one.divider), (one.values, total))
+            if total != expected:
+                raise DataError(
+                    f"{other.where} has {expected:,} elements and {one.values.where} has {total:,}, so "
+                    f"{one.divider.where} cannot divide both. Give each field {one.kind} of its own."
+                )
+
+
+def _group_ids(divided: Mapping[str, list[Divided]]) -> Array | None:
+    grouped = [arrays for arrays in divided.values() if arrays[0].kind == "group_by"]
+    for arrays in grouped[1:]:
+        for one, other in zip(grouped[0], arrays):
+            if not np.array_equal(np.asarray(one.division.ids), np.asarray(other.division.ids)):
+                raise DataError(
+                    f"{one.divider.where} and {other.divider.where} hold different ids, so their fields would "
+                    "not line up. Mend the data, or pad the fields in separate runs."
+                )
+    ids = [one.division.ids for one in (grouped[0] if grouped else ()) if one.division.ids is not None]
+    return np.concatenate([some for some in ids if len(some)] or ids) if ids else None

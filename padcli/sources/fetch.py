@@ -1,0 +1,182 @@
+"""Bring many spans of bytes into reach at once: by reading them, by mapping their files, or by decoding."""
+
+import math
+import mmap
+import os
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from padcli.arrays import Array, Ints, as_bytes, boundaries, histogram, stretches
+from padcli.errors import reading, unreadable
+from padcli.sources.containers.opening import Opener, chunks_of
+from padcli.sources.fingerprint import changed_source
+from padcli.sources.stored import Stored
+
+MOST_SPAN = 2**23  # read or decoded at once
+MOST_MAPS = 256  # each holds a file descriptor
+_GAP = 2**14  # reading this much for nothing costs less than another call
+_LEAST_SLAB = 2**19
+_KEPT_BYTES = 2**24  # of decoded slabs
+
+Fetched = tuple[Array | slice, Array, Ints]  # which of the spans, a buffer, and where they start in it
+
+
+def slab_bytes(array: Stored) -> int:
+    """How much of an array is decoded at once: whole rows, and whole chunks."""
+    if array.nbytes <= _LEAST_SLAB or array.form.storage == "zip":
+        return array.nbytes
+    least = chunks_of(array)[0] * (array.nbytes // array.shape[0])
+    return min(least * max(_LEAST_SLAB // least, 1), array.nbytes)
+
+
+class Fetcher:
+    """A worker's buffer, maps and decoded slabs. All fields share one, so that its memory is bounded."""
+
+    def __init__(self) -> None:
+        self._buffer = np.empty(0, np.uint8)
+        self._maps: dict[str, Array] = {}
+        self._slabs: dict[tuple[int, int], Array] = {}
+        self._kept = 0
+        self._opener = Opener()
+        self._opened: tuple[Stored, Any] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fetcher, ()
+
+    def spans(
+        self, holders: Sequence[Stored], holder: Ints, first: Ints, stop: Ints, crowded: bool
+    ) -> Iterator[Fetched]:
+        """The holders are all raw or all not. `crowded` says that few files hold many sequences each."""
+        low, high, wanted = int(first.min()), int(stop.max()), int((stop - first).sum())
+        if high - low <= min(MOST_SPAN, 8 * wanted + _GAP) and (
+            len(holders) == 1 or (holder == holder[0]).all()
+        ):
+            yield slice(None), self._runs(holders, [holder[0]], [low], [0, high - low]), first - low
+        elif holders[holder[0]].form.storage == "raw" and (
+            (crowded and wanted < _GAP * len(first)) or (stop - first).max() > MOST_SPAN
+        ):
+            yield from self._mapped(holders, holder, first, stop)
+        else:
+            yield from self._coalesced(holders, holder, first, stop)
+
+    def read_into(self, array: Stored, start: int, target: Array) -> None:
+        """One span, counted from the array's start."""
+        self._runs([array], [0], [array.offset + start], [0, len(target)], target)
+
+    def _coalesced(
+        self, holders: Sequence[Stored], holder: Ints, first: Ints, stop: Ints
+    ) -> Iterator[Fetched]:
+        order = np.lexsort((first, holder))
+        holder, first, stop = holder[order], first[order], stop[order]
+        apart = (
+            (holder[1:] != holder[:-1]) | (first[1:] > stop[:-1] + _GAP) | (np.diff(first // MOST_SPAN) != 0)
+        )
+        edges = np.concatenate(([0], apart.nonzero()[0] + 1, [len(first)]))
+        starts = first[edges[:-1]]
+        places = boundaries(np.maximum.reduceat(stop, edges[:-1]) - starts)
+        offsets = first + (places[:-1] - starts).repeat(np.diff(edges))
+        for begin, end in pairwise(stretches(places[:-1] // MOST_SPAN).tolist()):
+            runs = holder[edges[begin:end]], starts[begin:end], places[begin : end + 1] - places[begin]
+            buffer = self._runs(holders, *(column.tolist() for column in runs))
+            spans = slice(edges[begin], edges[end])
+            yield order[spans], buffer, offsets[spans] - places[begin]
+
+    def _runs(
+        self,
+        holders: Sequence[Stored],
+        holder: list[int],
+        starts: list[int],
+        places: list[int],
+        target: Array | None = None,
+    ) -> Array:
+        if target is None:
+            if len(self._buffer) < places[-1]:
+                self._buffer = np.empty(2 * places[-1], np.uint8)
+            target = self._buffer
+        if holders[holder[0]].form.storage != "raw":
+            for number, start, (begin, end) in zip(holder, starts, pairwise(places)):
+                self._decode(holders[number], start, target[begin:end])
+            return target
+        memory, file, descriptor = target.data, "", -1
+        try:
+            for number, start, (begin, end) in zip(holder, starts, pairwise(places)):
+                if holders[number].file is not file:
+                    if descriptor >= 0:
+                        os.close(descriptor)
+                    file, descriptor = holders[number].file, -1
+                    descriptor = os.open(file, os.O_RDONLY)
+                while begin < end:
+                    if not (count := os.preadv(descriptor, (memory[begin:end],), start)):
+                        raise _too_short(holders[number])
+                    begin, start = begin + count, start + count
+        except FileNotFoundError:
+            raise changed_source(file, "vanished") from None
+        except OSError as error:
+            raise unreadable(file, error) from None
+        finally:
+            if descriptor >= 0:
+                os.close(descriptor)
+        return target
+
+    def _mapped(self, holders: Sequence[Stored], holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
+        """One view reaches across all the maps, so that the spans are copied together. Each is checked."""
+        used, _ = histogram(holder)
+        for at in range(0, len(used), MOST_MAPS):
+            some = used[at : at + MOST_MAPS]
+            which = slice(None) if len(used) <= MOST_MAPS else np.isin(holder, some).nonzero()[0]
+            maps = [self._map(holders[number]) for number in some.tolist()]
+            addresses, sizes = np.array([(view.ctypes.data, len(view)) for view in maps]).T
+            mine = holder[which] if len(some) == len(holders) else some.searchsorted(holder[which])
+            if (beyond := stop[which] > sizes[mine]).any():
+                raise _too_short(holders[some[mine[beyond.argmax()]]])
+            lowest = int(addresses.argmin())
+            addresses -= addresses[lowest]
+            reach = np.lib.stride_tricks.as_strided(maps[lowest], (int((addresses + sizes).max()),), (1,))
+            yield which, reach, first[which] + addresses[mine]
+
+    def _map(self, array: Stored) -> Array:
+        if array.file not in self._maps:
+            if len(self._maps) >= MOST_MAPS:
+                del self._maps[next(iter(self._maps))]
+            with reading(array.where), open(array.file, "rb", buffering=0) as file:
+                memory = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+            self._maps[array.file] = np.frombuffer(memory, np.uint8)
+        return self._maps[array.file]
+
+    def _decode(self, array: Stored, start: int, target: Array) -> None:
+        step = slab_bytes(array)
+        while len(target):
+            piece = self._slab(array, start // step, step)[start % step :][: len(target)]
+            if not len(piece):
+                raise _too_short(array)
+            target[: len(piece)] = piece
+            target, start = target[len(piece) :], start + len(piece)
+
+    def _slab(self, array: Stored, number: int, step: int) -> Array:
+        if (slab := self._slabs.get((id(array), number))) is not None:
+            return slab
+        with reading(array.where):
+            if array.form.storage == "zip":
+                slab = np.frombuffer(self._opener.member_bytes(array), np.uint8)
+            else:
+                if self._opened is None or self._opened[0] is not array:
+                    self._opened = array, self._opener.open(array)
+                box = [slice(0, size) for size in array.shape]
+                if step < array.nbytes:
+                    rows = step // (math.prod(array.shape[1:]) * array.form.dtype.itemsize)
+                    box[0] = slice(number * rows, min((number + 1) * rows, array.shape[0]))
+                slab = as_bytes(np.ascontiguousarray(self._opened[1].read(tuple(box)), array.form.dtype))
+        if self._kept > _KEPT_BYTES:
+            self._slabs, self._kept = {}, 0
+        self._slabs[id(array), number] = slab
+        self._kept += len(slab) + 512
+        return slab
+
+
+def _too_short(array: Stored) -> Exception:
+    return unreadable(
+        array.where, "it is shorter than it claims, so it is truncated or changed while padcli ran"
+    )

@@ -1,0 +1,1 @@
+"""Make sequences of arrays. None of these knows what kind of file holds them."""

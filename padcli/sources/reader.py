@@ -1,0 +1,83 @@
+"""The kernel's reader for sequences in files."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from padcli.arrays import Array, DType, Ints, Sizes, c_strides, dot, pick, plus, times
+from padcli.kernel.copy import Side
+from padcli.kernel.transfer import Found
+from padcli.sources.fetch import MOST_MAPS, Fetcher
+from padcli.sources.sequences import Sequences
+from padcli.sources.stored import Stored
+
+_CROWD = 64  # sequences a file, from which mapping it pays
+
+
+class FieldReader:
+    def __init__(
+        self, sequences: Sequences, fixed: Mapping[int, int], fetcher: Fetcher, numbers: Ints | None = None
+    ) -> None:
+        """`fixed` has the size of each fixed dimension; `numbers`, those of the sequences if not all are here."""
+        self.sequences, self.fixed, self.fetcher, self.numbers = sequences, fixed, fetcher, numbers
+
+    def point_at(self, sequences: Sequences) -> None:
+        """Get ready to read, from the same sequences or a copy of them."""
+        self.sequences = sequences
+        kinds: dict[tuple[DType, bool], int] = {}
+        holders: dict[str | int, int] = {}  # raw arrays in one file are read together
+        self.holders: list[Stored] = []
+        table: list[int] = []
+        for array in sequences.arrays:
+            raw = array.form.storage == "raw"
+            holder = holders.setdefault(array.file if raw else id(array), len(holders))
+            table += kinds.setdefault((array.form.dtype, raw), len(kinds)), holder
+            if holder == len(self.holders):
+                self.holders.append(array)
+        self.dtypes = [dtype for dtype, _ in kinds]
+        self.kind_of, self.holder_of = np.array(table, np.int64).reshape(-1, 2).T.copy()
+        all_raw = all(raw for _, raw in kinds)
+        self.may_crash = any(array.form.storage in ("hdf5", "zarr") for array in self.holders)  # if damaged
+        self.crowded = all_raw and len(holders) <= min(MOST_MAPS, len(sequences.offset) // _CROWD)
+
+    def only(self, numbers: Ints) -> "FieldReader":
+        numbers = np.unique(numbers)
+        mine = self.sequences.take(numbers)
+        used, array = np.unique(mine.array, return_inverse=True)
+        mine = mine._replace(arrays=[mine.arrays[at] for at in used.tolist()], array=array)
+        reader = FieldReader(mine, self.fixed, self.fetcher, numbers)
+        reader.point_at(mine)
+        return reader
+
+    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[Found]:
+        if self.numbers is not None:
+            numbers = self.numbers.searchsorted(numbers)
+        if len(self.dtypes) == 1:
+            yield from self._read(numbers, start, extent, self.dtypes[0])
+            return
+        kinds = self.kind_of[self.sequences.array[numbers]]
+        for kind in np.unique(kinds).tolist():
+            which = (kinds == kind).nonzero()[0]
+            for found in self._read(
+                numbers[which], pick(start, which), pick(extent, which), self.dtypes[kind]
+            ):
+                yield found._replace(which=which[found.which])
+
+    def _read(self, numbers: Ints, start: Sizes, extent: Sizes, dtype: DType) -> Iterator[Found]:
+        sequences, strides = self.sequences, self._strides(numbers)
+        first = sequences.offset[numbers]
+        first += times(dot(start, strides), dtype.itemsize)
+        stop = first + times(plus(dot([size - 1 for size in extent], strides), 1), dtype.itemsize)
+        lone = len(self.holders) == 1
+        holder = np.zeros(len(first), np.int64) if lone else self.holder_of[sequences.array[numbers]]
+        for which, buffer, offsets in self.fetcher.spans(self.holders, holder, first, stop, self.crowded):
+            yield Found(which, Side(buffer, offsets, pick(strides, which)), dtype)
+
+    def _strides(self, numbers: Ints) -> Sizes:
+        shapes, strides = self.sequences.shapes, self.sequences.strides
+        if strides is None:
+            dims = range(1, shapes.shape[1])
+            inner: Sizes = [self.fixed[dim] if dim in self.fixed else shapes[numbers, dim] for dim in dims]
+            return c_strides([0, *inner][: shapes.shape[1]])
+        columns: Array = strides[numbers].T
+        return [int(column[0]) if (column == column[0]).all() else column for column in columns]

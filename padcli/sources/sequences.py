@@ -1,0 +1,88 @@
+"""A scanned field. Every container and every layout ends in this one type."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from padcli.arrays import Array, Ints, Shape, c_strides, each
+from padcli.errors import DataError
+from padcli.sources.stored import Stored
+
+
+class Sequences(NamedTuple):
+    arrays: list[Stored]
+    array: Ints  # which of them holds each sequence
+    offset: Ints  # in bytes: in the file of a raw array, or in any other once it is decoded
+    shapes: Ints  # (sequences, dimensions)
+    strides: Ints | None = None  # the same, in elements; None if each sequence is in C order
+
+    @classmethod
+    def within(cls, array: Stored, offset: Ints, shapes: Ints, strides: Shape | None = None) -> "Sequences":
+        table = None if strides is None else repeated(strides, len(offset))
+        return cls([array], repeated(0, len(offset)), offset, shapes, table)
+
+    def take(self, which: Array) -> "Sequences":
+        strides = None if self.strides is None else self.strides[which]
+        return Sequences(self.arrays, self.array[which], self.offset[which], self.shapes[which], strides)
+
+    def stride_table(self) -> Ints:
+        if self.strides is not None:
+            return self.strides
+        table = np.empty_like(self.shapes, order="C")
+        for dim, stride in enumerate(c_strides(list(self.shapes.T))):
+            table[:, dim] = each(stride, len(table))
+        return table
+
+    def filled(self) -> Array:
+        """Which sequences hold any element."""
+        return np.asarray(self.shapes.all(axis=1))
+
+
+def repeated(row: int | Shape, count: int) -> Ints:
+    """The same for each of `count` sequences, at no cost in memory."""
+    once = np.array(row, np.int64)
+    return np.broadcast_to(once, (count, *once.shape))
+
+
+def mixed_dimensions(first: str, second: str) -> DataError:
+    return DataError(
+        f"The sequences of one field must have the same number of dimensions, but {first} and {second}. "
+        "Mend one, or leave it out with exclude."
+    )
+
+
+def concatenated(parts: Sequence[Sequences], where: Callable[[int], str]) -> Sequences:
+    """`where` names a part. One that holds no element has no say in the number of dimensions."""
+    if len(parts) == 1:
+        return parts[0]
+    ndims = [part.shapes.shape[1] for part in parts]
+    if len(set(ndims)) > 1:
+        saying = [at for at, part in enumerate(parts) if part.filled().any()] or [ndims.index(max(ndims))]
+        ndim = ndims[saying[0]]
+        for at, part in enumerate(parts):
+            if ndims[at] != ndim and (at in saying or (not ndim and len(part.offset))):
+                raise mixed_dimensions(f"{where(saying[0])} has {ndim}", f"{where(at)} has {ndims[at]}")
+        parts = [
+            part
+            if own == ndim
+            else part._replace(shapes=repeated((0,) * ndim, len(part.offset)), strides=None)
+            for part, own in zip(parts, ndims)
+        ]
+    arrays: list[Stored] = []
+    numbers = []
+    for part in parts:
+        if arrays and len(part.arrays) == 1 and part.arrays[0] is arrays[-1]:
+            numbers.append(repeated(len(arrays) - 1, len(part.offset)))
+        else:
+            numbers.append(part.array + len(arrays) if arrays else part.array)
+            arrays += part.arrays
+    offset = np.concatenate([part.offset for part in parts])
+    strided = any(part.strides is not None for part in parts)
+    return Sequences(
+        arrays,
+        repeated(0, len(offset)) if len(arrays) == 1 else np.concatenate(numbers),
+        offset,
+        np.concatenate([part.shapes for part in parts]),
+        np.concatenate([part.stride_table() for part in parts]) if strided else None,
+    )

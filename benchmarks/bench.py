@@ -104,9 +104,7 @@ class Bench:
             self.problems.append(f"while sampling memory: {error}")
             return math.nan
 
-    def row(
-        self, table: Table, name: str, measure: Callable[..., dict[str, str]], *arguments: object
-    ) -> None:
+    def row(self, table: Table, name: str, measure: Callable[..., dict[str, str]], *arguments: object) -> None:
         """Add the cells of `measure(self, *arguments)` to the table, or why they could not be had."""
         label = f"{table.title}: {name}"
         if self.options.match.lower() not in label.lower():

@@ -145,9 +145,7 @@ FLAT = {"from": "values", "offsets": "offsets"}
 LAYOUTS = {
     "npy_files": Layout(save_npy_files, "", {"from": "{id}.npy"}),
     "npy_flat": Layout(save_npy_flat, "", FLAT),
-    "npy_shapes": Layout(
-        partial(save_npy_flat, divider="shapes"), "", {"from": "values", "shapes": "shapes"}
-    ),
+    "npy_shapes": Layout(partial(save_npy_flat, divider="shapes"), "", {"from": "values", "shapes": "shapes"}),
     "npy_objects": Layout(save_npy_objects, "", {"from": "values"}),
     "npz_stored": Layout(save_npz, ".npz", {"from": "{id}"}),
     "npz_deflated": Layout(partial(save_npz, save=np.savez_compressed), ".npz", {"from": "{id}"}),

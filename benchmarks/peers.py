@@ -178,9 +178,7 @@ def write_npy(out, shape, dtype, chunks=None, name="data"):
 
 @contextmanager
 def write_hdf5(out, shape, dtype, chunks, gzip=False):
-    filters = (
-        {"chunks": chunks, "compression": "gzip", "compression_opts": 4, "shuffle": True} if gzip else {}
-    )
+    filters = {"chunks": chunks, "compression": "gzip", "compression_opts": 4, "shuffle": True} if gzip else {}
     with open_hdf5(f"{out}/data.h5", "w") as file:
         yield file.create_dataset("data", shape, dtype, **filters).__setitem__
 

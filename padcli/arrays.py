@@ -1,6 +1,5 @@
 """Array types and the few NumPy idioms that every layer uses."""
 
-from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -87,11 +86,17 @@ def plus(left: Size, right: Size) -> Size:
 
 
 def product(sizes: Sizes) -> Size:
-    return reduce(times, sizes, 1)
+    total: Size = 1
+    for size in sizes:
+        total = times(total, size)
+    return total
 
 
 def dot(left: Sizes, right: Sizes) -> Size:
-    return reduce(plus, map(times, left, right), 0)
+    total: Size = 0
+    for one, other in zip(left, right):
+        total = plus(total, times(one, other))
+    return total
 
 
 def each(size: Size, count: int) -> Ints:

@@ -46,9 +46,7 @@ def writing(path: str) -> Iterator[None]:
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         way = "Free some space or choose another disk" if full else "Check the path and its permissions"
-        raise DataError(
-            f"Cannot write {path}: {error.strerror or error}. {way}; nothing was replaced."
-        ) from None
+        raise DataError(f"Cannot write {path}: {error.strerror or error}. {way}; nothing was replaced.") from None
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

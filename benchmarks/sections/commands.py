@@ -25,24 +25,18 @@ def unpad_row(bench: Bench) -> dict[str, str]:
     out = bench.tmpfs / "out"
     with bench.padded(bench.scaled(FLAT)) as job:
         padcli = Process([PADCLI, "unpad", job.out, "-o", out], out, compared=True)
-        return compare(
-            bench, padcli, Process(peer_script("unpad", source=job.out, out=out), out, compared=True)
-        )
+        return compare(bench, padcli, Process(peer_script("unpad", source=job.out, out=out), out, compared=True))
 
 
 def verify_row(bench: Bench) -> dict[str, str]:
     with bench.padded(bench.scaled(FLAT)) as job:
-        return compare(
-            bench, Process([PADCLI, "verify", job.out]), Process(script("floor", "checksum", job.out))
-        )
+        return compare(bench, Process([PADCLI, "verify", job.out]), Process(script("floor", "checksum", job.out)))
 
 
 def rerun_row(bench: Bench) -> dict[str, str]:
     dataset = bench.scaled(FILES)
     with bench.padded(dataset) as job:
-        return compare(
-            bench, Process(job.command), Process(script("floor", "stat", *bench.sources(dataset))), None
-        )
+        return compare(bench, Process(job.command), Process(script("floor", "stat", *bench.sources(dataset))), None)
 
 
 def start_up(bench: Bench, padcli: Process, module: str, most: float) -> dict[str, str]:
@@ -70,9 +64,7 @@ def tables(bench: Bench):
     bench.row(table, "up-to-date rerun on small .npy files", rerun_row)
     yield table
 
-    table = Table(
-        "Start-up", f"Against a process that only imports one library, best of {bench.repeats(10)}."
-    )
+    table = Table("Start-up", f"Against a process that only imports one library, best of {bench.repeats(10)}.")
     bench.row(table, "`--help` against `import click`", start_up, Process([PADCLI, "--help"]), "click", 1.5)
     bench.row(table, "100 files against `import numpy`", small_job_row, False)
     bench.row(table, "100 files with a policy against `import numpy`", small_job_row, True)

@@ -14,9 +14,7 @@ PEERS = {"NumPy slices": "slices", "NumPy mask": "mask", "pyarrow": "pyarrow"}
 
 def contenders(bench: Bench, dataset: Dataset, out: Path) -> dict[str, Process]:
     flat = len(dataset.content.dims) == 1
-    peers = {
-        name: bench.peer_pad(dataset, out, fill) for name, fill in PEERS.items() if flat or fill == "slices"
-    }
+    peers = {name: bench.peer_pad(dataset, out, fill) for name, fill in PEERS.items() if flat or fill == "slices"}
     floor = Process(script("floor", "copy", *bench.sources(dataset), out, dataset.padded_bytes), out)
     return {"padcli": bench.padcli_pad(dataset, out, compared=True), **peers, "Floor": floor}
 

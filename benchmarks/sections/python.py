@@ -46,9 +46,7 @@ def to_packed_by_mask(padded: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarr
     return padded[order].T[mask], mask.sum(axis=1), order, inverse
 
 
-def from_packed_by_mask(
-    data: np.ndarray, batch_sizes: np.ndarray, inverse: np.ndarray
-) -> tuple[np.ndarray, ...]:
+def from_packed_by_mask(data: np.ndarray, batch_sizes: np.ndarray, inverse: np.ndarray) -> tuple[np.ndarray, ...]:
     mask = peers.data_mask(batch_sizes, len(inverse))
     padded = np.zeros(mask.shape, data.dtype)
     padded[mask] = data
@@ -141,9 +139,7 @@ def open_row(bench: Bench) -> dict[str, str]:
 
 
 def tables(bench: Bench):
-    table = Table(
-        "pad_sequences", f"Time for one call, best of {bench.repeats(5)}. Token sequences average 40."
-    )
+    table = Table("pad_sequences", f"Time for one call, best of {bench.repeats(5)}. Token sequences average 40.")
     for name, (content, count) in BATCHES.items():
         bench.row(table, name, pad_sequences_row, content, count)
     yield table

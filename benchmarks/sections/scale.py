@@ -25,17 +25,13 @@ def row(bench: Bench, job: Callable[[Bench, Dataset], Process], dataset: Dataset
     peaks = {name: bench.peak_memory(process) for name, process in processes.items()}
     growth = times["Tenfold"] / times["Usual"]
     allowed = memory_allowed(tenfold.count, named=dataset.layout == "npy_files")
-    cells = (
-        {"Sequences": f"{usual.count:,} and {tenfold.count:,}"} | durations(times) | {"Ratio": ratio(growth)}
-    )
+    cells = {"Sequences": f"{usual.count:,} and {tenfold.count:,}"} | durations(times) | {"Ratio": ratio(growth)}
     cells |= {f"{name} memory": size(peak) for name, peak in peaks.items()}
     return cells | goal(f"≤ 12×, ≤ {size(allowed)}", growth <= 12 and peaks["Tenfold"] <= allowed)
 
 
 def tables(bench: Bench):
-    table = Table(
-        "Scale", f"Whole processes with output on disk (512 bytes a row), best of {bench.repeats(1)}."
-    )
+    table = Table("Scale", f"Whole processes with output on disk (512 bytes a row), best of {bench.repeats(1)}.")
     bench.row(table, "pad flat .npy", row, pad, HEADLINE["flat .npy"])
     bench.row(table, "inspect small .npy files", row, inspect, HEADLINE["small .npy files"])
     yield table

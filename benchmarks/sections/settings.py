@@ -53,9 +53,7 @@ def tables(bench: Bench):
         ("Padding settings", "time for each byte written, over plain right padding", PADDINGS, True),
         ("Buckets, order and packing", "time over plain padding of the same 8 shards", ARRANGEMENTS, False),
     ):
-        table = Table(
-            title, f"Whole processes with output on tmpfs, best of {repeats}. The ratio is {meaning}."
-        )
+        table = Table(title, f"Whole processes with output on tmpfs, best of {repeats}. The ratio is {meaning}.")
         for name, (dataset, settings) in cases.items():
             bench.row(table, name, row, dataset, settings, repeats, per_byte)
         yield table

@@ -27,27 +27,15 @@ def of_inspection(report: dict[str, Any]) -> str:
 def _axis(name: str, axis: dict[str, Any], count: int) -> list[str]:
     block = "█" if sys.stdout.encoding.lower().startswith("utf") else "#"
     bins, most = axis["histogram"], max(one["count"] for one in axis["histogram"])
-    labels = [
-        (f"{b['from']:,}" + f" to {b['to']:,}" * (b["to"] > b["from"]), f"{b['count']:,}") for b in bins
-    ]
+    labels = [(f"{b['from']:,}" + f" to {b['to']:,}" * (b["to"] > b["from"]), f"{b['count']:,}") for b in bins]
     bars = [
-        f"{label}  {block * -(-b['count'] * _BAR // most)}".rstrip()
-        for label, b in zip(columns(labels, True), bins)
+        f"{label}  {block * -(-b['count'] * _BAR // most)}".rstrip() for label, b in zip(columns(labels, True), bins)
     ]
     table = [("length", "width", "padding", "lost", "truncated", "output")]
     for option in axis["candidates"]:
-        shares = (
-            percent(option["padding"], count * option["width"]),
-            percent(option["lost"], axis["elements"]),
-        )
+        shares = (percent(option["padding"], count * option["width"]), percent(option["lost"], axis["elements"]))
         table.append(
-            (
-                option["length"],
-                f"{option['width']:,}",
-                *shares,
-                f"{option['truncated']:,}",
-                size(option["bytes"]),
-            )
+            (option["length"], f"{option['width']:,}", *shares, f"{option['truncated']:,}", size(option["bytes"]))
         )
     percentiles = ", ".join(f"{rule} {length:,}" for rule, length in axis["percentiles"].items())
     title = f"Axis {name}: {axis['min']:,} to {axis['max']:,}, mean {axis['mean']:,.1f}; {percentiles}"

@@ -33,13 +33,9 @@ _workers = click.option(
 
 def _policy_options(command: Command) -> Command:
     options = [
-        click.option(
-            "-c", "--config", "--policy", metavar="POLICY", type=click.Path(), help="A YAML policy."
-        ),
+        click.option("-c", "--config", "--policy", metavar="POLICY", type=click.Path(), help="A YAML policy."),
         *(click.option(flag, metavar=value, help=text) for flag, (_, value, text) in _SETTINGS.items()),
-        click.option(
-            "--set", "sets", multiple=True, metavar="KEY.PATH=VALUE", help="Set any key of the policy."
-        ),
+        click.option("--set", "sets", multiple=True, metavar="KEY.PATH=VALUE", help="Set any key of the policy."),
     ]
     for option in reversed(options):
         command = option(command)
@@ -69,17 +65,13 @@ def padcli() -> None:
 
 @padcli.command()
 @_sources
-@click.option(
-    "-o", "--out", "--output", required=True, metavar="OUT", type=click.Path(), help="The output folder."
-)
+@click.option("-o", "--out", "--output", required=True, metavar="OUT", type=click.Path(), help="The output folder.")
 @_policy_options
 @click.option("--dry-run", is_flag=True, help="Report the plan and its size, and write nothing.")
 @click.option("--force", is_flag=True, help="Rebuild an output that is up to date.")
 @_workers
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-@click.option(
-    "--depfile", metavar="PATH", type=click.Path(dir_okay=False), help="Write dependencies for Make."
-)
+@click.option("--depfile", metavar="PATH", type=click.Path(dir_okay=False), help="Write dependencies for Make.")
 @_json
 @_quiet
 @click.option("-v", "--verbose", is_flag=True, help="Also print the resolved policy and every array.")
@@ -110,9 +102,7 @@ def pad(sources: tuple[str, ...], out: str, **options: Any) -> None:
             outcome = job.Outcome(layout.manifest(), inferred=layout.survey.inferred)
         else:
             with progress_bar(show_bar) as progress:
-                outcome = job.PadJob(sources, out, policy, workers, options["depfile"]).run(
-                    options["force"], progress
-                )
+                outcome = job.PadJob(sources, out, policy, workers, options["depfile"]).run(options["force"], progress)
     if options["as_json"]:
         _echo_json(outcome.manifest)
     if not options["quiet"]:
@@ -186,14 +176,7 @@ def verify(out: str, workers: int | None, as_json: bool, quiet: bool) -> None:
 @padcli.command()
 @click.argument("out", type=click.Path())
 @click.option(
-    "-o",
-    "--out",
-    "--output",
-    "folder",
-    required=True,
-    metavar="DIR",
-    type=click.Path(),
-    help="A new or empty folder.",
+    "-o", "--out", "--output", "folder", required=True, metavar="DIR", type=click.Path(), help="A new or empty folder."
 )
 @_workers
 @_quiet

@@ -34,14 +34,11 @@ def of_pad(outcome: "Outcome", out: str, verbose: bool) -> str:
     what += f", {counted(manifest['batches'], 'batch', 'batches')}" if manifest["batches"] else ""
     what += f", {counted(len(parts), 'part')}" if len(parts) > 1 else ""
     if "files" not in manifest:
-        lines.append(
-            f"Would write {out}: {what} ({manifest['format']}, {size(manifest['bytes'])} uncompressed)"
-        )
+        lines.append(f"Would write {out}: {what} ({manifest['format']}, {size(manifest['bytes'])} uncompressed)")
     else:
         stored = size(sum(record["size"] for record in manifest["files"].values()))
-        lines.append(
-            f"{f'{out} is up to date' if outcome.fresh else f'Wrote {out}'}: {what} ({manifest['format']}, {stored})"
-        )
+        done = f"{out} is up to date" if outcome.fresh else f"Wrote {out}"
+        lines.append(f"{done}: {what} ({manifest['format']}, {stored})")
     shown = parts if verbose or len(parts) <= _PARTS_SHOWN else [parts[0], parts[-1]]
     lines += columns(
         [
@@ -54,26 +51,16 @@ def of_pad(outcome: "Outcome", out: str, verbose: bool) -> str:
     lines += [f"  and {counted(len(parts) - len(shown), 'part')} between these"] * (len(shown) < len(parts))
     lines += [_axis_line(manifest, name) for name in manifest["axes"]]
     lines += _drops(manifest) + manifest["notes"]
-    lines += [f"Kept {counted(outcome.resumed, 'finished part')} from an interrupted run."] * bool(
-        outcome.resumed
-    )
+    lines += [f"Kept {counted(outcome.resumed, 'finished part')} from an interrupted run."] * bool(outcome.resumed)
     return "\n".join(lines)
 
 
 def _axis_line(manifest: dict[str, Any], name: str) -> str:
     axis = manifest["axes"][name]
     widths = axis["widths"]
-    wide = (
-        some(map(str, widths), _PARTS_SHOWN)
-        if len(widths) <= _PARTS_SHOWN
-        else f"{widths[0]} to {widths[-1]}"
-    )
+    wide = some(map(str, widths), _PARTS_SHOWN) if len(widths) <= _PARTS_SHOWN else f"{widths[0]} to {widths[-1]}"
     cells = sum(part["rows"] * part["widths"][name] for part in manifest["parts"])
-    facts = [
-        f"width{'s' * (len(widths) > 1)} {wide}",
-        f"{percent(axis['padding'], cells)} padding",
-        _loss(axis),
-    ]
+    facts = [f"width{'s' * (len(widths) > 1)} {wide}", f"{percent(axis['padding'], cells)} padding", _loss(axis)]
     facts += [f"{counted(axis['split'], 'sequence')} split"] * bool(axis["split"])
     return f"Axis {name}: {'; '.join(facts)}."
 
@@ -82,7 +69,8 @@ def _loss(axis: dict[str, Any]) -> str:
     if not axis["lost"]:
         return "nothing lost"
     cut = f", {counted(axis['truncated'], 'sequence')} truncated" * bool(axis["truncated"])
-    return f"{axis['lost']:,} of {counted(axis['elements'], 'element')} lost ({percent(axis['lost'], axis['elements'])}){cut}"
+    share = percent(axis["lost"], axis["elements"])
+    return f"{axis['lost']:,} of {counted(axis['elements'], 'element')} lost ({share}){cut}"
 
 
 def _drops(manifest: dict[str, Any]) -> list[str]:
@@ -91,25 +79,18 @@ def _drops(manifest: dict[str, Any]) -> list[str]:
 
 
 def of_unpad(manifest: dict[str, Any], folder: str) -> str:
-    lines = [
-        f"Wrote {folder}: {counted(manifest['unpadded'], 'sequence')} of {some(manifest['policy']['fields'], 8)}"
-    ]
+    lines = [f"Wrote {folder}: {counted(manifest['unpadded'], 'sequence')} of {some(manifest['policy']['fields'], 8)}"]
     lines += [f"Axis {name}: {_loss(axis)} when it was padded." for name, axis in manifest["axes"].items()]
     for name, field in manifest["policy"]["fields"].items():
         if "boundary_value" in field:
-            lines.append(
-                f"In {name}, the first element of each piece was replaced by boundary_value, and is lost."
-            )
+            lines.append(f"In {name}, the first element of each piece was replaced by boundary_value, and is lost.")
     return "\n".join(lines + _drops(manifest))
 
 
 def of_verification(report: dict[str, Any], out: str) -> str:
     if report["ok"]:
         return "\n".join(
-            [
-                f"{out} is whole: {counted(report['files'], 'file')}, {size(report['bytes'])}.",
-                *report["notes"],
-            ]
+            [f"{out} is whole: {counted(report['files'], 'file')}, {size(report['bytes'])}.", *report["notes"]]
         )
     problems = [f"{problem['file']} {problem['problem']}" for problem in report["problems"]]
     if len(problems) > _PROBLEMS_SHOWN:

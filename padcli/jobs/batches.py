@@ -18,9 +18,7 @@ class Batches:
 
     def __init__(self, out: str, epoch: int | None, rank: int, world_size: int, filler: bool) -> None:
         if not 0 <= rank < world_size:
-            raise PolicyError(
-                f"rank is {rank}, and must be at least 0 and below world_size, which is {world_size}."
-            )
+            raise PolicyError(f"rank is {rank}, and must be at least 0 and below world_size, which is {world_size}.")
         self._output = output = Finished(out)
         self.manifest: dict[str, Any] = output.manifest
         self._filler = filler
@@ -41,15 +39,11 @@ class Batches:
             return np.arange(self._firsts[-1])
 
         def joined(axis: str | None, kind: str) -> Ints:
-            columns = (
-                output.axis_column(p, axis, kind) if axis else output.column(p, kind)[:, 0] for p in parts
-            )
+            columns = (output.axis_column(p, axis, kind) if axis else output.column(p, kind)[:, 0] for p in parts)
             return np.concatenate(list(columns))
 
         # Buckets took the rows apart, so they are put in source order and ordered again.
-        starts = [
-            joined(name, "starts") for name, axis in output.settings.axes.items() if axis.truncate == "split"
-        ]
+        starts = [joined(name, "starts") for name, axis in output.settings.axes.items() if axis.truncate == "split"]
         in_source = np.lexsort([*starts, joined(None, "_index")])
         by = output.settings.batch.by
         order = row_order(joined(by, "lengths")[in_source] if by else in_source, output.settings)
@@ -71,11 +65,7 @@ class Batches:
         size = next(iter(part["arrays"].values()))["shape"][1] if batched else 1
         first = (number - int(self._firsts[at])) * size
         count = size if self._filler else min(size, part["rows"] - first)
-        batch = {
-            name: output.rows(part["path"], name, first, count)
-            for name in part["arrays"]
-            if name != "_segments"
-        }
+        batch = {name: output.rows(part["path"], name, first, count) for name in part["arrays"] if name != "_segments"}
         if not batched:
             batch = {name: rows[0, ...] for name, rows in batch.items()}
         if "_segments" in part["arrays"]:

@@ -16,7 +16,7 @@ from padcli.outputs.manifest import read_manifest
 from padcli.outputs.parts import CONTAINERS
 from padcli.policy.settings import Settings
 from padcli.sources.containers.listing import list_shard
-from padcli.sources.fetch import Fetcher
+from padcli.sources.reading.fetch import Fetcher
 from padcli.sources.stored import Stored
 from padcli.sources.walk import Shard
 from padcli.words import shown, some

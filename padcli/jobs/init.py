@@ -21,21 +21,17 @@ def init(sources: Sequence[str], policy: Policy, workers: Workers) -> str:
     comments: dict[tuple[str, ...], str] = {
         ("fields",): "\n".join(
             [
-                f"A padcli policy, from {counted(plan.sequences, 'sequence')}. Use it with: padcli pad SOURCE -o OUT -c FILE",
+                f"A policy from {counted(plan.sequences, 'sequence')}, for: padcli pad SOURCE -o OUT -c FILE",
                 *found.notes,
                 "In dims, a word is a ragged axis and _ is fixed. Also: pad_value, pad_mode, mask, positions.",
             ]
         ),
-        (
-            "axes",
-        ): "A longer sequence is an error, unless you add truncate: keep_start, keep_end, split or drop.\n"
+        ("axes",): "A longer sequence is an error, unless you add truncate: keep_start, keep_end, split or drop.\n"
         "Also: pad_side, multiple_of, buckets, pack.",
     }
     for name, field in found.settings.fields.items():
         fixed = found.fixed[name]
-        shape = ", ".join(
-            str(field.ragged.get(dim, fixed.get(dim))) for dim in range(len(field.ragged) + len(fixed))
-        )
+        shape = ", ".join(str(field.ragged.get(dim, fixed.get(dim))) for dim in range(len(field.ragged) + len(fixed)))
         comments["fields", name] = f"({shape}), {found.dataset.columns[name].layout}"
     for name, report in plan.axes.items():
         padding = percent(report.padding, sum(part.rows * part.widths[name] for part in plan.parts))

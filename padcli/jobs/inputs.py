@@ -8,7 +8,7 @@ from padcli.errors import DataError, PolicyError
 from padcli.outputs.records import owned_files
 from padcli.policy.stated import Policy
 from padcli.sources.fingerprint import Stamps, changed_source
-from padcli.sources.ids import ids_file
+from padcli.sources.joins.ids import ids_file
 from padcli.sources.walk import Listing, absolute, is_zarr
 from padcli.words import shown
 from padcli.workers import Workers
@@ -43,9 +43,9 @@ class Inputs:
     def check_unchanged(self) -> None:
         self._listed.check_unchanged(self.workers)
         self._others.check_unchanged(self.workers)
-        if any(time_of(folder) != seen.time for folder, seen in self.listing.folders.items()):
-            if new := set(Listing(self.sources, self.exclude).files).difference(self.listing.files):
-                raise changed_source(min(new), "appeared")
+        touched = any(time_of(folder) != seen.time for folder, seen in self.listing.folders.items())
+        if touched and (new := set(Listing(self.sources, self.exclude).files).difference(self.listing.files)):
+            raise changed_source(min(new), "appeared")
 
     def check_output(self, out: str) -> None:
         """OUT may lie in a source folder, but must hide no shard and replace none."""
@@ -61,19 +61,13 @@ class Inputs:
             folder = parent
         for source in self.sources:
             if (path := os.path.realpath(source)) == real:
-                raise PolicyError(
-                    f"The output {out} is also a source. Choose another folder, such as {out}/padded."
-                )
-            if path.startswith(real + "/") and (name := path[len(real) + 1 :]):
-                if any(file == name or file.startswith(name + "/") for file in owned_files(real)):
-                    raise PolicyError(
-                        f"The source {source} is part of the output {out}. Choose another output folder."
-                    )
+                raise PolicyError(f"The output {out} is also a source. Choose another folder, such as {out}/padded.")
+            owned = owned_files(real) if path.startswith(real + "/") else ()
+            if any(f"{real}/{file}/".startswith(path + "/") for file in owned):
+                raise PolicyError(f"The source {source} is part of the output {out}. Choose another output folder.")
         walked = tuple(f"{folder}/" for folder in self.listing.folders_within(real))
         if walked and (shard := next((file for file in self.listing.files if file.startswith(walked)), None)):
-            raise PolicyError(
-                f"The output {out} holds the shard {shown(shard)}. Choose an empty or new folder."
-            )
+            raise PolicyError(f"The output {out} holds the shard {shown(shard)}. Choose an empty or new folder.")
 
 
 def stated_files(policy: Policy) -> list[str]:

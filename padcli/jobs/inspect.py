@@ -66,15 +66,11 @@ def _axis(found: Survey, name: str, lengths: Ints, longest: dict[str, int]) -> d
     edges = np.arange(low, high + step + 1, step)
     bins = zip(edges.tolist(), np.diff(before[distinct.searchsorted(edges)]).tolist())
     candidates = []
-    for width, rule in {
-        max(width, 1): rule for rule, width in [*percentiles.items(), ("longest", high)]
-    }.items():
+    for width, rule in {max(width, 1): rule for rule, width in [*percentiles.items(), ("longest", high)]}.items():
         fit = int(distinct.searchsorted(width, "right"))
         cut = count - int(before[fit])
         kept = int(elements[fit]) + cut * width
-        size = count * sum(
-            _row_bytes(found, field, longest | {name: width}) for field in found.settings.fields
-        )
+        size = count * sum(_row_bytes(found, field, longest | {name: width}) for field in found.settings.fields)
         candidates.append(
             {
                 "width": width,
@@ -91,9 +87,7 @@ def _axis(found: Survey, name: str, lengths: Ints, longest: dict[str, int]) -> d
         "max": high,
         "mean": total / count,
         "percentiles": percentiles,
-        "histogram": [
-            {"from": start, "to": min(start + step - 1, high), "count": number} for start, number in bins
-        ],
+        "histogram": [{"from": start, "to": min(start + step - 1, high), "count": number} for start, number in bins],
         "candidates": candidates,
     }
 

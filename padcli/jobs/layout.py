@@ -15,10 +15,10 @@ from padcli.outputs.parts import Contents
 from padcli.plan.pieces import Part, Plan
 from padcli.plan.savings import advice
 from padcli.policy.render import as_document
-from padcli.sources.fetch import Fetcher
 from padcli.sources.layouts.loader import Loader, as_texts
-from padcli.sources.reader import FieldReader
-from padcli.sources.spool import spooled
+from padcli.sources.reading.fetch import Fetcher
+from padcli.sources.reading.reader import FieldReader
+from padcli.sources.reading.spool import spooled
 from padcli.version import __version__
 from padcli.words import size
 
@@ -30,15 +30,11 @@ class Layout:
     def __init__(self, survey: Survey, plan: Plan) -> None:
         self.survey, self.plan, self.output = survey, plan, survey.settings.output
         fetcher, columns = Fetcher(), survey.dataset.columns
-        self.readers = {
-            name: FieldReader(columns[name].sequences, survey.fixed[name], fetcher) for name in columns
-        }
+        self.readers = {name: FieldReader(columns[name].sequences, survey.fixed[name], fetcher) for name in columns}
         self.parts = [Contents(part.path, self._targets(part)) for part in plan.parts]
         tables = {"_batches": plan.batches, "_dropped": plan.dropped[:, None] if len(plan.dropped) else None}
         beside = [
-            targets.table(name, rows.shape[:1], list(rows.T))
-            for name, rows in tables.items()
-            if rows is not None
+            targets.table(name, rows.shape[:1], list(rows.T)) for name, rows in tables.items() if rows is not None
         ]
         self.folders = [*self.parts, Contents(".", beside)]
 
@@ -46,9 +42,7 @@ class Layout:
         found, settings = [], self.survey.settings
         for name, field in settings.fields.items():
             row = targets.row_of(field, self.survey.fixed[name], part.widths, settings)
-            found.append(
-                targets.values(name, field, self.survey.fillings[name], row, part, self.readers[name])
-            )
+            found.append(targets.values(name, field, self.survey.fillings[name], row, part, self.readers[name]))
             found += targets.companions(name, field, row, part)
         return [*found, targets.index(part)]
 
@@ -59,11 +53,7 @@ class Layout:
 
     def ids_file(self) -> bytes | None:
         ids = self.survey.dataset.ids
-        return (
-            None
-            if ids is None
-            else json.dumps(ids if isinstance(ids, list) else as_texts(ids.tolist())).encode()
-        )
+        return None if ids is None else json.dumps(ids if isinstance(ids, list) else as_texts(ids.tolist())).encode()
 
     def files(self) -> list[str]:
         arrays = [file for contents in self.folders for file in contents.files(self.output)]
@@ -117,7 +107,5 @@ class Layout:
 
 
 def _described(part: Part, contents: Contents) -> dict[str, Any]:
-    arrays = {
-        target.name: {"shape": list(target.shape), "dtype": target.dtype.name} for target in contents.targets
-    }
+    arrays = {target.name: {"shape": list(target.shape), "dtype": target.dtype.name} for target in contents.targets}
     return {"path": part.path, "rows": part.rows, "widths": part.widths, "arrays": arrays}

@@ -82,10 +82,7 @@ class PadJob:
         if not isinstance(state.get("linked"), list):
             return None
         self.inputs.also([*stated_files(self.policy), *map(str, state["linked"])])
-        if (
-            self._request()["request"] != state.get("request")
-            or stamps_of(out, state["files"]) != state["files"]
-        ):
+        if self._request()["request"] != state.get("request") or stamps_of(out, state["files"]) != state["files"]:
             return None
         try:
             manifest = read_manifest(out)
@@ -128,9 +125,7 @@ class PadJob:
         listing, policy = self.inputs.listing, self.policy.file
         files = self.inputs.files + ([os.path.abspath(policy)] if policy and os.path.isfile(policy) else [])
         own = set(listing.folders_within(out))
-        return depfile_text(
-            os.path.join(self.out, MANIFEST), files, [f for f in listing.folders if f not in own]
-        )
+        return depfile_text(os.path.join(self.out, MANIFEST), files, [f for f in listing.folders if f not in own])
 
     def _write_depfile(self, text: str) -> None:
         if self.depfile is not None:
@@ -148,9 +143,7 @@ class PadJob:
             os.utime(f"{out}/{MANIFEST}", ns=(edited - 10**9,) * 2)
 
 
-def _fill(
-    layout: Layout, staging: Staging, loader: Loader, progress: Progress
-) -> tuple[dict[str, Record], int]:
+def _fill(layout: Layout, staging: Staging, loader: Loader, progress: Progress) -> tuple[dict[str, Record], int]:
     """The record of every file, and how many parts were already there."""
     done = [staging.finished(number) for number in range(len(layout.folders))]
     pending = {number: layout.folders[number] for number, files in enumerate(done) if files is None}

@@ -13,10 +13,10 @@ from padcli.policy.resolve import resolve
 from padcli.policy.settings import Field, SameAs, Settings
 from padcli.policy.stated import Policy
 from padcli.sources.catalog import Catalog
-from padcli.sources.dataset import Dataset
-from padcli.sources.ids import ids_file
+from padcli.sources.joins.dataset import Dataset
+from padcli.sources.joins.ids import ids_file
+from padcli.sources.joins.scan import scan
 from padcli.sources.layouts.loader import Loader
-from padcli.sources.scan import scan
 from padcli.words import counted, some
 
 _MOST_INFERRED = 1024  # fields; more are the keys of a dict of sequences
@@ -40,9 +40,7 @@ class Survey(NamedTuple):
             if axis.length != "batch" and not isinstance(axis.length, SameAs):
                 axis = replace(axis, length=limits[name])
             axes[name] = axis
-        fields = {
-            name: replace(f, dtype=self.fillings[name].dtype.name) for name, f in settings.fields.items()
-        }
+        fields = {name: replace(f, dtype=self.fillings[name].dtype.name) for name, f in settings.fields.items()}
         return replace(settings, fields=fields, axes=axes)
 
 
@@ -72,9 +70,7 @@ def survey(policy: Policy, catalog: Catalog, loader: Loader) -> Survey:
         name: Filling.of(name, field, np.dtype(field.dtype) if field.dtype else columns[name].dtype(name))
         for name, field in settings.fields.items()
     }
-    if still := [
-        name for name in fields if fields[name].dims is None and not settled[name].ragged and fixed[name]
-    ]:
+    if still := [name for name in fields if fields[name].dims is None and not settled[name].ragged and fixed[name]]:
         notes.append(f"Copied unpadded, as nothing varies in size: {some(still)}.")
     stores = {id(a): a for column in columns.values() for a in column.origins if a.form.storage == "zarr"}
     if sparse := [array for array in stores.values() if array.detail.absent]:
@@ -83,9 +79,7 @@ def survey(policy: Policy, catalog: Catalog, loader: Loader) -> Survey:
     return Survey(settings, dataset, measured, fillings, fixed, not policy.names["fields"], notes)
 
 
-def _fields(
-    policy: Policy, catalog: Catalog, loader: Loader
-) -> tuple[dict[str, Field], list[str], list[str]]:
+def _fields(policy: Policy, catalog: Catalog, loader: Loader) -> tuple[dict[str, Field], list[str], list[str]]:
     """The fields, the patterns to exclude for them, and notes."""
     if names := policy.names["fields"] or ["data"] * ("from" in policy.own()):
         return {name: policy.field(name) for name in names}, [], []
@@ -93,13 +87,7 @@ def _fields(
 
     found = infer(policy, catalog, loader)
     if len(found.fields) > _MOST_INFERRED:
-        raise PolicyError(
-            f"padcli would make {len(found.fields):,} fields of this. Name the fields in a policy."
-        )
+        raise PolicyError(f"padcli would make {len(found.fields):,} fields of this. Name the fields in a policy.")
     catalog.leave_out(found.exclude)
     notes = [f"Left out ({why}): {some(names, 6)}." for why, names in found.left_out.items()]
-    return (
-        {name: policy.field(name, settings) for name, settings in found.fields.items()},
-        found.exclude,
-        notes,
-    )
+    return ({name: policy.field(name, settings) for name, settings in found.fields.items()}, found.exclude, notes)

@@ -9,20 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padcli.arrays import (
-    Array,
-    Ints,
-    Sizes,
-    as_bytes,
-    boundaries,
-    c_strides,
-    dot,
-    each,
-    pick,
-    plus,
-    product,
-    times,
-)
+from padcli.arrays import Array, Ints, Sizes, as_bytes, boundaries, c_strides, dot, each, pick, plus, product, times
 from padcli.disk import sync, writable_map, write_file
 from padcli.errors import PolicyError, writing
 from padcli.jobs.finished import Finished
@@ -68,9 +55,7 @@ def unpad(out: str, folder: str, workers: Workers) -> dict[str, Any]:
 def _staged(folder: str) -> Iterator[str]:
     existed, staging = os.path.lexists(folder), f"{folder}/{RECORDS}"  # so `pad` passes over it
     if existed and (not os.path.isdir(folder) or os.listdir(folder)):
-        raise PolicyError(
-            f"{folder} is not a new or empty folder, and unpad replaces nothing. Choose another."
-        )
+        raise PolicyError(f"{folder} is not a new or empty folder, and unpad replaces nothing. Choose another.")
     os.makedirs(staging)
     try:
         yield staging
@@ -97,8 +82,7 @@ def _pieces(output: Finished, part: dict[str, Any]) -> Pieces:
     if "_segments" in part["arrays"]:
         row, place, length, sequence, start = output.whole(part["path"], "_segments").T
         spans = {
-            name: Spans(length, start if axis.truncate == "split" else None, length)
-            for name, axis in axes.items()
+            name: Spans(length, start if axis.truncate == "split" else None, length) for name, axis in axes.items()
         }
         return Pieces(sequence, spans, np.ascontiguousarray(row), place)
     spans = {}
@@ -110,9 +94,7 @@ def _pieces(output: Finished, part: dict[str, Any]) -> Pieces:
     return Pieces(output.column(part, "_index")[:, 0], spans, np.arange(part["rows"]))
 
 
-def _unpad_field(
-    output: Finished, name: str, pieces: list[Pieces], count: int, folder: str, workers: Workers
-) -> None:
+def _unpad_field(output: Finished, name: str, pieces: list[Pieces], count: int, folder: str, workers: Workers) -> None:
     ragged, about = output.settings.fields[name].ragged, output.parts[0]["arrays"][name]
     dtype, sizes = np.dtype(about["dtype"]), list[Any](about["shape"][output.leading :])
     for dim, axis in ragged.items():
@@ -146,13 +128,7 @@ def _unpad_field(
 
 
 def _copy_tiles(
-    output: Finished,
-    path: str,
-    name: str,
-    pieces: Pieces,
-    grid: Grid,
-    numbers: range,
-    destination: _Destination,
+    output: Finished, path: str, name: str, pieces: Pieces, grid: Grid, numbers: range, destination: _Destination
 ) -> None:
     row = Row(grid.shape[grid.leading :], output.settings.fields[name].ragged, output.settings.axes)
     for tile in map(grid.tile, numbers):

@@ -70,9 +70,7 @@ def _mismatches(out: str, blocks: list[Block]) -> list[tuple[str, str]]:
     for file, start, stop, checksum in blocks:
         try:
             if checksum_of(f"{out}/{file}", start, stop) != checksum:
-                found.append(
-                    (file, f"is damaged: the checksum of bytes {start:,} to {stop:,} does not match")
-                )
+                found.append((file, f"is damaged: the checksum of bytes {start:,} to {stop:,} does not match"))
         except OSError as error:
             found.append((file, f"cannot be read: {error.strerror}"))
     return found

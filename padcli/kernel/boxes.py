@@ -17,9 +17,7 @@ class Row(NamedTuple):
     axes: dict[str, Axis]
 
     def ragged_only(self) -> "Row":
-        return Row(
-            tuple(self.shape[dim] for dim in self.ragged), dict(enumerate(self.ragged.values())), self.axes
-        )
+        return Row(tuple(self.shape[dim] for dim in self.ragged), dict(enumerate(self.ragged.values())), self.axes)
 
 
 class Boxes(NamedTuple):
@@ -52,9 +50,7 @@ class Boxes(NamedTuple):
         row_stride, *strides = c_strides(tile.shape)
         offset = (self.row - first_row) * (row_stride * tile.itemsize)
         within = dot(self.corner, strides)
-        return (
-            offset if isinstance(within, int) and not within else offset + within * tile.itemsize
-        ), strides
+        return (offset if isinstance(within, int) and not within else offset + within * tile.itemsize), strides
 
 
 def _most(size: Size, least: int) -> Size:

@@ -70,9 +70,7 @@ def _copy_slices(target: Side, source: Side, sizes: Ints) -> None:
         memories = [array.data.cast("B") for array in source.buffer]
     else:
         memories = [source.buffer.data] * len(sizes)
-    for into, out_of, size, other in zip(
-        target.offset.tolist(), source.offset.tolist(), sizes.tolist(), memories
-    ):
+    for into, out_of, size, other in zip(target.offset.tolist(), source.offset.tolist(), sizes.tolist(), memories):
         memory[into : into + size] = other[out_of : out_of + size]
 
 
@@ -80,8 +78,7 @@ def _copy_strided(target: Side, to: Sizes, source: Side, of: Sizes, extent: Size
     dtype = _opaque(itemsize)
     buffers = source.buffer if isinstance(source.buffer, list) else repeat(source.buffer)
     shapes, tos, ofs = (
-        zip(*[repeat(size) if isinstance(size, int) else size.tolist() for size in sizes])
-        for sizes in (extent, to, of)
+        zip(*[repeat(size) if isinstance(size, int) else size.tolist() for size in sizes]) for sizes in (extent, to, of)
     )
     memory = target.buffer
     assert not isinstance(memory, list)

@@ -10,9 +10,9 @@ from padcli.policy.settings import PadSide
 def fold(lengths: Ints, places: Ints, width: int, side: PadSide, mode: str) -> Array:
     """For each length, the place in the padded row whose data is repeated at each of `places`."""
     index = np.int32 if width < 2**30 else np.int64
-    left = np.asarray(left_padding(lengths, width, side), index).reshape(-1, 1)
+    left: Array = np.asarray(left_padding(lengths, width, side), index).reshape(-1, 1)
     size = np.maximum(lengths, 1).astype(index)[:, None]
-    at = places.astype(index) - left
+    at: Array = places.astype(index) - left
     if mode == "edge":
         at = np.minimum(np.maximum(at, 0), size - 1)
     else:
@@ -22,7 +22,9 @@ def fold(lengths: Ints, places: Ints, width: int, side: PadSide, mode: str) -> A
             np.minimum(at, period - at, out=at)
     at += left
     # An empty sequence takes the pad value from anywhere in its row.
-    return np.minimum(at, width - 1, out=at) if side == "left" else at
+    if side == "left":
+        np.minimum(at, width - 1, out=at)
+    return at
 
 
 def repeat_data(tile: Array, dim: int, lengths: Ints, side: PadSide, mode: str) -> None:

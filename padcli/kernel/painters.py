@@ -54,13 +54,7 @@ class Values(NamedTuple):
             as_bytes(tile).fill(0)  # memset
         for whole in source_boxes(pieces, self.row):
             boxes = whole.clipped(origin, tile.shape[1:], self.row.shape)
-            transfer(
-                self.reader,
-                boxes,
-                Side(as_bytes(tile), *boxes.offsets(tile, first_row)),
-                tile.dtype,
-                self.field,
-            )
+            transfer(self.reader, boxes, Side(as_bytes(tile), *boxes.offsets(tile, first_row)), tile.dtype, self.field)
         if self.boundary_value is not None:
             (dim,) = self.row.ragged
             boxes = kept_boxes(pieces, self.row)
@@ -125,9 +119,7 @@ class Marks(NamedTuple):
             # Only a window's first box can start past the beginning of its sequence.
             start, width = each(boxes.start[0], count), tile.shape[1]
             rising = np.arange(width, dtype=tile.dtype)
-            source = Side(
-                as_bytes(np.append(rising, rising + int(start[0]))), (start > 0) * rising.nbytes, [1]
-            )
+            source = Side(as_bytes(np.append(rising, rising + int(start[0]))), (start > 0) * rising.nbytes, [1])
         copy_boxes(Side(as_bytes(tile), offsets, strides), source, boxes.extent, tile.itemsize)
 
 
@@ -140,13 +132,9 @@ class Columns(NamedTuple):
 
     def only(self, first_row: int, stop_row: int) -> "Columns":
         rows = slice(first_row - self.first_row, stop_row - self.first_row)
-        return Columns(
-            [None if column is None else column[rows] for column in self.columns], self.filler, first_row
-        )
+        return Columns([None if column is None else column[rows] for column in self.columns], self.filler, first_row)
 
     def paint(self, tile: Array, first_row: int, origin: Shape) -> None:
-        for target, column in zip(
-            tile.reshape(len(tile), -1).T, self.only(first_row, first_row + len(tile)).columns
-        ):
+        for target, column in zip(tile.reshape(len(tile), -1).T, self.only(first_row, first_row + len(tile)).columns):
             rows = 0 if column is None else len(column)
             target[:rows], target[rows:] = 0 if column is None else column, self.filler

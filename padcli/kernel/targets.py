@@ -63,9 +63,7 @@ def row_of(field: Field, fixed: Mapping[int, int], widths: Mapping[str, int], se
 def values(
     name: str, field: Field, filling: Filling, row: Row, part: Part, reader: Reader, zeroed: bool = False
 ) -> Target:
-    painter = Values(
-        name, row, part.pieces, reader, filling.pad_value, field.pad_mode, filling.boundary_value, zeroed
-    )
+    painter = Values(name, row, part.pieces, reader, filling.pad_value, field.pad_mode, filling.boundary_value, zeroed)
     return Target(name, filling.dtype, part.leading, row.shape, painter)
 
 

@@ -57,9 +57,7 @@ class Held:
         shapes = shape_table(list(map(_SHAPE, self.arrays)))
         if isinstance(shapes, tuple):
             first, second = (f"{self.where(at)} is {self.arrays[at].shape}" for at in shapes)
-            raise DataError(
-                f"In field '{self.name}', {first} but {second}. Give all the same number of dimensions."
-            )
+            raise DataError(f"In field '{self.name}', {first} but {second}. Give all the same number of dimensions.")
         return shapes
 
     def _bytes(self) -> bytes:
@@ -82,9 +80,7 @@ class Held:
         return self
 
     def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[Found]:
-        inner: Sizes = [
-            self.fixed[d] if d in self.fixed else self.shapes[numbers, d] for d in range(1, len(start))
-        ]
+        inner: Sizes = [self.fixed[d] if d in self.fixed else self.shapes[numbers, d] for d in range(1, len(start))]
         strides = c_strides([0, *inner][: len(start)])
         within = dot(start, strides)
         if self.joined is not None:
@@ -99,6 +95,4 @@ class Held:
             if mine := [at for at, array in enumerate(arrays) if array.dtype == dtype]:
                 which = slice(None) if len(mine) == len(arrays) else np.array(mine)
                 buffers = [arrays[at].reshape(-1).view(np.uint8) for at in mine]
-                yield Found(
-                    which, Side(buffers, offsets[which] * dtype.itemsize, pick(strides, which)), dtype
-                )
+                yield Found(which, Side(buffers, offsets[which] * dtype.itemsize, pick(strides, which)), dtype)

@@ -38,13 +38,9 @@ def _resolved(ndims: Mapping[str, int], axis: int | None, options: Mapping[str, 
     policy = Policy.load(options)
     for keys, value in policy.values.items():
         if value and (keys[-1] in _FOR_FILES or keys[0] in ("batch", "output") or value == "batch"):
-            raise PolicyError(
-                f"{'.'.join(keys)} is for files, and this makes one array in memory. Use padcli.pad."
-            )
+            raise PolicyError(f"{'.'.join(keys)} is for files, and this makes one array in memory. Use padcli.pad.")
     if unknown := [name for name in policy.names["fields"] if name not in ndims]:
-        raise PolicyError(
-            f"fields has settings for '{unknown[0]}', and the sequences have only: {', '.join(ndims)}."
-        )
+        raise PolicyError(f"fields has settings for '{unknown[0]}', and the sequences have only: {', '.join(ndims)}.")
     if axis is not None and "dims" in options:
         raise PolicyError("Both axis and dims say which dimensions are ragged. Keep one of them.")
     fields = {}

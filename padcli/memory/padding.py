@@ -113,9 +113,7 @@ def pad_sequences(
     (part,) = make_plan(measured, resolved).parts
     if rows is not None:
         if rows < part.rows:
-            raise DataError(
-                f"rows is {rows:,}, but the sequences take {part.rows:,}. Raise it, or leave it out."
-            )
+            raise DataError(f"rows is {rows:,}, but the sequences take {part.rows:,}. Raise it, or leave it out.")
         part = part._replace(leading=(rows,))
     padded, lengths, forms = {}, {}, {}
     for name, setting in resolved.fields.items():
@@ -142,9 +140,7 @@ def _count(lists: Mapping[str, list[Any]]) -> int:
         listed = ", ".join(f"'{name}' has {len(some):,}" for name, some in lists.items())
         raise DataError(f"The fields must have equally many sequences, but {listed}.")
     if not (count := max(counts, default=0)):
-        raise DataError(
-            "There is no sequence to pad, so there is no shape or dtype to give. Pass at least one."
-        )
+        raise DataError("There is no sequence to pad, so there is no shape or dtype to give. Pass at least one.")
     return count
 
 
@@ -166,9 +162,7 @@ def unpad_sequences(
     table = table[:, None] if table.ndim == 1 else table
     if dims is None and axis is None and table.ndim == 2 and table.shape[1] > 1:
         dims = [f"axis_{dim}" for dim in range(table.shape[1])]
-    options = {"pad_side": pad_side} | {
-        key: value for key, value in (("dims", dims), ("axes", axes)) if value
-    }
+    options = {"pad_side": pad_side} | {key: value for key, value in (("dims", dims), ("axes", axes)) if value}
     settings = settings_for({"data": padded.ndim - 1}, axis, options)
     ragged = settings.fields["data"].ragged
     if table.shape != (len(padded), len(ragged)) or max(ragged) >= padded.ndim - 1:
@@ -198,6 +192,4 @@ def whole_lengths(lengths: Any) -> Ints:
 def check_lengths(lengths: Ints, width: int) -> None:
     if (wrong := (lengths < 0) | (lengths > width)).any():
         at = int(wrong.argmax())
-        raise DataError(
-            f"Row {at:,} has the length {lengths[at]:,}, but the rows are {width:,} wide. Check axis."
-        )
+        raise DataError(f"Row {at:,} has the length {lengths[at]:,}, but the rows are {width:,} wide. Check axis.")

@@ -47,13 +47,7 @@ def from_packed(
 ) -> tuple[Array, Ints]:
     """`(padded, lengths)` in the original order, as wide as the longest or as `length`."""
     data, sizes = np.asarray(data), whole_lengths(batch_sizes)
-    if (
-        sizes.ndim != 1
-        or not data.ndim
-        or (np.diff(sizes) > 0).any()
-        or (sizes < 1).any()
-        or sizes.sum() != len(data)
-    ):
+    if sizes.ndim != 1 or not data.ndim or (np.diff(sizes) > 0).any() or (sizes < 1).any() or sizes.sum() != len(data):
         raise DataError("batch_sizes must be positive, must not rise, and must add up to the length of data.")
     most = int(sizes.max(initial=0))
     unsorted = np.arange(most) if unsorted_indices is None else whole_lengths(unsorted_indices)
@@ -94,9 +88,7 @@ def _blocks(
     """
     offsets, rectangles = boundaries(batch_sizes), []
     for first, stop in pairwise(stretches(batch_sizes).tolist()):
-        cells = data[offsets[first] : offsets[stop]].reshape(
-            stop - first, batch_sizes[first], *data.shape[1:]
-        )
+        cells = data[offsets[first] : offsets[stop]].reshape(stop - first, batch_sizes[first], *data.shape[1:])
         rectangles.append((slice(first, stop), cells.swapaxes(0, 1)))
     step = max(_BLOCK_BYTES // max(len(batch_sizes) * data[:1].nbytes, 1), _LEAST_ROWS)
     for low in range(0, int(batch_sizes.max(initial=0)), step):

@@ -26,9 +26,7 @@ def depfile_text(target: str, files: Iterable[str], folders: Iterable[str]) -> s
     """Each path also gets an empty rule, so that deleting it causes a rebuild and not an error."""
     here = os.path.join(os.getcwd(), "")
     paths = [*files, *(f"{folder}/." for folder in folders)]  # a folder `test` is not the target `test`
-    names = [
-        path if path.startswith(("~", "-", "."), len(here)) else path.removeprefix(here) for path in paths
-    ]
+    names = [path if path.startswith(("~", "-", "."), len(here)) else path.removeprefix(here) for path in paths]
     wild, rule = r"*?\[\]", r"*?\[\]%"
     needs = "".join(f" \\\n  {_spelt(name, wild + '|')}" for name in names)
     return f"{_spelt(target, rule)} :{needs}\n" + "".join(f"{_spelt(name, rule)} :\n" for name in names)

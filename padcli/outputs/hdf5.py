@@ -28,9 +28,7 @@ def write_hdf5(file: str, targets: list[Target], codec: str, places: Places) -> 
     tasks, datasets = [], []
     for target in targets:
         spills = {numbers: places.new_scratch() for numbers in shares(target)}
-        tasks += [
-            Fill(target, numbers, _Deflated(spill, target.grid.chunk)) for numbers, spill in spills.items()
-        ]
+        tasks += [Fill(target, numbers, _Deflated(spill, target.grid.chunk)) for numbers, spill in spills.items()]
         datasets.append((target.name, target.dtype, target.grid, spills))
     finish = partial(_assemble, path, datasets, places.new_scratch())
     return Writing([file], tasks, finish, [spill for *_, spills in datasets for spill in spills.values()])

@@ -26,16 +26,12 @@ def as_json(document: dict[str, Any]) -> str:
 
     def spread(value: Any) -> str:
         if isinstance(value, dict) and value:
-            return (
-                "{\n" + ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in value.items()) + "\n }"
-            )
+            return "{\n" + ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in value.items()) + "\n }"
         if isinstance(value, list) and value:
             return "[\n" + ",\n".join(f"  {json.dumps(item)}" for item in value) + "\n ]"
         return json.dumps(value)
 
-    return (
-        "{\n" + ",\n".join(f" {json.dumps(key)}: {spread(value)}" for key, value in document.items()) + "\n}"
-    )
+    return "{\n" + ",\n".join(f" {json.dumps(key)}: {spread(value)}" for key, value in document.items()) + "\n}"
 
 
 def read_manifest(out: str) -> Manifest:
@@ -58,13 +54,9 @@ def read_manifest(out: str) -> Manifest:
             f"{out} has no {MANIFEST}, so it is not a finished output. Check the path, or run padcli pad to make it."
         ) from None
     except OSError as error:
-        raise DataError(
-            f"Cannot read {path}: {error.strerror}. Give the folder that padcli pad wrote."
-        ) from None
+        raise DataError(f"Cannot read {path}: {error.strerror}. Give the folder that padcli pad wrote.") from None
     except (ValueError, KeyError, TypeError, RecursionError):
-        raise DataError(
-            f"{path} is damaged, edited or not padcli's. Restore it, or run padcli pad again."
-        ) from None
+        raise DataError(f"{path} is damaged, edited or not padcli's. Restore it, or run padcli pad again.") from None
     return dict(manifest)
 
 

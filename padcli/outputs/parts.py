@@ -30,11 +30,7 @@ class Contents(NamedTuple):
 
     def contained(self, output: Output) -> list[Target]:
         """A container also has a copy of the lengths, so that it stands alone."""
-        return [
-            t
-            for t in self.targets
-            if output.format != "npy" and (not t.sidecar or t.name.endswith(".lengths"))
-        ]
+        return [t for t in self.targets if output.format != "npy" and (not t.sidecar or t.name.endswith(".lengths"))]
 
     def loose(self, output: Output) -> dict[str, Target]:
         return {self.within(f"{t.name}.npy"): t for t in self.targets if output.format == "npy" or t.sidecar}
@@ -57,12 +53,7 @@ class Contents(NamedTuple):
 
 
 def write_parts(
-    folders: list[Contents],
-    output: Output,
-    places: Places,
-    workers: Workers,
-    in_process: bool,
-    progress: Progress,
+    folders: list[Contents], output: Output, places: Places, workers: Workers, in_process: bool, progress: Progress
 ) -> Generator[dict[str, Record], None, None]:
     """Each folder's files, as soon as they are whole and on the disk. A small job may run `in_process`."""
     writings = [list(_writings(contents, output, places)) for contents in folders]

@@ -60,9 +60,7 @@ def in_file(file: str, bases: Mapping[int, Target], places: Places) -> Writing:
             sink = _Stretch(path if places.shared else places.new_scratch(), file, base, not places.shared)
             tasks.append(Fill(target, numbers, sink))
             spills += [(sink.path, base + target.grid.tile(numbers[0]).offset)] * sink.spill
-    return Writing(
-        [file], tasks, partial(_assemble, path, spills) if spills else None, [spill for spill, _ in spills]
-    )
+    return Writing([file], tasks, partial(_assemble, path, spills) if spills else None, [spill for spill, _ in spills])
 
 
 def _assemble(path: str, spills: list[tuple[str, int]]) -> None:

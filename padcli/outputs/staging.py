@@ -53,9 +53,7 @@ def refuse_foreign(out: str, files: Collection[str]) -> None:
     owned, folders = owned_files(out), dict.fromkeys(folders_of(files))
     for name in (*folders, MANIFEST, *files):
         path = f"{out}/{name}"
-        if os.path.lexists(path) and (
-            _is_folder(path) != (name in folders) or not (name in folders or name in owned)
-        ):
+        if os.path.lexists(path) and (_is_folder(path) != (name in folders) or not (name in folders or name in owned)):
             raise DataError(
                 f"{shown(path)} is in the way, and padcli did not write it, so it will not replace it. "
                 "Move it, or choose another output folder."
@@ -64,11 +62,7 @@ def refuse_foreign(out: str, files: Collection[str]) -> None:
 
 class Staging:
     def __init__(self, out: str, key: str) -> None:
-        self.out, self.folder, self._receipts = (
-            out,
-            f"{out}/{RECORDS}/new-{key}",
-            f"{out}/{RECORDS}/done-{key}",
-        )
+        self.out, self.folder, self._receipts = (out, f"{out}/{RECORDS}/new-{key}", f"{out}/{RECORDS}/done-{key}")
         tidy(out, (f"new-{key}", f"done-{key}", "scratch-"))
         for folder in (self.folder, self._receipts):
             os.makedirs(folder, exist_ok=True)
@@ -81,9 +75,7 @@ class Staging:
         absent = [file for file, stamp in stamps_of(self.folder, stamps).items() if stamp != stamps[file]]
         if absent:
             moved = stamps_of(self.out, owned_files(self.out).intersection(absent))
-            if os.path.lexists(f"{self.out}/{MANIFEST}") or any(
-                moved.get(file) != stamps[file] for file in absent
-            ):
+            if os.path.lexists(f"{self.out}/{MANIFEST}") or any(moved.get(file) != stamps[file] for file in absent):
                 return None
             for file in absent:
                 os.rename(f"{self.out}/{file}", f"{self.folder}/{file}")
@@ -97,9 +89,7 @@ class Staging:
         write_file(f"{self.folder}/{MANIFEST}", as_json(manifest).encode() + b"\n")
         refuse_foreign(out, new)
         owned, before = owned_files(out), read_state(out)
-        old = [
-            f for f in sorted(owned - {MANIFEST}) if os.path.lexists(p := f"{out}/{f}") and not _is_folder(p)
-        ]
+        old = [f for f in sorted(owned - {MANIFEST}) if os.path.lexists(p := f"{out}/{f}") and not _is_folder(p)]
         os.mkdir(aside)
         moves: list[tuple[str, str]] = []
 

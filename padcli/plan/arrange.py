@@ -86,9 +86,7 @@ def arrange(
                 chosen = slice(first, stop) if ranks is None else ranks[first:stop]
                 mine = pieces.take(chosen if order is None else order[chosen], row=pieces.row[: stop - first])
             leading = (-(-(stop - first) // size), size) if batch.batched else (stop - first,)
-            parts.append(
-                Part(f"part-{len(parts):05}" if in_folders else ".", widths, stop - first, leading, mine)
-            )
+            parts.append(Part(f"part-{len(parts):05}" if in_folders else ".", widths, stop - first, leading, mine))
             if batch.batched:
                 first_ranks.append(np.arange(first, stop, size) if ranks is None else ranks[first:stop:size])
     if not first_ranks:

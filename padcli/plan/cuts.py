@@ -25,9 +25,7 @@ def cut(pieces: Pieces, name: str, axis: Axis, width: int, seed: int) -> Pieces:
             start >>= 1
         elif axis.truncate == "random":
             long = start.nonzero()[0]
-            start[long] = draws(pieces.sequence[long], seed, f"cut {name}") % (start[long] + 1).view(
-                np.uint64
-            )
+            start[long] = draws(pieces.sequence[long], seed, f"cut {name}") % (start[long] + 1).view(np.uint64)
     return pieces._replace(spans=pieces.spans | {name: Spans(original, start, length)})
 
 

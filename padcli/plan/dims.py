@@ -30,9 +30,7 @@ def with_dims(
     if not ragged and len(fields) == 1 and shapes[open_fields[0]].shape[1] == 1:
         ragged = [(open_fields[0], 0)]
 
-    axes: list[list[Dimension]] = [
-        [d for d in stated if stated[d] == axis] for axis in dict.fromkeys(stated.values())
-    ]
+    axes: list[list[Dimension]] = [[d for d in stated if stated[d] == axis] for axis in dict.fromkeys(stated.values())]
     known = len(axes)
     for name, dim in ragged:
         for members in axes:
@@ -51,9 +49,7 @@ def with_dims(
     found = dict(fields)
     for name in open_fields:
         ndim = max((dim + 1 for field, dim in axis_of if field == name), default=0)
-        found[name] = replace(
-            fields[name], dims=tuple(axis_of.get((name, dim), FIXED) for dim in range(ndim))
-        )
+        found[name] = replace(fields[name], dims=tuple(axis_of.get((name, dim), FIXED) for dim in range(ndim)))
     defaults = Axis(**policy.defaults(Axis))
     limited = defaults.length not in ("longest", "batch") or defaults.truncate != "error"
     if limited and len(axes) != 1 and (len(axes) > known or not axes):

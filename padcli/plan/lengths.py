@@ -47,9 +47,7 @@ def fixed_sizes(data: Measured, settings: Settings, name: str) -> dict[int, int]
     first = int(says.argmax())
     for dim in fixed:
         if (differs := says & (shapes[:, dim] != shapes[first, dim])).any():
-            a, b = (
-                f"{data.name(n, name)} is {tuple(shapes[n].tolist())}" for n in (first, int(differs.argmax()))
-            )
+            a, b = (f"{data.name(n, name)} is {tuple(shapes[n].tolist())}" for n in (first, int(differs.argmax())))
             raise DataError(
                 f"In field '{name}', dimension {dim} should be fixed, but {a} and {b}. "
                 "Name that dimension in dims to pad it too, or mend the data."

@@ -46,9 +46,7 @@ class Fitting:
     def _drop(self, dropped: Array, reason: str) -> None:
         if count := int(np.count_nonzero(dropped)):
             self.reasons[reason] = self.reasons.get(reason, 0) + count
-            self.pieces = self.pieces.take(
-                (~dropped).nonzero()[0], row=self.pieces.row[: len(dropped) - count]
-            )
+            self.pieces = self.pieces.take((~dropped).nonzero()[0], row=self.pieces.row[: len(dropped) - count])
 
     def _refuse_long(self, name: str) -> None:
         lengths, width = self.pieces.spans[name].length, self.limits[name]
@@ -99,9 +97,7 @@ def make_plan(data: Measured, settings: Settings) -> Plan:
         or settings.batch.order not in (None, "source")
         or any(part.widths != parts[0].widths for part in parts)
     )
-    return Plan(
-        data.sequences, parts, batches, dropped, reasons, fitting.reports(parts), limits, buckets, reordered
-    )
+    return Plan(data.sequences, parts, batches, dropped, reasons, fitting.reports(parts), limits, buckets, reordered)
 
 
 def _report(parts: list[Part], settings: Settings, name: str, lengths: AxisLengths) -> AxisReport:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -82,6 +82,6 @@ def choose_buckets(lengths: Ints, settings: Settings, leader: str, limits: Mappi
         return list(buckets or ())
     widths, counts = histogram(rounded(lengths, settings, leader))
     exact = widths.astype(object)  # the cells of a cube can overflow 64 bits
-    varying = dict(limits) | dict.fromkeys(tied(settings, leader), exact)
-    costs = sum(cells(field, varying) for field in settings.fields.values())  # type: ignore[arg-type]
+    varying: dict[str, Any] = dict(limits) | dict.fromkeys(tied(settings, leader), exact)
+    costs: Any = sum(cells(field, varying) for field in settings.fields.values())
     return least_padding_widths(widths, counts, np.asarray(costs), buckets)

@@ -15,10 +15,7 @@ Needs = Mapping[str, tuple[Callable[[Any], bool], str]]
 
 _A_CUT = "truncate: keep_start, keep_end, keep_center or random"
 _AXIS_NEEDS: Needs = {
-    "truncate": (
-        lambda axis: axis.limited,
-        "a limit: set length to a number or a percentile, or list buckets",
-    ),
+    "truncate": (lambda axis: axis.limited, "a limit: set length to a number or a percentile, or list buckets"),
     "overlap": (lambda axis: axis.truncate == "split", "truncate: split"),
     "protect_start": (lambda axis: axis.truncate in CUTS, _A_CUT),
     "protect_end": (lambda axis: axis.truncate in CUTS, _A_CUT),
@@ -79,9 +76,7 @@ def _with_needs_met(
         heirs = [name for name in members if (group, name, key) not in policy.values]
         if key in defaults and members and not heirs and policy.origins.get((key,), "").startswith("--"):
             way = f"--set {group}.{next(iter(members))}.{key}=..."
-            raise policy.error(
-                (key,), f"the policy sets {key} on every {noun}, so this has no effect. Use {way}"
-            )
+            raise policy.error((key,), f"the policy sets {key} on every {noun}, so this has no effect. Use {way}")
         unusable = not any(map(applies, members.values()))
         if defaults.get(key, info.default) != info.default and unusable:
             needed = needed or "a ragged dimension: name one in dims"
@@ -123,17 +118,13 @@ def _check_widths(policy: Policy, settings: Settings, name: str) -> None:
         if stated != sorted(set(stated)):
             refuse("buckets", f"bucket widths must ascend. Use {sorted(set(stated))}.")
         if axis.length not in ("longest", stated[-1]):
-            refuse(
-                "buckets", f"the last bucket is {stated[-1]} but length is {axis.length}. Leave length out."
-            )
+            refuse("buckets", f"the last bucket is {stated[-1]} but length is {axis.length}. Leave length out.")
     for width in stated:
         if width < axis.min_length:
             refuse("min_length", f"the width {width} is below min_length: {axis.min_length}. Change one.")
         if width % axis.multiple_of:
             rounded = width + -width % axis.multiple_of
-            refuse(
-                "multiple_of", f"the width {width} is not a multiple of {axis.multiple_of}. Use {rounded}."
-            )
+            refuse("multiple_of", f"the width {width} is not a multiple of {axis.multiple_of}. Use {rounded}.")
 
 
 def _check_splitting(policy: Policy, settings: Settings, name: str) -> None:

@@ -58,9 +58,7 @@ class Policy:
         if document is None:
             raise PolicyError(f"The policy {path} is empty. Write one with padcli init, or leave it out.")
         if not isinstance(document, dict):
-            raise PolicyError(
-                f"{path}, line 1: a policy is lines of 'key: value', with a space after the colon."
-            )
+            raise PolicyError(f"{path}, line 1: a policy is lines of 'key: value', with a space after the colon.")
         self.file, self.ids_folder = path, os.path.dirname(path)
         self.origins = {keys: f"{path}, line {line}" for keys, line in lines.items()}
         self.merge((), document)
@@ -95,8 +93,7 @@ class Policy:
         if group == "fields" and not re.fullmatch(NAME, name):
             raise self.error(
                 keys,
-                f"'{name}' cannot name a field. Use letters, digits, _ and -, with no _ first; "
-                "the path goes in from.",
+                f"'{name}' cannot name a field. Use letters, digits, _ and -, with no _ first; the path goes in from.",
                 blame,
             )
         if name not in self.names[group]:

@@ -53,9 +53,7 @@ class _Builder:
         if depth > MOST_DEPTH:
             raise self.error(node, f"nested more than {MOST_DEPTH} deep, the limit for a policy.")
         if self.values > MOST_VALUES:
-            raise self.error(
-                node, f"over {MOST_VALUES:,} values with aliases expanded, the limit for a policy."
-            )
+            raise self.error(node, f"over {MOST_VALUES:,} values with aliases expanded, the limit for a policy.")
         if "python/" in str(node.tag):
             raise self.error(node, "a policy cannot hold Python objects. Write it with yaml.safe_dump.")
         if isinstance(node, ScalarNode):

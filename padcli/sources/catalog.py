@@ -45,17 +45,13 @@ class Catalog:
                 f"{', '.join(array.path for array in self.arrays[::step][:6])}. Write a pattern for the "
                 "whole path, with {id} where each array is one sequence; padcli init suggests one."
             )
-        containers = {
-            (match.array.source, match.container): match.array for match in matches if match.from_root
-        }
+        containers = {(match.array.source, match.container): match.array for match in matches if match.from_root}
         refuse_mixed_splits([(array, path) for (_, path), array in containers.items()], self.given)
         return matches
 
     def require_any(self) -> None:
         if not self.arrays:
-            passed = f" Outputs of padcli are passed over: {some(map(shown, self.outputs))}." * bool(
-                self.outputs
-            )
+            passed = f" Outputs of padcli are passed over: {some(map(shown, self.outputs))}." * bool(self.outputs)
             raise DataError(
                 f"No sequence was found in {some(map(shown, sorted(self.given)))}: there is no .npy, .npz, "
                 f"HDF5 or Zarr array.{passed} Check the path, and exclude if it is set."

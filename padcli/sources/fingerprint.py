@@ -18,9 +18,7 @@ _FILES_A_TASK = 8192
 class Stamps:
     def __init__(self, files: Sequence[str], workers: Workers) -> None:
         self.files = files
-        tasks = [
-            partial(_stamps, files[at : at + _FILES_A_TASK]) for at in range(0, len(files), _FILES_A_TASK)
-        ]
+        tasks = [partial(_stamps, files[at : at + _FILES_A_TASK]) for at in range(0, len(files), _FILES_A_TASK)]
         self.table = np.concatenate([np.zeros((0, 2), np.int64), *workers.run(tasks, light=True)])
 
     def digest(self) -> str:
@@ -34,9 +32,7 @@ class Stamps:
 
 
 def changed_source(file: str, how: str) -> DataError:
-    return DataError(
-        f"The source {shown(file)} {how} while padcli ran. Run again when nothing is writing to it."
-    )
+    return DataError(f"The source {shown(file)} {how} while padcli ran. Run again when nothing is writing to it.")
 
 
 def _stamps(files: Sequence[str]) -> Ints:

@@ -41,15 +41,10 @@ class Pattern:
         self.placeholders = list(uses)
         self.wildcards = len(wild) - uses.total()
         repeated = {name for name, count in uses.items() if count > 1}
-        if (
-            sum(token.startswith("**") for token in wild) > _MOST_DEEP_WILDCARDS
-            or len(repeated) > _MOST_REPEATED
-        ):
+        if sum(token.startswith("**") for token in wild) > _MOST_DEEP_WILDCARDS or len(repeated) > _MOST_REPEATED:
             raise PolicyError(f"The pattern '{text}' has over three ** or repeated placeholders. Use fewer.")
         seen: set[str] = set()
-        self._steps = [
-            _name_regex(name, at == len(tokens), seen, repeated) for at, name in enumerate(tokens, 1)
-        ]
+        self._steps = [_name_regex(name, at == len(tokens), seen, repeated) for at, name in enumerate(tokens, 1)]
         regex = re.compile("".join(self._steps), re.DOTALL)
         self.fullmatch = regex.fullmatch
         self.positions = {name: group - 1 for name, group in regex.groupindex.items()}  # among the captures
@@ -57,9 +52,7 @@ class Pattern:
     def select(self, arrays: Sequence[Stored]) -> list[Match]:
         """A container is matched from its root if that finds anything in it, and else from its SOURCE."""
         match = self.fullmatch
-        inner = [
-            Match(a, True, found.groups()) for a in arrays if a.root and (found := match(a.path[a.root :]))
-        ]
+        inner = [Match(a, True, found.groups()) for a in arrays if a.root and (found := match(a.path[a.root :]))]
         entered = {(m.array.source, m.container) for m in inner}
         outer = [
             Match(a, False, found.groups())

@@ -64,9 +64,7 @@ def concatenated(parts: Sequence[Sequences], where: Callable[[int], str]) -> Seq
             if ndims[at] != ndim and (at in saying or (not ndim and len(part.offset))):
                 raise mixed_dimensions(f"{where(saying[0])} has {ndim}", f"{where(at)} has {ndims[at]}")
         parts = [
-            part
-            if own == ndim
-            else part._replace(shapes=repeated((0,) * ndim, len(part.offset)), strides=None)
+            part if own == ndim else part._replace(shapes=repeated((0,) * ndim, len(part.offset)), strides=None)
             for part, own in zip(parts, ndims)
         ]
     arrays: list[Stored] = []

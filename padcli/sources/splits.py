@@ -6,9 +6,7 @@ from collections.abc import Collection, Sequence
 from padcli.errors import PolicyError
 from padcli.sources.stored import Stored
 
-_WORDS = re.compile(
-    r"(?<![a-z])(?:(train(?:ing)?)|(val(?:id(?:ation)?)?|dev)|(test(?:ing)?))(?:_?set)?(?![a-z])"
-)
+_WORDS = re.compile(r"(?<![a-z])(?:(train(?:ing)?)|(val(?:id(?:ation)?)?|dev)|(test(?:ing)?))(?:_?set)?(?![a-z])")
 
 
 def refuse_mixed_splits(paths: Sequence[tuple[Stored, str]], given: Collection[str]) -> None:

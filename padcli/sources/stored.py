@@ -44,16 +44,7 @@ class Stored(Struct, gc=False):
     detail: Any = None  # what its container needs to decode it, or why it is broken
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Stored, (
-            self.path,
-            self.root,
-            self.file,
-            self.source,
-            self.form,
-            self.shape,
-            self.offset,
-            self.detail,
-        )
+        return Stored, (self.path, self.root, self.file, self.source, self.form, self.shape, self.offset, self.detail)
 
     @property
     def inner(self) -> str:

@@ -63,9 +63,7 @@ class Listing:
             self._source = scopes.setdefault(os.path.dirname(file) + "\0" if lone else file, len(scopes))
             if not os.path.isdir(file):
                 if not (kind := _sniffed(file) or _KINDS.get(_suffix(name))):
-                    raise DataError(
-                        f"{given} is not a .npy, .npz, HDF5 or Zarr file. Give one, or a folder of them."
-                    )
+                    raise DataError(f"{given} is not a .npy, .npz, HDF5 or Zarr file. Give one, or a folder of them.")
                 self._add(name, 0, file, kind)
             else:
                 self._folder(file, name if is_zarr(file) else "", 0, ())
@@ -78,11 +76,7 @@ class Listing:
         if not os.path.isdir(path):
             return []
         status = os.stat(path)
-        same = (
-            f
-            for f, seen in self.folders.items()
-            if (seen.device, seen.inode) == (status.st_dev, status.st_ino)
-        )
+        same = (f for f, seen in self.folders.items() if (seen.device, seen.inode) == (status.st_dev, status.st_ino))
         tops = tuple(f"{folder}/" for folder in same)
         return [folder for folder in self.folders if f"{folder}/".startswith(tops)] if tops else []
 
@@ -214,9 +208,7 @@ def _check_sources(sources: Sequence[str]) -> None:
         if not os.path.exists(given):
             raise PolicyError(f"The source {given} does not exist. Check the path.")
         if (path := os.path.realpath(given)) in real:
-            raise PolicyError(
-                f"The source {given} is given twice, which would repeat its sequences. Give it once."
-            )
+            raise PolicyError(f"The source {given} is given twice, which would repeat its sequences. Give it once.")
         real[path] = given
     for path, given in real.items():
         while path != (path := os.path.dirname(path)):

@@ -74,16 +74,12 @@ def connect(address: str) -> Iterator[ClusterWorkers]:
     try:
         import distributed
     except ImportError:
-        raise PolicyError(
-            "--scheduler needs the extra 'dask'. Install it: pip install 'padcli[dask]'."
-        ) from None
+        raise PolicyError("--scheduler needs the extra 'dask'. Install it: pip install 'padcli[dask]'.") from None
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # its failures become our errors
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:
-        raise PolicyError(
-            f"'{address}' is not a scheduler's address: {error}. Use tcp://HOST:PORT."
-        ) from None
+        raise PolicyError(f"'{address}' is not a scheduler's address: {error}. Use tcp://HOST:PORT.") from None
     except OSError:
         raise DataError(
             f"No Dask scheduler answers at {address} within {CONNECT_SECONDS} s. "

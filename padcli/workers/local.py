@@ -122,9 +122,7 @@ def naming_crashes(files: Sequence[str]) -> Iterator[None]:
         yield
     except WorkerDiedError as error:
         if error.crashed:
-            raise unreadable(
-                files[error.task], "it is damaged, and crashed the library that read it"
-            ) from None
+            raise unreadable(files[error.task], "it is damaged, and crashed the library that read it") from None
         raise
 
 

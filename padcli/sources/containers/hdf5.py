@@ -33,9 +33,7 @@ def open_file(file: str) -> Any:
     return h5py.File(file, "r", locking=False, rdcc_nbytes=0)  # a read-only mount may have no locks
 
 
-def list_file(
-    shard: Shard, group: bytes = b"", links: list[Link] | None = None
-) -> tuple[Contents, list[Pending]]:
+def list_file(shard: Shard, group: bytes = b"", links: list[Link] | None = None) -> tuple[Contents, list[Pending]]:
     """The arrays under some links of a group; by default, all in the file."""
     with reading(shown(shard.file)), open_file(shard.file) as file:
         lister = _Lister(shard, file.id)
@@ -51,9 +49,7 @@ class _Lister:
         self.forms: list[tuple[Any, Form]] = []
         self.sampled = 0
 
-    def add(
-        self, path: bytes, form: Form, shape: Shape, file: str = "", offset: int = 0, detail: Any = None
-    ) -> None:
+    def add(self, path: bytes, form: Form, shape: Shape, file: str = "", offset: int = 0, detail: Any = None) -> None:
         outer, source = self.shard.path, self.shard.source
         whole = outer + os.fsdecode(path)
         self.contents.arrays.append(
@@ -98,9 +94,7 @@ class _Lister:
 
     def is_ancestor(self, group: Any, path: bytes) -> bool:
         names = path.split(b"/")
-        return any(
-            h5o.open(self.file, b"/".join(names[:n]) or b"/") == group for n in range(1, len(names) + 1)
-        )
+        return any(h5o.open(self.file, b"/".join(names[:n]) or b"/") == group for n in range(1, len(names) + 1))
 
     def note_attributes(self, item: Any) -> None:
         if self.sampled < _SAMPLED_FOR_ATTRIBUTES:
@@ -166,8 +160,7 @@ def _files_behind(dataset: Any) -> list[str]:
     """The files that hold its data. HDF5 reads zeros in place of a virtual source that is gone."""
     properties, own = dataset.get_create_plist(), _file_of(dataset)
     files = [
-        os.path.abspath(os.fsdecode(properties.get_external(n)[0]))
-        for n in range(properties.get_external_count())
+        os.path.abspath(os.fsdecode(properties.get_external(n)[0])) for n in range(properties.get_external_count())
     ]
     if properties.get_layout() != h5d.VIRTUAL:
         return files
@@ -183,9 +176,7 @@ def _files_behind(dataset: Any) -> list[str]:
                 if wanted.get_select_type() == h5s.SEL_ALL:
                     enough = source.size >= properties.get_virtual_vspace(number).get_select_npoints()
                 else:
-                    enough = all(
-                        last < size for last, size in zip(wanted.get_select_bounds()[1], source.shape)
-                    )
+                    enough = all(last < size for last, size in zip(wanted.get_select_bounds()[1], source.shape))
                 files += [_file_of(source.id), *_files_behind(source.id)]
         except (KeyError, OSError, AttributeError):
             enough = False

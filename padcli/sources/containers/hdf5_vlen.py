@@ -23,9 +23,7 @@ def locate_rows(stored: Stored, first: int, stop: int) -> tuple[Ints, Ints] | No
     """The file offsets and the lengths of these rows, or None if the file is one for h5py to read."""
     with open_file(stored.file) as file:
         array = Hdf5Array(file, stored)
-        usual = file.id.get_create_plist().get_sizes() == (8, 8) and is_standard(
-            array.id.get_type().get_super()
-        )
+        usual = file.id.get_create_plist().get_sizes() == (8, 8) and is_standard(array.id.get_type().get_super())
         if not usual or array.id.fileno != file.id.fileno:
             return None
         memory = np.memmap(stored.file, np.uint8, "r").view(np.ndarray)
@@ -49,9 +47,7 @@ def locate_rows(stored: Stored, first: int, stop: int) -> tuple[Ints, Ints] | No
 def _descriptors(array: Hdf5Array, memory: Array, first: int, stop: int) -> Array | None:
     if array.properties.get_layout() == h5d.CONTIGUOUS and array.id.get_storage_size():
         offset = array.id.get_offset()
-        return (
-            None if offset is None else np.frombuffer(memory, _DESCRIPTOR, stop - first, offset + first * 16)
-        )
+        return None if offset is None else np.frombuffer(memory, _DESCRIPTOR, stop - first, offset + first * 16)
     if array.properties.get_layout() != h5d.CHUNKED:
         return None
     (step,), pieces = array.chunks, []
@@ -81,11 +77,7 @@ def _objects(memory: Array, addresses: Ints, indices: Ints) -> tuple[Ints, Ints]
     if starts[0] < 0 or starts[-1] >= len(headers):
         raise ValueError("it is damaged: a row lies outside the file")
     signature, size = read(starts)
-    if (
-        (signature & (2**40 - 1) != _SIGNATURE).any()
-        or (size < _HEADER).any()
-        or (size > len(memory) - starts).any()
-    ):
+    if (signature & (2**40 - 1) != _SIGNATURE).any() or (size < _HEADER).any() or (size > len(memory) - starts).any():
         raise ValueError("it is damaged: a row's heap is not where it should be")
 
     # Each collection gets a slot for each index up to its highest one in use. Slot 0 takes all others.

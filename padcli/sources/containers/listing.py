@@ -39,9 +39,7 @@ def list_arrays(shards: Sequence[Shard], workers: Workers) -> Contents:
         else:
             if kind == "zarr":
                 from padcli.sources.containers import zarrs  # noqa: F401 - once, before the workers fork
-            for found in _in_batches(
-                _list_zips if kind == "zip" else _list_zarr_folders, some, kind, workers
-            ):
+            for found in _in_batches(_list_zips if kind == "zip" else _list_zarr_folders, some, kind, workers):
                 contents.arrays.extend(found)
     if len(by_kind) > 1:
         place = {(shard.source, shard.path): at for at, shard in enumerate(shards)}
@@ -51,9 +49,7 @@ def list_arrays(shards: Sequence[Shard], workers: Workers) -> Contents:
     return contents
 
 
-def _in_batches(
-    function: Callable[[list[T]], list[R]], items: list[T], kind: str, workers: Workers
-) -> list[R]:
+def _in_batches(function: Callable[[list[T]], list[R]], items: list[T], kind: str, workers: Workers) -> list[R]:
     step = _FILES_A_TASK[kind]
     tasks = [partial(function, items[at : at + step]) for at in range(0, len(items), step)]
     return [result for results in workers.run(tasks, light=True) for result in results]
@@ -110,9 +106,7 @@ def _npz_members(shard: Shard, descriptor: int, members: dict[str, zips.Member])
     arrays = []
     for name, member in members.items():
         if name.endswith(".npy") and not _hidden(name):
-            array = Stored(
-                f"{shard.path}/{name[:-4]}", len(shard.path) + 1, shard.file, shard.source, BROKEN, ()
-            )
+            array = Stored(f"{shard.path}/{name[:-4]}", len(shard.path) + 1, shard.file, shard.source, BROKEN, ())
             try:
                 array.form, array.shape, size, _ = zips.npy_header(descriptor, member)
                 array.detail = (*member, size)
@@ -124,9 +118,7 @@ def _npz_members(shard: Shard, descriptor: int, members: dict[str, zips.Member])
 
 def _zipped_zarr(shard: Shard, descriptor: int, members: dict[str, zips.Member]) -> list[Stored]:
     marks = [name.rpartition("/") for name in members if name.endswith(("zarr.json", ".zarray", ".zgroup"))]
-    marks = [
-        mark for mark in marks if mark[2] in ("zarr.json", ".zarray", ".zgroup") and not _hidden(mark[0])
-    ]
+    marks = [mark for mark in marks if mark[2] in ("zarr.json", ".zarray", ".zgroup") and not _hidden(mark[0])]
     if not marks:
         return []
     from padcli.sources.containers import zarrs

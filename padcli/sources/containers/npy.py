@@ -76,9 +76,7 @@ def _parsed_by_numpy(text: bytes, storage: Storage) -> tuple[Form, Shape]:
 
 def check_size(header: Header, size: int) -> None:
     if size < header.least_bytes:
-        raise ValueError(
-            f"it is truncated: its header claims {header.least_bytes:,} bytes, and it holds {size:,}"
-        )
+        raise ValueError(f"it is truncated: its header claims {header.least_bytes:,} bytes, and it holds {size:,}")
     if size > header.least_bytes and header.form.content == "numbers":
         raise ValueError(
             f"it holds {size - header.least_bytes:,} bytes beyond its array, as when np.save is called twice "

@@ -21,8 +21,7 @@ class _InMemory:
         self.chunks: Shape = (1,) * array.ndim
 
     def read(self, box: tuple[slice, ...]) -> Array:
-        index: Any = (*box, ...)
-        return self.array[index]  # type: ignore[no-any-return]
+        return self.array[box] if box else self.array
 
 
 def zip_member(stored: Stored) -> tuple[zips.Member, int]:
@@ -98,11 +97,7 @@ class Opener:
     def _unpickled(self, stored: Stored) -> Array:
         from padcli.sources.containers.pickles import load_array
 
-        with (
-            io.BytesIO(self.member_bytes(stored))
-            if stored.form.storage == "zip"
-            else open(stored.file, "rb") as file
-        ):
+        with io.BytesIO(self.member_bytes(stored)) if stored.form.storage == "zip" else open(stored.file, "rb") as file:
             file.seek(stored.offset)
             array = load_array(file)
         if array.shape != stored.shape:
@@ -126,9 +121,7 @@ def row_blocks(stored: Stored, first: int = 0, stop: int | None = None) -> Itera
             return
         array, stop = opener.open(stored), rows if stop is None else stop
         step = (
-            array.chunks[0]
-            if ragged
-            else array.chunks[0] * max(BLOCK_BYTES // (array.chunks[0] * row_bytes or 1), 1)
+            array.chunks[0] if ragged else array.chunks[0] * max(BLOCK_BYTES // (array.chunks[0] * row_bytes or 1), 1)
         )
         step = max(step, 256) if stored.form.storage != "zarr" else step
         for at in range(first, stop, step):

@@ -68,9 +68,7 @@ def _version_2(about: dict[str, Any]) -> tuple[DType, Content, Chunking]:
     if content == "objects":
         content = _OBJECT_CODECS.get(codecs[-1]["id"], content)
     separator = about.get("dimension_separator") or "."
-    chunking = Chunking(
-        tuple(about["chunks"]), (), separator, json.dumps(codecs), about["order"], about["fill_value"]
-    )
+    chunking = Chunking(tuple(about["chunks"]), (), separator, json.dumps(codecs), about["order"], about["fill_value"])
     return dtype, content, chunking
 
 
@@ -130,9 +128,7 @@ class ZarrArray:
         if self.zipped is None:
             array = zarr.open_array(zarr.storage.LocalStore(self.stored.file, read_only=True), mode="r")
         else:
-            array = zarr.open_array(
-                zarr.storage.ZipStore(self.stored.file, mode="r"), path=self.zipped[0], mode="r"
-            )
+            array = zarr.open_array(zarr.storage.ZipStore(self.stored.file, mode="r"), path=self.zipped[0], mode="r")
         self.chunks = array.chunks  # of a sharded array, the inner ones
         return array
 
@@ -143,15 +139,13 @@ class ZarrArray:
         found = np.empty([part.stop - part.start for part in box], dtype)
         if not found.size:
             return found
-        for index in product(
-            *(range(p.start // step, -(-p.stop // step)) for p, step in zip(box, self.chunks))
-        ):
+        for index in product(*(range(p.start // step, -(-p.stop // step)) for p, step in zip(box, self.chunks))):
             into, out_of = [], []
             for part, step, at in zip(box, self.chunks, index):
                 low, high = max(part.start, at * step), min(part.stop, (at + 1) * step)
                 into.append(slice(low - part.start, high - part.start))
                 out_of.append(slice(low - at * step, high - at * step))
-            chunk = self._chunk(index)[(*out_of, ...)]
+            chunk = self._chunk(index)[tuple(out_of)] if index else self._chunk(index)
             if chunk.shape == found.shape:
                 return chunk
             found[tuple(into)] = chunk
@@ -165,10 +159,8 @@ class ZarrArray:
         try:
             for decode in _decoders(self.chunking.codecs):
                 data = decode(data)
-            values = (
-                np.asarray(data, object) if dtype.hasobject else ensure_contiguous_ndarray(data).view(dtype)
-            )
-            return values.reshape(self.chunks, order=self.chunking.order)  # type: ignore[no-any-return]
+            values = np.asarray(data, object) if dtype.hasobject else ensure_contiguous_ndarray(data).view(dtype)
+            return values.reshape(self.chunks, order=self.chunking.order)
         except Exception as error:
             raise ValueError(f"its chunk {key} cannot be decoded: {error}") from None
 

@@ -48,9 +48,7 @@ def infer(policy: Policy, catalog: Catalog, loader: Loader) -> Inferred:
     options = [_as_policy(reading, roles, catalog) for reading in readings]
     if sure and options[0].exact and not roles.strays and not roles.doubtful:
         if not options[0].fields:
-            raise DataError(
-                f"No sequence of numbers was found: {roles.arrays[0].where} holds none. Check the path."
-            )
+            raise DataError(f"No sequence of numbers was found: {roles.arrays[0].where} holds none. Check the path.")
         return options[0]
     raise _ask(readings, options, roles, loader)
 
@@ -107,9 +105,7 @@ def _ask(readings: Sequence[Reading], options: list[Inferred], roles: Roles, loa
         offers = guesses(roles.arrays, loader)
     for reading, option in zip(readings, options):
         each = "a shard" if reading.evidence.shards else "one sequence"
-        offers.append(
-            (f"If each array is {each}, in {counted(len(option.fields), 'field')}", option.document())
-        )
+        offers.append((f"If each array is {each}, in {counted(len(option.fields), 'field')}", option.document()))
     shown = "".join(f"\n\n# {when}:\n{as_yaml(document)}" for when, document in offers)
     way = "Save the policy that is right, and pass it with -c." if offers else "Name the fields in a policy."
     return PolicyError(f"{problem}, and padcli will not guess. {way}{shown}")

@@ -1,6 +1,5 @@
 """Spell a reading as a policy's fields."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -41,9 +40,7 @@ def _can_start_at_root(reading: Reading) -> bool:
     return len(outer) == 1 and (reading.evidence.shards or max(reading.ids) > paths[0][1].file)
 
 
-def _spell(
-    reading: Reading, from_root: bool, divided: Mapping[int, Divided], catalog: Catalog
-) -> list[Spelt]:
+def _spell(reading: Reading, from_root: bool, divided: Mapping[int, Divided], catalog: Catalog) -> list[Spelt]:
     fields = []
     for members in reading.fields:
         arrays = [reading.tree.arrays[member] for member in members.tolist()]
@@ -79,22 +76,16 @@ def _pattern(reading: Reading, member: int, from_root: bool) -> tuple[list[str],
             hole = "{id}" if level == ids[-1] else f"{{group{number + 1 if number else ''}}}"
             start = re.match("[-_. ]*", name) if level - 1 in reading.tree.words else None
             end = re.search("[-_. ]*$", name) if level + 1 in reading.tree.words else None
-            text += (
-                (start[0] if start else "")
-                + ("*" if reading.evidence.shards else hole)
-                + (end[0] if end else "")
-            )
+            text += (start[0] if start else "") + ("*" if reading.evidence.shards else hole) + (end[0] if end else "")
         text += escaped(glue)
     return names, text
 
 
 def _divider_pattern(text: str, divided: Divided, from_root: bool) -> str:
     """Its path, with * wherever it has what a * matches in the values' path."""
-    ours, theirs = (
-        (a.inner if from_root else a.path).removesuffix(".npy") for a in (divided.values, divided.divider)
-    )
+    ours, theirs = ((a.inner if from_root else a.path).removesuffix(".npy") for a in (divided.values, divided.divider))
     found = Pattern(text).fullmatch(ours)
-    shared = len(os.path.commonprefix([ours, theirs]))
+    shared = next((at for at, (a, b) in enumerate(zip(ours, theirs)) if a != b), min(len(ours), len(theirs)))
     pattern, at = "", 0
     for start, end in [found.span(group + 1) for group in range(len(found.groups()))] if found else ():
         shift = 0 if end <= shared else len(theirs) - len(ours)

@@ -90,9 +90,7 @@ def pair(arrays: Sequence[Stored], candidates: list[Candidate], loader: Loader) 
                 if (rank, divided.kind) == (fitting[0][0], fitting[0][1].kind):
                     claims.setdefault(id(divided.values), []).append((rank, divided))
         elif error := next((error for _, _, error in tries if error), None):
-            misfits.append(
-                (candidate, error, any(_may_be_padded(divided) for _, divided, _ in tries if divided))
-            )
+            misfits.append((candidate, error, any(_may_be_padded(divided) for _, divided, _ in tries if divided)))
     dividers = {id(divided.divider) for claim in claims.values() for _, divided in claim}
     chosen = {values: _closest(claim) for values, claim in claims.items() if values not in dividers}
     words = {candidate.word for candidate in candidates if id(candidate.array) in dividers}
@@ -100,9 +98,9 @@ def pair(arrays: Sequence[Stored], candidates: list[Candidate], loader: Loader) 
     for candidate, error, padded in misfits:
         lone = len(misfits) == 1 and not ragged and not padded and candidate.word != "index"
         certain = candidate.word not in _ALSO_FIELDS or candidate.word in words or lone
-        if certain and (candidate.array.form.dtype.kind != "f" or candidate.word in words):
-            if id(candidate.array) not in chosen:
-                raise error
+        whole = candidate.array.form.dtype.kind != "f" or candidate.word in words
+        if certain and whole and id(candidate.array) not in chosen:
+            raise error
     return Pairing(chosen, dividers, not ragged and any(padded for _, _, padded in misfits))
 
 
@@ -125,9 +123,7 @@ def _neighbours(arrays: Sequence[Stored], candidates: list[Candidate]) -> dict[i
         for prefix in candidate.prefixes():
             near = filed.get((candidate.array.source, prefix, candidate.after), [])
             if candidate.word == "index":
-                near = [
-                    array for array in near if array.path.removesuffix(".npy") == prefix + candidate.after
-                ]
+                near = [array for array in near if array.path.removesuffix(".npy") == prefix + candidate.after]
             near = [a for a in near if a is not candidate.array]
             near = [a for a in near if a.form.content == "numbers" or candidate.word == "shapes"]
             mine += [(len(prefix) + len(candidate.after), array) for array in near]

@@ -16,23 +16,14 @@ Offer = tuple[str, dict[str, Any]]  # when it is right, and the policy
 _FEW = 16
 _MOST_BYTES = 2**28
 # These fit by chance so often that the name must hint at them.
-_HINTS = {
-    "starts": ("start",),
-    "splits": ("split",),
-    "group_by": ("id", "index", "group"),
-    "padded_mask": ("mask",),
-}
+_HINTS = {"starts": ("start",), "splits": ("split",), "group_by": ("id", "index", "group"), "padded_mask": ("mask",)}
 
 
 def guesses(arrays: Sequence[Stored], loader: Loader) -> list[Offer]:
     """For the arrays that lie beside the first."""
     first = arrays[0]
     place = first.path[: first.root] or os.path.dirname(first.path)
-    near = [
-        a
-        for a in arrays
-        if a.source == first.source and (a.path[: a.root] or os.path.dirname(a.path)) == place
-    ]
+    near = [a for a in arrays if a.source == first.source and (a.path[: a.root] or os.path.dirname(a.path)) == place]
     near = [array for array in near if array.form.content == "numbers" and array.shape]
     if len(near) > _FEW:
         return []

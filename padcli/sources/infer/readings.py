@@ -27,9 +27,7 @@ class Evidence(NamedTuple):
 class Reading:
     """Arrays that differ only on the `ids` levels are one field."""
 
-    def __init__(
-        self, tree: Tree, ids: tuple[int, ...], evidence: Evidence, solid: Array, given: Array
-    ) -> None:
+    def __init__(self, tree: Tree, ids: tuple[int, ...], evidence: Evidence, solid: Array, given: Array) -> None:
         """Arrays that are not `solid` are single numbers, which may be left out. `given` ones are a SOURCE."""
         self.tree, self.ids, self.evidence, self.solid, self.given = tree, ids, evidence, solid, given
         names = [level for level in range(len(tree.codes)) if level not in ids]
@@ -54,9 +52,7 @@ class Reading:
         found = ~self.solid & (np.bincount(template, self.solid) > 0)[template]
         for member in found.nonzero()[0].tolist():
             path, branch = self.tree.path(member)
-            found[member] = (
-                branch.contained and len(path) - 1 in self.ids and not any(map(str.isdigit, path[-1]))
-            )
+            found[member] = branch.contained and len(path) - 1 in self.ids and not any(map(str.isdigit, path[-1]))
         return found
 
     @cached_property
@@ -102,9 +98,7 @@ class Reading:
         """A row for each array that has a say; -1 where it lacks a dimension."""
         rows = [tuple(self.evidence.sizes(self.tree.arrays[member])) for member in field.tolist()]
         width = max(map(len, rows))
-        return np.array([row + (-1,) * (width - len(row)) for row in rows], np.int64).reshape(
-            len(rows), width
-        )
+        return np.array([row + (-1,) * (width - len(row)) for row in rows], np.int64).reshape(len(rows), width)
 
     def _pairs(self) -> list[tuple[Ints, Ints]]:
         """For pairs of fields, the sizes of the arrays with the same id."""
@@ -116,15 +110,10 @@ class Reading:
         return pairs
 
     def consistent(self) -> bool:
-        kinds = (
-            {self.evidence.kind(self.tree.arrays[member]) for member in field.tolist()}
-            for field in self.fields
-        )
+        kinds = ({self.evidence.kind(self.tree.arrays[member]) for member in field.tolist()} for field in self.fields)
         if any(len(found - {None}) > 1 for found in kinds):
             return False
-        return not self.evidence.shards or all(
-            (ours[:, 0] == theirs[:, 0]).all() for ours, theirs in self._pairs()
-        )
+        return not self.evidence.shards or all((ours[:, 0] == theirs[:, 0]).all() for ours, theirs in self._pairs())
 
     def aligned(self) -> bool:
         """Whether two of its fields are equally long for every id, which chance would not explain."""
@@ -176,12 +165,8 @@ def choose(arrays: Sequence[Stored], evidence: Evidence, given: set[str]) -> tup
 
 
 def _varying(tree: Tree, solid: Ints, shards: bool) -> list[tuple[int, ...]]:
-    counts = {
-        level: len(tree.names(level, solid)) for level in range(len(tree.codes)) if level not in tree.words
-    }
-    levels = sorted(
-        sorted((level for level in counts if counts[level] > 1), key=counts.__getitem__)[-_MOST_LEVELS:]
-    )
+    counts = {level: len(tree.names(level, solid)) for level in range(len(tree.codes)) if level not in tree.words}
+    levels = sorted(sorted((level for level in counts if counts[level] > 1), key=counts.__getitem__)[-_MOST_LEVELS:])
     return [ids for count in range(not shards, len(levels) + 1) for ids in combinations(levels, count)]
 
 
@@ -209,6 +194,4 @@ def _is_rival(other: Reading, best: Reading) -> bool:
     last = len(best.tree.codes) - 1
     if other.tree is not best.tree or best.evidence.shards or (*other.ids, last) != best.ids:
         return False
-    return (
-        other.complete and len(other.fields) <= _COMPARED_FIELDS and not other.misplaced and other.aligned()
-    )
+    return other.complete and len(other.fields) <= _COMPARED_FIELDS and not other.misplaced and other.aligned()

@@ -72,10 +72,7 @@ class Roles:
         """A plain array is a label if it has a row for each sequence of a shard near it."""
 
         def places(array: Stored) -> list[tuple[int, str]]:
-            return [
-                (array.source, array.path[: array.root] or os.path.dirname(array.path)),
-                (array.source, "\0"),
-            ]
+            return [(array.source, array.path[: array.root] or os.path.dirname(array.path)), (array.source, "\0")]
 
         counts: dict[tuple[int, str], set[int]] = {}
         for array in self.arrays:
@@ -100,7 +97,7 @@ class Roles:
             return Evidence(False, _kind, lambda array: array.shape)
         return Evidence(
             True,
-            lambda a: a.nbytes and (id(a) in self.labels, a.form.dtype.kind, a.shape[1:]) or None,
+            lambda a: (a.nbytes and (id(a) in self.labels, a.form.dtype.kind, a.shape[1:])) or None,
             lambda a: self.shards.get(id(a), (a.shape[0], -1)),
         )
 
@@ -109,22 +106,16 @@ class Roles:
 
     def keys(self, arrays: list[Stored]) -> tuple[list[str | None], list[str | None]]:
         """The keys of a field's dicts that hold numbers, and those that do not. None is an array itself."""
-        if self.defaults.key or not (
-            objects := [array for array in arrays if array.form.content == "objects"]
-        ):
+        if self.defaults.key or not (objects := [array for array in arrays if array.form.content == "objects"]):
             return [self.defaults.key], []
-        found = (
-            self.loader.elements(objects) if self.shards else [one for _, one in self.loader.wholes(objects)]
-        )
+        found = self.loader.elements(objects) if self.shards else [one for _, one in self.loader.wholes(objects)]
         usable = dict.fromkeys(key for columns in found for key in _usable(columns))
         others = dict.fromkeys(key for columns in found for key in columns if key not in usable)
         return list(usable) or [None] * (not others), list(others)
 
     @cached_property
     def _members(self) -> Counter[tuple[int, str]]:
-        return Counter(
-            (array.source, array.path[: array.root]) for array in self.catalog.arrays if array.root
-        )
+        return Counter((array.source, array.path[: array.root]) for array in self.catalog.arrays if array.root)
 
     def is_alone(self, array: Stored) -> bool:
         return self._members[array.source, array.path[: array.root]] == 1

@@ -39,9 +39,7 @@ class Branch(NamedTuple):
 
 
 class Tree:
-    def __init__(
-        self, arrays: Sequence[Stored], branches: list[Branch], words: frozenset[int] = frozenset()
-    ) -> None:
+    def __init__(self, arrays: Sequence[Stored], branches: list[Branch], words: frozenset[int] = frozenset()) -> None:
         """`words` are the levels that were cut out of a name because they look like fields."""
         self.arrays, self.branches, self.words = arrays, branches, words
         depth = max(len(branch.levels) for branch in branches)
@@ -137,6 +135,4 @@ def _cut(branch: Branch, level: int, cut: re.Pattern[str]) -> Branch:
         return branch
     thirds = zip(*(found.groups() for name in levels[level] if (found := cut.fullmatch(name))))
     levels = [*levels[:level], *map(list, thirds), *levels[level + 1 :]]
-    return Branch(
-        members, levels, [*glue[:level], "", "", *glue[level:]], file + 2 * (level <= file), contained
-    )
+    return Branch(members, levels, [*glue[:level], "", "", *glue[level:]], file + 2 * (level <= file), contained)

@@ -44,9 +44,7 @@ def field_words(names: Sequence[str]) -> list[str]:
     if len(exact) == len(names) or any(len(name) > 1 for name in exact):
         return exact
     sample = names[:: len(names) // _SAMPLE + 1]
-    words = {
-        name: FIELDS.intersection(re.split(r"[-_. ]|(?<=[a-z]{2})\d+$", name.lower())) for name in sample
-    }
+    words = {name: FIELDS.intersection(re.split(r"[-_. ]|(?<=[a-z]{2})\d+$", name.lower())) for name in sample}
     telling = [name for name in sample if words[name]]
     distinct = {frozenset(words[name]) for name in telling}
     return telling if len(distinct) > 1 and 2 * len(telling) >= len(sample) else []

@@ -43,9 +43,7 @@ def _division(kind: str, divider: Stored) -> Division:
     if content not in ("numbers", "objects") and (kind, content) != ("group_by", "text"):
         raise _MisfitError("it does not hold plain numbers")
     is_column = len(shape) == 1 or shape[1:] == (1,)
-    if not {"padded_mask": len(shape) > 1}.get(
-        kind, is_column or (kind in ("shapes", *PADDED) and len(shape) == 2)
-    ):
+    if not {"padded_mask": len(shape) > 1}.get(kind, is_column or (kind in ("shapes", *PADDED) and len(shape) == 2)):
         raise _MisfitError(f"its shape is {shape}")
     if kind == "padded_mask":
         return _from_mask(divider)
@@ -84,9 +82,7 @@ def _from_boundaries(kind: str, numbers: Ints) -> Division:
         raise _MisfitError(f"it begins with {bounds[0]:,}, not with 0")
     if (falls := bounds[1:] < bounds[:-1]).any():
         at = int(falls.argmax())
-        raise _MisfitError(
-            f"it decreases from {bounds[at]:,} to {bounds[at + 1]:,} at entry {at + 1 - implied:,}"
-        )
+        raise _MisfitError(f"it decreases from {bounds[at]:,} to {bounds[at + 1]:,} at entry {at + 1 - implied:,}")
     return Division(len(bounds) - (kind not in OPEN_ENDED), bounds)
 
 
@@ -129,7 +125,7 @@ def _from_mask(divider: Stored) -> Division:
     for block in row_blocks(divider) if divider.nbytes else ():
         mask, rows = _flags(block), slice(at, at + len(block))
         for dim in dims:
-            line = mask.any(axis=tuple(other for other in dims if other != dim))
+            line = np.asarray(mask.any(axis=tuple(other for other in dims if other != dim)))
             shapes[rows, dim - 1], corners[rows, dim - 1] = line.sum(axis=1), line.argmax(axis=1)
             scattered |= bool((line[:, 0] + (line[:, 1:] > line[:, :-1]).sum(axis=1) > 1).any())
         if len(dims) > 1 and (scattered or np.count_nonzero(mask) != shapes[rows].prod(axis=1).sum()):

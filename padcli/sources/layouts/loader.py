@@ -46,9 +46,7 @@ class Loader:
         new = {(kind, id(array)): (kind, array) for kind, array in wanted}
         pending = [job for key, job in new.items() if key not in self._divisions]
         batches = [pending[part] for part in _batches([array for _, array in pending])]
-        riskiest = [
-            max((array for _, array in batch), key=lambda a: a.form.storage != "raw") for batch in batches
-        ]
+        riskiest = [max((array for _, array in batch), key=lambda a: a.form.storage != "raw") for batch in batches]
         for batch, found in zip(batches, self.run([partial(read_divisions, b) for b in batches], riskiest)):
             self._divisions |= {(kind, id(array)): one for (kind, array), one in zip(batch, found)}
         return [self._divisions[kind, id(array)] for kind, array in wanted]
@@ -109,9 +107,7 @@ def column(columns: Columns, key: str | None, array: Stored) -> Sequences:
 
 
 def as_texts(values: Iterable[object]) -> list[str]:
-    return [
-        value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value) for value in values
-    ]
+    return [value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value) for value in values]
 
 
 def _texts(array: Stored) -> list[str]:

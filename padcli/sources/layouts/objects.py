@@ -78,9 +78,7 @@ def _unpack(elements: Iterable[Any], file: str, where: Callable[[int], str]) -> 
 def _items(element: Any) -> Iterable[tuple[str | None, Any]]:
     if not isinstance(element, dict) or not element:
         return ((None, element),)
-    return (
-        (key.decode("latin1") if isinstance(key, bytes) else str(key), item) for key, item in element.items()
-    )
+    return ((key.decode("latin1") if isinstance(key, bytes) else str(key), item) for key, item in element.items())
 
 
 def _finished(
@@ -91,9 +89,7 @@ def _finished(
     numbers, kinds, offsets = np.array(column.entries, np.int64).reshape(-1, 3).T
     if len(numbers) != count:
         lacking = where(int(np.append(numbers != np.arange(len(numbers)), True).argmax()))
-        return Unusable(
-            f"{lacking} is a dict, unlike others" if key is None else f"{lacking} has no '{key}'", True
-        )
+        return Unusable(f"{lacking} is a dict, unlike others" if key is None else f"{lacking} has no '{key}'", True)
     shapes = shape_table(column.shapes)
     if isinstance(shapes, tuple):
         first, second = (f"{where(at)} is {column.shapes[at]}" for at in shapes)

@@ -118,9 +118,7 @@ def padded_dimensions(divided: Divided, ragged: Sequence[int]) -> list[int]:
         raise divided.error(f"their shapes are {divider.shape} and {values.shape}")
     if (over := (division.shapes > widths).any(axis=1)).any():
         at = int(over.argmax())
-        raise divided.error(
-            f"entry {at:,} is {division.shapes[at].tolist()}, and the rows hold {list(widths)}"
-        )
+        raise divided.error(f"entry {at:,} is {division.shapes[at].tolist()}, and the rows hold {list(widths)}")
     return dims
 
 
@@ -128,6 +126,7 @@ def padded(divided: Divided, dims: list[int]) -> Sequences:
     values, division = divided.values, divided.division
     whole, strides = rows(values), strides_of(values)[1:]
     shapes, offset = whole.shapes.copy(), whole.offset
+    assert division.shapes is not None
     shapes[:, dims] = division.shapes
     if division.corners is not None:
         offset += division.corners @ np.array(strides)[dims] * values.form.dtype.itemsize

@@ -7,7 +7,7 @@ import numpy as np
 from padcli.arrays import Array, DType, Ints, Sizes, c_strides, dot, pick, plus, times
 from padcli.kernel.copy import Side
 from padcli.kernel.transfer import Found
-from padcli.sources.fetch import MOST_MAPS, Fetcher
+from padcli.sources.reading.fetch import MOST_MAPS, Fetcher
 from padcli.sources.sequences import Sequences
 from padcli.sources.stored import Stored
 
@@ -58,9 +58,7 @@ class FieldReader:
         kinds = self.kind_of[self.sequences.array[numbers]]
         for kind in np.unique(kinds).tolist():
             which = (kinds == kind).nonzero()[0]
-            for found in self._read(
-                numbers[which], pick(start, which), pick(extent, which), self.dtypes[kind]
-            ):
+            for found in self._read(numbers[which], pick(start, which), pick(extent, which), self.dtypes[kind]):
                 yield found._replace(which=which[found.which])
 
     def _read(self, numbers: Ints, start: Sizes, extent: Sizes, dtype: DType) -> Iterator[Found]:

@@ -51,9 +51,7 @@ class Fetcher:
     ) -> Iterator[Fetched]:
         """The holders are all raw or all not. `crowded` says that few files hold many sequences each."""
         low, high, wanted = int(first.min()), int(stop.max()), int((stop - first).sum())
-        if high - low <= min(MOST_SPAN, 8 * wanted + _GAP) and (
-            len(holders) == 1 or (holder == holder[0]).all()
-        ):
+        if high - low <= min(MOST_SPAN, 8 * wanted + _GAP) and (len(holders) == 1 or (holder == holder[0]).all()):
             yield slice(None), self._runs(holders, [holder[0]], [low], [0, high - low]), first - low
         elif holders[holder[0]].form.storage == "raw" and (
             (crowded and wanted < _GAP * len(first)) or (stop - first).max() > MOST_SPAN
@@ -66,14 +64,10 @@ class Fetcher:
         """One span, counted from the array's start."""
         self._runs([array], [0], [array.offset + start], [0, len(target)], target)
 
-    def _coalesced(
-        self, holders: Sequence[Stored], holder: Ints, first: Ints, stop: Ints
-    ) -> Iterator[Fetched]:
+    def _coalesced(self, holders: Sequence[Stored], holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
         order = np.lexsort((first, holder))
         holder, first, stop = holder[order], first[order], stop[order]
-        apart = (
-            (holder[1:] != holder[:-1]) | (first[1:] > stop[:-1] + _GAP) | (np.diff(first // MOST_SPAN) != 0)
-        )
+        apart = (holder[1:] != holder[:-1]) | (first[1:] > stop[:-1] + _GAP) | (np.diff(first // MOST_SPAN) != 0)
         edges = np.concatenate(([0], apart.nonzero()[0] + 1, [len(first)]))
         starts = first[edges[:-1]]
         places = boundaries(np.maximum.reduceat(stop, edges[:-1]) - starts)
@@ -177,6 +171,4 @@ class Fetcher:
 
 
 def _too_short(array: Stored) -> Exception:
-    return unreadable(
-        array.where, "it is shorter than it claims, so it is truncated or changed while padcli ran"
-    )
+    return unreadable(array.where, "it is shorter than it claims, so it is truncated or changed while padcli ran")

@@ -15,8 +15,8 @@ from padcli.errors import reading
 from padcli.kernel.tiles import Grid
 from padcli.sources.containers.opening import Opener, chunks_of, member_stream, zip_member
 from padcli.sources.containers.zips import STORED
-from padcli.sources.fetch import MOST_SPAN, slab_bytes
 from padcli.sources.layouts.loader import Loader
+from padcli.sources.reading.fetch import MOST_SPAN, slab_bytes
 from padcli.sources.sequences import Sequences
 from padcli.sources.stored import Stored
 
@@ -34,9 +34,7 @@ class _Copy(NamedTuple):
 def spooled(sequences: Sequences, ragged: Collection[int], reordered: bool, loader: Loader) -> Sequences:
     """The same sequences, in raw arrays wherever that is better."""
     coded = [at for at, array in enumerate(sequences.arrays) if array.form.storage != "raw" and array.nbytes]
-    if (
-        coded and not reordered and (sequences.strides is not None or any(ragged))
-    ):  # a window spans its sequence
+    if coded and not reordered and (sequences.strides is not None or any(ragged)):  # a window spans its sequence
         reach = ((sequences.shapes - 1) * sequences.stride_table()).sum(axis=1).max()
         reordered = bool(reach * sequences.arrays[coded[0]].form.dtype.itemsize > MOST_SPAN)
     chosen = [at for at in coded if reordered or slab_bytes(sequences.arrays[at]) > MOST_SPAN]
@@ -106,9 +104,7 @@ def _pieces(array: Stored, rows: range, opener: Opener) -> Iterator[bytes | memo
 def _spool_chunks(array: Stored, file: str, offset: int, rows: range, opener: Opener) -> None:
     """A row of chunks is too large to hold, so each box of them is put in its place."""
     shape: Shape = (len(rows), *array.shape[1:])
-    target = writable_map(
-        file, array.form.dtype, shape, offset + rows.start * (array.nbytes // array.shape[0])
-    )
+    target = writable_map(file, array.form.dtype, shape, offset + rows.start * (array.nbytes // array.shape[0]))
     with reading(array.where):
         opened = opener.open(array)
         counts = tuple(-(-size // step) for size, step in zip(shape, opened.chunks))

@@ -9,7 +9,7 @@ from padcli.arrays import Array, boundaries
 from padcli.errors import DataError, PolicyError
 from padcli.policy.settings import Field
 from padcli.sources.catalog import Catalog
-from padcli.sources.dataset import Column, Dataset, require_numbers
+from padcli.sources.joins.dataset import Column, Dataset, require_numbers
 from padcli.sources.layouts import plain
 from padcli.sources.layouts.dividers import OPEN_ENDED, PADDED
 from padcli.sources.layouts.loader import Loader, column
@@ -30,12 +30,8 @@ def join_by_position(
     for name, field in fields.items():
         matches[name] = catalog.require(patterns[name], f"the from of field '{name}'")
         if field.divider:
-            matches[name], divided[name] = _with_dividers(
-                name, matches[name], *field.divider, catalog, loader
-            )
-        columns[name] = _column(
-            name, field, [match.array for match in matches[name]], divided.get(name), loader
-        )
+            matches[name], divided[name] = _with_dividers(name, matches[name], *field.divider, catalog, loader)
+        columns[name] = _column(name, field, [match.array for match in matches[name]], divided.get(name), loader)
     lead, *others = fields
     for name in others:
         _check_shards((lead, name), matches, columns)
@@ -79,22 +75,15 @@ def _with_dividers(
     return matches, divided
 
 
-def _column(
-    name: str, field: Field, arrays: list[Stored], divided: list[Divided] | None, loader: Loader
-) -> Column:
+def _column(name: str, field: Field, arrays: list[Stored], divided: list[Divided] | None, loader: Loader) -> Column:
     require_numbers(name, arrays, field.key)
     ragged = [array for array in arrays if array.form.content != "numbers"]
     elements = {id(a): column(found, field.key, a) for a, found in zip(ragged, loader.elements(ragged))}
     if divided is not None:
-        parts, layout = (
-            _divide(divided, list(field.ragged), elements, loader),
-            f"divided by {divided[0].kind}",
-        )
+        parts, layout = (_divide(divided, list(field.ragged), elements, loader), f"divided by {divided[0].kind}")
     else:
         # An empty list is saved as a plain array, even among object arrays.
-        bare = [
-            array for array in arrays if id(array) not in elements and not (ragged and array.shape == (0,))
-        ]
+        bare = [array for array in arrays if id(array) not in elements and not (ragged and array.shape == (0,))]
         if bare and not field.rows and field.dims != ():
             raise PolicyError(
                 f"Field '{name}' matches {bare[0].where}, a plain array of shape {bare[0].shape}, and nothing says "
@@ -107,9 +96,7 @@ def _column(
     sequences = concatenated(parts, lambda at: arrays[at].where)
     bounds = boundaries(np.array([len(part.offset) for part in parts]))
     along_first = layout == "vlen elements" if divided is None else divided[0].kind != "shapes"
-    return Column(
-        sequences, layout, arrays, bounds, along_first or (bool(ragged) and sequences.shapes.shape[1] == 1)
-    )
+    return Column(sequences, layout, arrays, bounds, along_first or (bool(ragged) and sequences.shapes.shape[1] == 1))
 
 
 def _divide(
@@ -121,11 +108,7 @@ def _divide(
         if id(values) in elements:
             parts.append(plain.reshaped(divided, elements[id(values)]))
             continue
-        dims = (
-            plain.padded_dimensions(divided, ragged)
-            if kind in PADDED
-            else [plain.flat_dimension(divided, ragged)]
-        )
+        dims = plain.padded_dimensions(divided, ragged) if kind in PADDED else [plain.flat_dimension(divided, ragged)]
         parts.append(plain.padded(divided, dims) if kind in PADDED else plain.flat(divided, dims[0]))
         if division.scattered and loader.scratch.folder is not None:
             file = loader.scratch.new_file()
@@ -136,13 +119,9 @@ def _divide(
     return parts
 
 
-def _check_shards(
-    pair: tuple[str, str], matches: Mapping[str, list[Match]], columns: Mapping[str, Column]
-) -> None:
+def _check_shards(pair: tuple[str, str], matches: Mapping[str, list[Match]], columns: Mapping[str, Column]) -> None:
     """Equal counts are not enough: each field may lack a different shard."""
-    ours, theirs = (
-        {(m.array.source, m.container, m.captures): m.array for m in matches[name]} for name in pair
-    )
+    ours, theirs = ({(m.array.source, m.container, m.captures): m.array for m in matches[name]} for name in pair)
     joined = "Fields are joined by position, shard by shard"
     if ours.keys() != theirs.keys() and (ours.keys() & theirs.keys() or len(ours) != len(theirs)):
         swapped = ours.keys() <= theirs.keys() or not (ours.keys() & theirs.keys() or len(ours) > len(theirs))
@@ -155,9 +134,7 @@ def _check_shards(
     counts = [np.diff(bounds) for name in pair if (bounds := columns[name].bounds) is not None]
     if (differs := counts[0] != counts[1]).any():
         at = int(differs.argmax())
-        one, other = (
-            f"{columns[name].origins[at].where} has {count[at]:,}" for name, count in zip(pair, counts)
-        )
+        one, other = (f"{columns[name].origins[at].where} has {count[at]:,}" for name, count in zip(pair, counts))
         raise DataError(
             f"{joined}, but their numbers of sequences differ: {one} and {other}. Mend the data, or pad "
             "the fields in separate runs."

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from padcli.errors import DataError, PolicyError
 from padcli.policy.settings import Field
 from padcli.policy.stated import Policy
 from padcli.sources.catalog import Catalog
-from padcli.sources.dataset import Column, Dataset, require_numbers
-from padcli.sources.ids import Scope, comparable, listed_ids
+from padcli.sources.joins.dataset import Column, Dataset, require_numbers
+from padcli.sources.joins.ids import Scope, comparable, listed_ids
 from padcli.sources.layouts.loader import Loader, column
 from padcli.sources.layouts.plain import whole_arrays
 from padcli.sources.order import natural_order
@@ -23,26 +24,18 @@ Key = tuple[int, str, *tuple[str, ...]]  # a source, a container, and the text o
 
 
 def join_by_name(
-    fields: Mapping[str, Field],
-    patterns: Mapping[str, Pattern],
-    policy: Policy,
-    catalog: Catalog,
-    loader: Loader,
+    fields: Mapping[str, Field], patterns: Mapping[str, Pattern], policy: Policy, catalog: Catalog, loader: Loader
 ) -> Dataset:
     placeholders = _placeholders(fields, patterns)
     matches = {name: catalog.require(patterns[name], f"the from of field '{name}'") for name in fields}
     in_containers = all(match.from_root for found in matches.values() for match in found)
     if len(fields) == 1:
         in_containers = True
-    found = {
-        name: _by_key(name, matches[name], patterns[name], placeholders, in_containers) for name in fields
-    }
+    found = {name: _by_key(name, matches[name], patterns[name], placeholders, in_containers) for name in fields}
     lead = next(iter(fields))
     keys = list(found[lead])
     if any(arrays.keys() != found[lead].keys() for arrays in found.values() if arrays is not found[lead]):
-        keys = _in_order(
-            {key for arrays in found.values() for key in arrays}, patterns[lead], matches[lead][0]
-        )
+        keys = _in_order({key for arrays in found.values() for key in arrays}, patterns[lead], matches[lead][0])
     if policy.general().ids:
         if "id" not in placeholders:
             raise policy.error(("ids",), "ids needs the placeholder {id} in from.")
@@ -78,16 +71,12 @@ def _by_key(
     name: str, matches: list[Match], pattern: Pattern, placeholders: list[str], in_containers: bool
 ) -> dict[Key, Stored]:
     positions = [pattern.positions[placeholder] for placeholder in placeholders]
-    texts = (
-        itemgetter(*positions) if len(positions) > 1 else itemgetter(slice(positions[0], positions[0] + 1))
-    )
+    texts: Any = itemgetter(*positions) if len(positions) > 1 else itemgetter(slice(positions[0], positions[0] + 1))
     containers: dict[str, str] = {}  # so that the keys share each one's text
     found: dict[Key, Stored] = {}
     for match in matches:
-        container = (
-            containers.setdefault(text := match.container, text) if match.from_root and in_containers else ""
-        )
-        key = (match.array.source, container, *texts(match.captures))
+        container = containers.setdefault(text := match.container, text) if match.from_root and in_containers else ""
+        key: Key = (match.array.source, container) + texts(match.captures)  # noqa: RUF005 - quicker
         if found.setdefault(key, match.array) is not match.array:
             raise DataError(
                 f"Field '{name}' has '{'/'.join(key[2:])}' twice: in {found[key].where} and {match.array.where}. "
@@ -116,16 +105,12 @@ def _listed(keys: list[Key], placeholders: list[str], lists: Mapping[Scope | Non
     for scope, ids in lists.items():
         source, container = scope or (0, "")
         for name in ids:
-            mine = [
-                k for k in by_id.get(name, ()) if not scope or (k[0] == source and k[1].startswith(container))
-            ]
+            mine = [k for k in by_id.get(name, ()) if not scope or (k[0] == source and k[1].startswith(container))]
             kept += mine or [(source, container, *(name if p == "id" else "?" for p in placeholders))]
     return kept
 
 
-def _missing(
-    name: str, field: Field, keys: list[Key], found: Mapping[str, Mapping[Key, Stored]]
-) -> DataError:
+def _missing(name: str, field: Field, keys: list[Key], found: Mapping[str, Mapping[Key, Stored]]) -> DataError:
     elsewhere = next((arrays[keys[0]].where for arrays in found.values() if keys[0] in arrays), None)
     return DataError(
         f"Field '{name}' ({field.pattern}) lacks {counted(len(keys), 'sequence')}; the first is "

@@ -35,9 +35,7 @@ class Column(NamedTuple):
             numbers = sequences.filled().nonzero()[0]
             used, first = np.unique(np.array(kind_of)[sequences.array[numbers]], return_index=True)
             firsts = {list(kinds)[kind]: int(numbers[at]) for kind, at in zip(used, first)}
-            firsts = firsts or {
-                next((kind for kind in kinds if kind[0].kind != "O"), (np.dtype(float), True)): 0
-            }
+            firsts = firsts or {next((kind for kind in kinds if kind[0].kind != "O"), (np.dtype(float), True)): 0}
         typed = {dtype: self.where(at) for (dtype, plain), at in firsts.items() if not plain}
         return common_dtype(typed, [dtype for dtype, plain in firsts if plain], field)
 

@@ -1,0 +1,1 @@
+"""Match each field's pattern, and join the fields sequence by sequence."""

@@ -1,0 +1,1 @@
+"""Read the boxes that the kernel asks for."""

@@ -1,4 +1,4 @@
-"""Writing to files, so that a full disk is an error and never a short file or a crash."""
+"""File operations. A full disk is always an error, and never a short file or a crash."""
 
 import math
 import os
@@ -8,6 +8,15 @@ from typing import IO, Any
 import numpy as np
 
 from padcli.arrays import Array, DType, Shape
+
+
+def stamp_of(path: str) -> tuple[int, int]:
+    """A file's size and time; -1 for both if it is gone."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return -1, -1
+    return status.st_size, status.st_mtime_ns
 
 
 def open_in_place(path: str) -> IO[bytes]:

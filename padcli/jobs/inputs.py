@@ -4,11 +4,14 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from padcli.disk import stamp_of
 from padcli.errors import DataError, PolicyError
 from padcli.outputs.records import owned_files
 from padcli.policy.stated import Policy
+from padcli.sources.catalog import Catalog
 from padcli.sources.fingerprint import Stamps, changed_source
 from padcli.sources.joins.ids import ids_file
+from padcli.sources.layouts.loader import Loader
 from padcli.sources.walk import Listing, absolute, is_zarr
 from padcli.words import shown
 from padcli.workers import Workers
@@ -20,8 +23,15 @@ class Inputs:
     def __init__(self, sources: Sequence[str], exclude: Sequence[str], workers: Workers) -> None:
         self.sources, self.exclude, self.workers = sources, exclude, workers
         self.listing = Listing(sources, exclude)
-        self._listed = Stamps(self.listing.files, workers)
+        self._containers = Stamps(self.listing.other_files, workers)
+        self._npy: Stamps | None = None  # reading their headers stamps them at no cost
         self._others = Stamps([], workers)
+
+    def catalog(self, loader: Loader, stated: list[str]) -> Catalog:
+        catalog = Catalog(self.listing, self.exclude, loader)
+        self._npy = self._npy or Stamps(self.listing.npy_files, self.workers, catalog.stamps)
+        self.also([*stated, *catalog.linked])
+        return catalog
 
     def also(self, files: Sequence[str]) -> None:
         """Depend on these too, in place of earlier ones: an ids list, and the targets of links."""
@@ -29,21 +39,22 @@ class Inputs:
 
     @property
     def files(self) -> list[str]:
-        return [*self._listed.files, *self._others.files]
+        return [*self.listing.files, *self._others.files]
 
     def description(self) -> dict[str, Any]:
         """Enough to tell later whether they are the same."""
+        self._npy = self._npy or Stamps(self.listing.npy_files, self.workers)
         return {
             "paths": list(map(absolute, self.sources)),
             "exclude": list(self.exclude),
             "others": list(self._others.files),
-            "fingerprint": self._listed.digest() + self._others.digest(),
+            "fingerprint": "".join(stamps.digest for stamps in (self._npy, self._containers, self._others)),
         }
 
     def check_unchanged(self) -> None:
-        self._listed.check_unchanged(self.workers)
-        self._others.check_unchanged(self.workers)
-        touched = any(time_of(folder) != seen.time for folder, seen in self.listing.folders.items())
+        for stamps in filter(None, (self._npy, self._containers, self._others)):
+            stamps.check_unchanged(self.workers)
+        touched = any(stamp_of(folder)[1] != seen.time for folder, seen in self.listing.folders.items())
         if touched and (new := set(Listing(self.sources, self.exclude).files).difference(self.listing.files)):
             raise changed_source(min(new), "appeared")
 
@@ -81,10 +92,3 @@ def changed_since(description: dict[str, Any], workers: Workers) -> bool:
         return True
     now.also(description["others"])
     return now.description() != description
-
-
-def time_of(path: str) -> int | None:
-    try:
-        return os.stat(path).st_mtime_ns
-    except OSError:
-        return None

@@ -7,16 +7,12 @@ from typing import Any
 import numpy as np
 
 from padcli.arrays import Ints, boundaries, histogram
-from padcli.jobs.survey import Survey, check_early, survey
+from padcli.jobs.survey import Survey, survey_only
 from padcli.plan.lengths import axis_lengths
 from padcli.plan.savings import advice
 from padcli.plan.widths import covered
 from padcli.policy.render import as_document
 from padcli.policy.stated import Policy
-from padcli.sources.catalog import Catalog
-from padcli.sources.layouts.loader import Loader
-from padcli.sources.scratch import Scratch
-from padcli.sources.walk import Listing
 from padcli.workers import Workers
 
 PERCENTILES = ("50", "90", "95", "99", "99.9")
@@ -24,9 +20,7 @@ _BINS = 12
 
 
 def inspect(sources: Sequence[str], policy: Policy, workers: Workers) -> dict[str, Any]:
-    check_early(policy)
-    exclude = policy.general().exclude
-    found = survey(policy, Catalog(Listing(sources, exclude), exclude, workers), Loader(workers, Scratch()))
+    found = survey_only(sources, policy, workers)
     measured, settings = found.measured, found.settings
     lengths = {name: axis_lengths(measured, settings, name).shortest for name in settings.axes}
     if len(measured.missing):

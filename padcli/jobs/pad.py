@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from padcli.disk import write_file
+from padcli.disk import stamp_of, write_file
 from padcli.errors import DataError, writing
-from padcli.jobs.inputs import Inputs, stated_files, time_of
+from padcli.jobs.inputs import Inputs, stated_files
 from padcli.jobs.layout import IDS, Layout
-from padcli.jobs.survey import check_early, survey
+from padcli.jobs.survey import Survey, check_early, survey, survey_only
 from padcli.kernel.cast import MisfitError
 from padcli.marks import MANIFEST
 from padcli.outputs.checksums import Record, completed
@@ -23,10 +23,8 @@ from padcli.outputs.records import read_state, stamps_of
 from padcli.outputs.staging import Staging, new_scratch, refuse_foreign, tidy
 from padcli.plan.planner import make_plan
 from padcli.policy.stated import Policy
-from padcli.sources.catalog import Catalog
 from padcli.sources.layouts.loader import Loader
 from padcli.sources.scratch import Scratch
-from padcli.sources.walk import Listing
 from padcli.version import __version__
 from padcli.workers import Workers
 from padcli.workers.local import LocalWorkers, uninterrupted
@@ -39,15 +37,12 @@ class Outcome(NamedTuple):
     resumed: int = 0  # parts kept from a killed run
 
 
-def planned(policy: Policy, catalog: Catalog, loader: Loader) -> Layout:
-    found = survey(policy, catalog, loader)
+def planned(found: Survey) -> Layout:
     return Layout(found, make_plan(found.measured, found.settings))
 
 
 def dry_run(sources: Sequence[str], policy: Policy, workers: Workers) -> Layout:
-    check_early(policy)
-    exclude = policy.general().exclude
-    return planned(policy, Catalog(Listing(sources, exclude), exclude, workers), Loader(workers, Scratch()))
+    return planned(survey_only(sources, policy, workers))
 
 
 class PadJob:
@@ -56,7 +51,7 @@ class PadJob:
     ) -> None:
         check_early(policy)
         self.out, self.policy, self.workers, self.depfile = out, policy, workers, depfile
-        self.policy_time = time_of(policy.file) if policy.file else None
+        self.policy_time = stamp_of(policy.file)[1] if policy.file else None
         self.inputs = Inputs(sources, policy.general().exclude, workers if workers.local else LocalWorkers(1))
         self.inputs.check_output(out)
 
@@ -94,11 +89,10 @@ class PadJob:
         keep: tuple[str, ...] = ("new-", "done-")  # a killed run's parts outlive a mistyped policy
         try:
             tidy(out, keep)
-            catalog = Catalog(self.inputs.listing, self.inputs.exclude, self.workers)
-            self.inputs.also([*stated_files(self.policy), *catalog.linked])
-            depfile, request = self._depfile_text(out), self._request()
             loader = Loader(self.workers, Scratch(new_scratch(out)))
-            layout = planned(self.policy, catalog, loader)
+            catalog = self.inputs.catalog(loader, stated_files(self.policy))
+            depfile, request = self._depfile_text(out), self._request()
+            layout = planned(survey(self.policy, catalog, loader))
             del catalog
             keep = ()
             if force:
@@ -136,7 +130,7 @@ class PadJob:
 
     def _touch(self, out: str) -> None:
         """Make must see the manifest as the newest, unless the policy was edited during the run."""
-        edited = time_of(self.policy.file) if self.policy.file and os.path.isfile(self.policy.file) else None
+        edited = stamp_of(self.policy.file)[1] if self.policy.file and os.path.isfile(self.policy.file) else None
         if edited is None or edited == self.policy_time:
             os.utime(f"{out}/{MANIFEST}")
         else:

@@ -1,5 +1,6 @@
 """The first half of every job on sources: find the sequences, and settle the settings that depend on them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,10 @@ from padcli.sources.joins.dataset import Dataset
 from padcli.sources.joins.ids import ids_file
 from padcli.sources.joins.scan import scan
 from padcli.sources.layouts.loader import Loader
+from padcli.sources.scratch import Scratch
+from padcli.sources.walk import Listing
 from padcli.words import counted, some
+from padcli.workers import Workers
 
 _MOST_INFERRED = 1024  # fields; more are the keys of a dict of sequences
 
@@ -52,6 +56,13 @@ def check_early(policy: Policy) -> None:
     for name, field in fields.items():
         if field.dtype:
             Filling.of(name, field, np.dtype(field.dtype))
+
+
+def survey_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Survey:
+    """With no scratch files: enough to plan with, but not to read from."""
+    check_early(policy)
+    exclude, loader = policy.general().exclude, Loader(workers, Scratch())
+    return survey(policy, Catalog(Listing(sources, exclude), exclude, loader), loader)
 
 
 def survey(policy: Policy, catalog: Catalog, loader: Loader) -> Survey:

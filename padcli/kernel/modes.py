@@ -24,7 +24,7 @@ def fold(lengths: Ints, places: Ints, width: int, side: PadSide, mode: str) -> A
     # An empty sequence takes the pad value from anywhere in its row.
     if side == "left":
         np.minimum(at, width - 1, out=at)
-    return at
+    return np.asarray(at)
 
 
 def repeat_data(tile: Array, dim: int, lengths: Ints, side: PadSide, mode: str) -> None:

@@ -6,7 +6,6 @@ A handful of passes finds that toll, however many buckets are allowed. All sums 
 """
 
 from bisect import bisect_left
-from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -44,8 +43,8 @@ def _best_edges(before: list[int], costs: list[int], most: int) -> list[int]:
     # Padding tends to fall as 1 / buckets, and so the toll as 1 / buckets². Guess so while it helps.
     guess = (few.cells - many.cells) // most**2
     while few.buckets < most < many.buckets:
-        tie = Fraction(few.cells - many.cells, many.buckets - few.buckets)
-        found = priced(_cheapest_edges(before, costs, Fraction(guess) if guess else tie))
+        tie = few.cells - many.cells, many.buckets - few.buckets
+        found = priced(_cheapest_edges(before, costs, *((guess, 1) if guess else tie)))
         if few.buckets < found.buckets < many.buckets:
             few, many = (found, many) if found.buckets <= most else (few, found)
             guess = guess * found.buckets**2 // most**2
@@ -56,13 +55,12 @@ def _best_edges(before: list[int], costs: list[int], most: int) -> list[int]:
     return few.edges
 
 
-def _cheapest_edges(before: list[int], costs: list[int], toll: Fraction) -> list[int]:
-    """The split with the least sum of cells and tolls.
+def _cheapest_edges(before: list[int], costs: list[int], charge: int, scale: int) -> list[int]:
+    """The split with the least sum of cells and tolls, at a toll of `charge` / `scale`.
 
     A last bucket that starts at i makes the sum a line in the cost of its width: paid - cost * before[i].
     Costs and `before` both rise, so the lowest line is at the front of a queue.
     """
-    charge, scale = toll.as_integer_ratio()
     queue = [(0, 0, 0, 0)]  # the cost from which the line is lowest, paid, before[i], i
     front = 0
     starts = [0]

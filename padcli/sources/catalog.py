@@ -4,17 +4,17 @@ from collections.abc import Iterable
 
 from padcli.errors import DataError, PolicyError
 from padcli.sources.containers.listing import list_arrays
+from padcli.sources.layouts.loader import Loader
 from padcli.sources.patterns import Exclusion, Match, Pattern
 from padcli.sources.splits import refuse_mixed_splits
 from padcli.sources.walk import Listing
 from padcli.words import shown, some
-from padcli.workers import Workers
 
 
 class Catalog:
-    def __init__(self, listing: Listing, exclude: Iterable[str], workers: Workers) -> None:
+    def __init__(self, listing: Listing, exclude: Iterable[str], loader: Loader) -> None:
         self.given, self.outputs = listing.given, listing.outputs
-        self.arrays, linked, self.attributes = list_arrays(listing.shards, workers)
+        self.arrays, linked, self.attributes, self.stamps = list_arrays(listing.shards, loader.workers, loader.scratch)
         self._selected: dict[str, list[Match]] = {}
         if exclusion := Exclusion(exclude):
             self.arrays = [array for array in self.arrays if not (array.root and exclusion.covers(array))]

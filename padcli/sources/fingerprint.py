@@ -2,27 +2,34 @@
 
 import os
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 import xxhash
 
 from padcli.arrays import Ints
+from padcli.disk import stamp_of
 from padcli.errors import DataError
 from padcli.words import shown
 from padcli.workers import Workers
 
-_FILES_A_TASK = 8192
+_FILES_A_TASK = 2048
 
 
 class Stamps:
-    def __init__(self, files: Sequence[str], workers: Workers) -> None:
+    def __init__(self, files: Sequence[str], workers: Workers, known: Sequence[int] | None = None) -> None:
+        """`known` has each file's size and time, if they were taken as it was read."""
         self.files = files
-        tasks = [partial(_stamps, files[at : at + _FILES_A_TASK]) for at in range(0, len(files), _FILES_A_TASK)]
-        self.table = np.concatenate([np.zeros((0, 2), np.int64), *workers.run(tasks, light=True)])
+        if known is None:
+            tasks = [partial(_stamps, files[at : at + _FILES_A_TASK]) for at in range(0, len(files), _FILES_A_TASK)]
+            self.table = np.concatenate([np.zeros((0, 2), np.int64), *workers.run(tasks, light=True)])
+        else:
+            self.table = np.array(known, np.int64).reshape(-1, 2)
 
+    @cached_property
     def digest(self) -> str:
-        return xxhash.xxh3_128_hexdigest(os.fsencode("\0".join(self.files)) + self.table.tobytes())
+        return xxhash.xxh3_64_hexdigest(os.fsencode("\0".join(self.files)) + self.table.tobytes())
 
     def check_unchanged(self, workers: Workers) -> None:
         now = Stamps(self.files, workers).table
@@ -36,11 +43,4 @@ def changed_source(file: str, how: str) -> DataError:
 
 
 def _stamps(files: Sequence[str]) -> Ints:
-    stamps: list[int] = []
-    for file in files:
-        try:
-            status = os.stat(file)
-            stamps += status.st_size, status.st_mtime_ns
-        except OSError:
-            stamps += -1, -1
-    return np.array(stamps, np.int64).reshape(-1, 2)
+    return np.fromiter(chain.from_iterable(map(stamp_of, files)), np.int64).reshape(-1, 2)

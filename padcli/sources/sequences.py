@@ -70,17 +70,13 @@ def concatenated(parts: Sequence[Sequences], where: Callable[[int], str]) -> Seq
     arrays: list[Stored] = []
     numbers = []
     for part in parts:
-        if arrays and len(part.arrays) == 1 and part.arrays[0] is arrays[-1]:
-            numbers.append(repeated(len(arrays) - 1, len(part.offset)))
-        else:
-            numbers.append(part.array + len(arrays) if arrays else part.array)
-            arrays += part.arrays
-    offset = np.concatenate([part.offset for part in parts])
+        numbers.append(part.array + len(arrays))
+        arrays += part.arrays
     strided = any(part.strides is not None for part in parts)
     return Sequences(
         arrays,
-        repeated(0, len(offset)) if len(arrays) == 1 else np.concatenate(numbers),
-        offset,
+        np.concatenate(numbers),
+        np.concatenate([part.offset for part in parts]),
         np.concatenate([part.shapes for part in parts]),
         np.concatenate([part.stride_table() for part in parts]) if strided else None,
     )

@@ -1,6 +1,8 @@
 """An array in a source, whatever holds it."""
 
 import math
+from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -41,7 +43,7 @@ class Stored(Struct, gc=False):
     form: Form
     shape: Shape
     offset: int = 0  # of raw bytes in the file
-    detail: Any = None  # what its container needs to decode it, or why it is broken
+    detail: Any = None  # what its container needs to decode it, why it is broken, or the copy of its raw bytes
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stored, (self.path, self.root, self.file, self.source, self.form, self.shape, self.offset, self.detail)
@@ -49,6 +51,11 @@ class Stored(Struct, gc=False):
     @property
     def inner(self) -> str:
         return self.path[self.root :]
+
+    @property
+    def raw_file(self) -> str:
+        """The file that `offset` is in."""
+        return self.detail or self.file
 
     @property
     def where(self) -> str:
@@ -66,6 +73,12 @@ class Stored(Struct, gc=False):
 BROKEN = Form("raw", "broken", np.dtype("V1"))
 
 
+def forms_of(arrays: Iterable[Stored]) -> list[Form]:
+    """Each form object once. Arrays share them, and telling them apart by identity spares hashing a dtype."""
+    forms = list(map(attrgetter("form"), arrays))
+    return list(dict(zip(map(id, forms), forms)).values())
+
+
 class Decodable(Protocol):
     """An open array, best read in whole chunks."""
 
@@ -81,3 +94,4 @@ class Contents(NamedTuple):
     arrays: list[Stored]
     linked: list[str]  # further files that they draw on
     attributes: list[str]  # a sample of their names
+    stamps: list[int]  # the size and time of each .npy file, from when it was read

@@ -46,7 +46,8 @@ class Listing:
 
     def __init__(self, sources: Sequence[str], exclude: Iterable[str]) -> None:
         self.shards: list[Shard] = []
-        self.files: list[str] = []  # whose change would change the result
+        self.npy_files: list[str] = []
+        self.other_files: list[str] = []  # whose change would change the result
         self.folders: dict[str, Folder] = {}
         self.outputs: list[str] = []  # padcli's own, passed over
         self.given: set[str] = set()  # the files and stores that are themselves a SOURCE
@@ -71,6 +72,10 @@ class Listing:
             if _suffix(shard.path) in self._suffixes:
                 raise unreadable(shown(shard.file), "it is empty or damaged, unlike others with its suffix")
 
+    @property
+    def files(self) -> list[str]:
+        return self.npy_files + self.other_files
+
     def folders_within(self, path: str) -> list[str]:
         """The walked folders that are this one or lie in it, by whatever link they were reached."""
         if not os.path.isdir(path):
@@ -82,7 +87,7 @@ class Listing:
 
     def _add(self, path: str, root: int, file: str, kind: Kind) -> None:
         self.shards.append(Shard(path, root, file, self._source, kind))
-        self.files.append(file)
+        (self.npy_files if kind == "npy" else self.other_files).append(file)
 
     def _folder(self, folder: str, path: str, root: int, ancestors: tuple[tuple[int, int], ...]) -> None:
         try:
@@ -100,7 +105,7 @@ class Listing:
             return
         self.folders[folder] = Folder(status.st_dev, status.st_ino, status.st_mtime_ns)
         if marks := [mark for mark in ZARR_MARKS if mark in is_file]:
-            self.files.append(f"{folder}/{marks[0]}")
+            self.other_files.append(f"{folder}/{marks[0]}")
             if _is_zarr_array(folder, marks[0]):
                 chunks = self._chunk_files(folder, is_file)
                 self.shards.append(Shard(path, root, folder, self._source, "zarr", chunks))
@@ -110,12 +115,14 @@ class Listing:
             raise unreadable(shown(folder), "it has Zarr chunks but no metadata file")
         ancestors += ((status.st_dev, status.st_ino),)
         prefix = path + "/" if path else ""
-        for name in naturally([name for name in is_file if name[0] != "." and name != "__MACOSX"]):
+        names = naturally([name for name in is_file if name[0] != "." and name != "__MACOSX"])
+        if self._exclusion:
+            names = [name for name in names if not self._exclusion.names(prefix + name, root)]
+        for name in names:
             file, child = f"{folder}/{name}", prefix + name
-            if self._exclusion.patterns and self._exclusion.names(child, root):
-                continue
-            if name.endswith(".npy") and is_file[name]:
-                self._add(child, 0, file, "npy")
+            if name.endswith(".npy") and is_file[name]:  # the usual case, spelt out for speed
+                self.shards.append(Shard(child, 0, file, self._source, "npy"))
+                self.npy_files.append(file)
             elif not is_file[name] and os.path.isdir(file):
                 self._folder(file, child, root, ancestors)
             else:
@@ -143,7 +150,7 @@ class Listing:
             if name[0] == "." or name == "zarr.json":
                 continue
             if is_file[name] or not os.path.isdir(f"{folder}/{name}"):
-                self.files.append(f"{folder}/{name}")
+                self.other_files.append(f"{folder}/{name}")
                 count += 1
             else:
                 self.folders[f"{folder}/{name}"] = Folder(0, 0, os.stat(f"{folder}/{name}").st_mtime_ns)

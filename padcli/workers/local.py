@@ -4,6 +4,7 @@ The standard pools cannot be stopped mid-task, outlive a killed parent, and take
 small job takes to run.
 """
 
+import fcntl
 import os
 import pickle
 import re
@@ -69,6 +70,8 @@ class LocalWorkers:
 class _Worker:
     def __init__(self, tasks: Sequence[Callable[[], Any]], lifeline: tuple[int, int]) -> None:
         (orders, self.orders), (results, replies) = os.pipe(), os.pipe()
+        with suppress(AttributeError, OSError):  # room for a whole result, so that a worker need not wait
+            fcntl.fcntl(replies, fcntl.F_SETPIPE_SZ, 2**20)
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about other threads
             self.pid = os.fork()
         if not self.pid:

@@ -14,11 +14,11 @@ from padcli.sources.stored import BROKEN, MOST_DEPTH, Contents, Form, Stored, co
 from padcli.sources.walk import Shard
 from padcli.words import shown
 
-LINKS_A_TASK = 1024
+LINKS_A_TASK = 512
 _SAMPLED_FOR_ATTRIBUTES = 16
 _BUILT_IN_FILTERS = {1, 2, 3, 4, 5, 6, h5py.h5z.FILTER_LZF}
 
-Link = tuple[bytes, int]  # a name, and whether it is hard, soft or external
+Link = tuple[bytes, int, int]  # a name; whether it is hard, soft or external; and a hard one's address
 
 
 class Pending(NamedTuple):
@@ -26,6 +26,7 @@ class Pending(NamedTuple):
 
     shard: Shard
     group: bytes
+    above: tuple[int, ...]  # the addresses of the groups that lead to it
     links: list[Link]
 
 
@@ -33,21 +34,28 @@ def open_file(file: str) -> Any:
     return h5py.File(file, "r", locking=False, rdcc_nbytes=0)  # a read-only mount may have no locks
 
 
-def list_file(shard: Shard, group: bytes = b"", links: list[Link] | None = None) -> tuple[Contents, list[Pending]]:
+def list_file(
+    shard: Shard, group: bytes = b"", above: tuple[int, ...] = (), links: list[Link] | None = None
+) -> tuple[Contents, list[Pending]]:
     """The arrays under some links of a group; by default, all in the file."""
     with reading(shown(shard.file)), open_file(shard.file) as file:
         lister = _Lister(shard, file.id)
-        lister.group(h5o.open(file.id, group or b"/"), group, links)
+        opened = h5o.open(file.id, group or b"/")
+        lister.unusual |= opened.fileno != file.id.fileno
+        lister.group(opened, group, above, links)
         return lister.contents, lister.pending
 
 
 class _Lister:
     def __init__(self, shard: Shard, file: Any) -> None:
         self.shard, self.file = shard, file
-        self.contents = Contents([], [], [])
+        self.contents = Contents([], [], [], [])
         self.pending: list[Pending] = []
         self.forms: list[tuple[Any, Form]] = []
         self.sampled = 0
+        self.root = h5o.get_info(file).addr
+        # Past a link, data may be in another file; after a user block, data never written still has an offset.
+        self.unusual = bool(file.get_create_plist().get_userblock())
 
     def add(self, path: bytes, form: Form, shape: Shape, file: str = "", offset: int = 0, detail: Any = None) -> None:
         outer, source = self.shard.path, self.shard.source
@@ -56,17 +64,17 @@ class _Lister:
             Stored(whole, len(outer) + 1, file or self.shard.file, source, form, shape, offset, detail)
         )
 
-    def group(self, group: Any, path: bytes, links: list[Link] | None = None) -> None:
+    def group(self, group: Any, path: bytes, above: tuple[int, ...], links: list[Link] | None = None) -> None:
         if links is None:
             found: list[Link] = []
-            group.links.iterate(lambda name, info: found.append((name, info.type)), info=True)
+            group.links.iterate(lambda name, info: found.append((name, info.type, info.u)), info=True)
             links = [link for link in found if not link[0].startswith(b".")]
             self.note_attributes(group)
             if len(links) > LINKS_A_TASK:
                 starts = range(0, len(links), LINKS_A_TASK)
-                self.pending += [Pending(self.shard, path, links[at : at + LINKS_A_TASK]) for at in starts]
+                self.pending += [Pending(self.shard, path, above, links[at : at + LINKS_A_TASK]) for at in starts]
                 return
-        for name, link in links:
+        for name, link, address in links:
             child = path + b"/" + name
             try:
                 item = h5o.open(group, name)
@@ -79,18 +87,17 @@ class _Lister:
                 self.add(child, BROKEN, (), detail=f"it is {cause}, to {os.fsdecode(target)}")
                 continue
             if link != h5l.TYPE_HARD:
+                self.unusual = True
                 self.contents.linked.append(_file_of(item))
             if isinstance(item, h5d.DatasetID):
                 self.dataset(item, child)
             elif isinstance(item, h5g.GroupID):
-                depth = child.count(b"/")
-                if depth > MOST_DEPTH:
+                if len(above) >= MOST_DEPTH:
                     raise ValueError(f"its groups are more than {MOST_DEPTH} deep, the limit")
-                # A cycle of hard links is met again further down, so shallow groups skip this dear check.
-                if (link != h5l.TYPE_HARD or depth > 2) and self.is_ancestor(item, path):
+                if (link != h5l.TYPE_HARD or address == self.root or address in above) and self.is_ancestor(item, path):
                     self.add(child, BROKEN, (), detail="it is a link to a group that holds it, a cycle")
                 else:
-                    self.group(item, child)
+                    self.group(item, child, (*above, address))
 
     def is_ancestor(self, group: Any, path: bytes) -> bool:
         names = path.split(b"/")
@@ -108,8 +115,8 @@ class _Lister:
             self.add(path, form._replace(content="other"), ())
             return
         offset = dataset.get_offset() if form.storage == "raw" else None
-        if offset is not None and dataset.get_storage_size():
-            self.add(path, form, shape, _file_of(dataset), offset)
+        if offset is not None and (not self.unusual or dataset.get_storage_size()):
+            self.add(path, form, shape, _file_of(dataset) if self.unusual else "", offset)
             return
         try:
             self.contents.linked.extend(_files_behind(dataset))

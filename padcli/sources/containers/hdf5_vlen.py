@@ -9,14 +9,16 @@ import zlib
 import numpy as np
 from h5py import h5d, h5z
 
-from padcli.arrays import Array, Ints, boundaries, stretches
+from padcli.arrays import Array, Ints, stretches
 from padcli.sources.containers.hdf5 import Hdf5Array, is_standard, open_file
 from padcli.sources.stored import Stored
 
 _DESCRIPTOR = np.dtype([("length", "<u4"), ("collection", "<i8"), ("index", "<u4")])
 _HEADER = 16
+# Only the low half of the size leads the walk, so that it cannot go backwards. The whole is checked after.
+_OBJECT = np.dtype({"names": ["index", "size"], "formats": ["<u2", "<u4"], "offsets": [0, 8], "itemsize": _HEADER})
 _SIGNATURE = int.from_bytes(b"GCOL\1", "little")
-_MOST_SLOTS = 2**22
+_MOST_OBJECTS = 2**20  # walked for one range of rows, those of other datasets included
 
 
 def locate_rows(stored: Stored, first: int, stop: int) -> tuple[Ints, Ints] | None:
@@ -69,41 +71,40 @@ def _objects(memory: Array, addresses: Ints, indices: Ints) -> tuple[Ints, Ints]
     """The offset and size of each object. All collections are walked at once, an object a step."""
     headers: Array = np.ndarray((len(memory) - _HEADER + 1,), f"V{_HEADER}", memory, 0, (1,))
 
-    def read(places: Ints) -> Array:
-        return headers[places].view("<i8").reshape(-1, 2).T
-
     edges = stretches(addresses)
     starts, stretch_collection = np.unique(addresses[edges[:-1]], return_inverse=True)
     if starts[0] < 0 or starts[-1] >= len(headers):
         raise ValueError("it is damaged: a row lies outside the file")
-    signature, size = read(starts)
+    signature, size = headers[starts].view("<i8").reshape(-1, 2).T
     if (signature & (2**40 - 1) != _SIGNATURE).any() or (size < _HEADER).any() or (size > len(memory) - starts).any():
         raise ValueError("it is damaged: a row's heap is not where it should be")
 
-    # Each collection gets a slot for each index up to its highest one in use. Slot 0 takes all others.
-    highest = np.zeros(len(starts), np.int64)
-    np.maximum.at(highest, stretch_collection, np.maximum.reduceat(indices, edges[:-1]))
-    bases = boundaries(highest + 1)
-    if bases[-1] > _MOST_SLOTS or not indices.all():
+    place, end, owner = starts + _HEADER, starts + size, np.arange(len(starts))
+    going, last = place + _HEADER <= end, end - _HEADER
+    steps, count = [(place[:0], owner[:0], headers[:0])], 0
+    while (count := count + (still := int(np.count_nonzero(going)))) <= _MOST_OBJECTS and still:
+        if still < len(going):
+            place, last, owner = place[going], last[going], owner[going]
+        found = headers[place]
+        steps.append((place, owner, found))
+        fields = found.view(_OBJECT)
+        place = place + _HEADER + ((fields["size"] + np.int64(7)) & -8)
+        going = (place <= last) & (fields["index"] != 0)  # index 0 is the free space at the end
+    if still:
         return None
-    offsets, sizes = np.zeros(bases[-1], np.int64), np.full(bases[-1], -1)
-    place, end, base, top = starts + _HEADER, starts + size, bases[:-1], highest
-    going = place + _HEADER <= end
-    while True:
-        if not going.all():
-            place, end, base, top = place[going], end[going], base[going], top[going]
-        if not len(place):
-            break
-        index, size = read(place)
-        index = index & 0xFFFF
-        place = place + _HEADER
-        room = end - place
-        going = index > 0  # index 0 is the free space at the end
-        if (going & (size.view(np.uint64) > room.view(np.uint64))).any():
-            raise ValueError("it is damaged: a row is larger than its heap")
-        slot = base + index * (index <= top)
-        offsets[slot], sizes[slot] = place, size
-        place += (size + 7) & -8
-        going &= place + _HEADER <= end
-    slots = bases[stretch_collection].repeat(np.diff(edges)) + indices
-    return offsets[slots], sizes[slots]
+    place, owner, found = map(np.concatenate, zip(*steps))
+    index, size = found.view(_OBJECT)["index"], found.view("<i8")[1::2]
+
+    # Each collection gets a slot for each index up to the highest; those never met keep the size -1.
+    stride = int(max(index.max(initial=0), indices.max())) + 1
+    if stride * len(starts) > 16 * _MOST_OBJECTS or not indices.all():
+        return None
+    objects = np.full(stride * len(starts), -1, np.int32)
+    objects[owner * stride + index] = np.arange(len(index), dtype=np.int32)
+    mine = objects[(stretch_collection * stride).repeat(np.diff(edges)) + indices]
+    if mine.min() < 0:
+        raise ValueError("it is damaged: a row is not in its heap")
+    offsets, sizes = place[mine] + _HEADER, size[mine]
+    if (sizes > end[owner[mine]] - offsets).any():
+        raise ValueError("it is damaged: a row is larger than its heap")
+    return offsets, sizes

@@ -11,6 +11,7 @@ from typing import TypeVar
 from padcli.errors import reading
 from padcli.sources.containers import npy, zips
 from padcli.sources.order import natural_order
+from padcli.sources.scratch import Scratch
 from padcli.sources.stored import BROKEN, Contents, Stored
 from padcli.sources.walk import Shard
 from padcli.words import shown
@@ -19,12 +20,13 @@ from padcli.workers.local import naming_crashes
 
 T = TypeVar("T")
 R = TypeVar("R")
-_FILES_A_TASK = {"npy": 4096, "zip": 256, "zarr": 512}
+_FILES_A_TASK = {"zip": 256, "zarr": 512}
+_MANY_FILES = 512  # from which small ones are copied together
 
 
-def list_arrays(shards: Sequence[Shard], workers: Workers) -> Contents:
+def list_arrays(shards: Sequence[Shard], workers: Workers, scratch: Scratch) -> Contents:
     """In the shards' order, and in natural order within each."""
-    contents = Contents([], [], [])
+    contents = Contents([], [], [], [])
     by_kind: dict[str, list[Shard]] = {}
     for kind, run in groupby(shards, attrgetter("kind")):
         by_kind.setdefault(kind, []).extend(run)
@@ -34,8 +36,7 @@ def list_arrays(shards: Sequence[Shard], workers: Workers) -> Contents:
         elif kind == "link":
             contents.arrays.extend(_broken(s, f"it is a broken link, to {os.readlink(s.file)}") for s in some)
         elif kind == "npy":
-            files = [shard.file for shard in some]
-            contents.arrays.extend(map(_npy_array, some, _in_batches(npy.read_headers, files, kind, workers)))
+            _list_npy(some, workers, scratch, contents)
         else:
             if kind == "zarr":
                 from padcli.sources.containers import zarrs  # noqa: F401 - once, before the workers fork
@@ -59,10 +60,25 @@ def _broken(shard: Shard, cause: object) -> Stored:
     return Stored(shard.path, shard.root, shard.file, shard.source, BROKEN, (), 0, str(cause))
 
 
-def _npy_array(shard: Shard, header: npy.Header | str) -> Stored:
-    if isinstance(header, str):
-        return _broken(shard, header)
-    return Stored(shard.path, 0, shard.file, shard.source, header.form, header.shape, header.size)
+def _list_npy(shards: Sequence[Shard], workers: Workers, scratch: Scratch, contents: Contents) -> None:
+    step = min(max(len(shards) // 16, _MANY_FILES), 8 * _MANY_FILES)
+    batches = [shards[at : at + step] for at in range(0, len(shards), step)]
+    copies = [scratch.new_file() if scratch.folder and len(shards) >= _MANY_FILES else None for _ in batches]
+    tasks = [partial(npy.read_files, [shard.file for shard in batch], copy) for batch, copy in zip(batches, copies)]
+    for listed, batch, copy in zip(workers.run(tasks, light=True), batches, copies):
+        contents.stamps.extend(listed.stamps)
+        contents.arrays.extend(_npy_arrays(batch, listed, copy))
+
+
+def _npy_arrays(shards: Sequence[Shard], listed: npy.Listed, copy: str | None) -> list[Stored]:
+    return [
+        _broken(s, header)
+        if isinstance(header, str)
+        else Stored(s.path, 0, s.file, s.source, header.form, header.shape, header.size)
+        if place < 0
+        else Stored(s.path, 0, s.file, s.source, header.form, header.shape, place, copy)
+        for s, header, place in zip(shards, listed.headers, listed.copies)
+    ]
 
 
 def _in_order(arrays: list[Stored]) -> list[Stored]:
@@ -176,4 +192,4 @@ def list_shard(shard: Shard) -> list[Stored]:
         return contents.arrays + [array for job in pending for array in hdf5.list_file(*job)[0].arrays]
     if shard.kind == "zarr":
         return _list_zarr_folders([shard])[0]
-    return [_npy_array(shard, npy.read_headers([shard.file])[0])]
+    return _npy_arrays([shard], npy.read_files([shard.file]), None)

@@ -5,16 +5,19 @@ import math
 import os
 import re
 import warnings
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from numpy.lib import format as npy_format
 
 from padcli.arrays import Shape
+from padcli.disk import open_in_place, stamp_of
 from padcli.sources.stored import Form, Storage, content_of
 
 MOST_HEADER_BYTES = 2**16
 _USUAL_HEADER_BYTES = 128
+_SMALL_BYTES = 2**13
 _SIZE = rb"(?:0|[1-9][0-9]{0,17})"
 _SHAPE = re.compile(
     rb"(\{'descr': '[<>|][a-zA-Z][0-9]*', 'fortran_order': \w+, 'shape': )"
@@ -84,26 +87,58 @@ def check_size(header: Header, size: int) -> None:
         )
 
 
-def read_headers(files: list[str]) -> list[Header | str]:
-    """Each file's header, or why it is broken."""
-    headers: list[Header | str] = []
+class Listed(NamedTuple):
+    """What was found in some files, with an entry for each."""
+
+    headers: list[Header | str]  # or why it is broken
+    stamps: list[int]  # its size and time
+    copies: list[int]  # where its data starts in the copy; -1 if it is not there
+
+
+def read_files(files: list[str], copy: str | None = None) -> Listed:
+    """Opening a small file costs more than reading it, so its data goes to `copy` and it is opened only once."""
+    listed, data = Listed([], [], []), bytearray()
     known: dict[bytes, Header] = {}
+    most = _SMALL_BYTES if copy else 0
     for file in files:
+        size = time = place = -1
         try:
             descriptor = os.open(file, os.O_RDONLY)
             try:
-                start = os.read(descriptor, _USUAL_HEADER_BYTES)
-                if (header := known.get(start)) is None:
-                    size = header_size(start)
-                    whole = start[:size] if size <= len(start) else os.pread(descriptor, size, 0)
-                    header = parse_header(whole, "raw")
-                    if size <= len(start):
-                        known[start] = header
-                if (size := os.lseek(descriptor, 0, os.SEEK_END)) != header.least_bytes:
-                    check_size(header, size)
+                status = os.fstat(descriptor)
+                size, time = status.st_size, status.st_mtime_ns
+                start = os.read(descriptor, size if size <= most else _USUAL_HEADER_BYTES)
+                if (header := known.get(start[:_USUAL_HEADER_BYTES])) is None:
+                    header = parse_header(os.pread(descriptor, header_size(start), 0), "raw")
+                    if header.size <= _USUAL_HEADER_BYTES <= len(start):
+                        known[start[:_USUAL_HEADER_BYTES]] = header
             finally:
                 os.close(descriptor)
-            headers.append(header)
-        except (OSError, ValueError) as error:
-            headers.append(getattr(error, "strerror", None) or str(error))
-    return headers
+            if size != header.least_bytes:
+                check_size(header, size)
+            elif size == len(start) <= most and header.form.content == "numbers":
+                place = len(data)
+                data += start[header.size :]
+            listed.headers.append(header)
+        except OSError as error:
+            listed.headers.append(error.strerror or str(error))
+            size, time = stamp_of(file)
+        except ValueError as error:
+            listed.headers.append(str(error))
+        listed.stamps.extend((size, time))
+        listed.copies.append(place)
+    if copy and not _saved(copy, data):
+        return listed._replace(copies=[-1] * len(files))
+    return listed
+
+
+def _saved(copy: str, data: bytearray) -> bool:
+    """The copy only saves time, so a full disk is left for the check of the output's size to report."""
+    try:
+        with open_in_place(copy) as file:
+            file.write(data)
+    except OSError:
+        with suppress(OSError):
+            os.remove(copy)
+        return False
+    return True

@@ -91,7 +91,7 @@ class Opener:
         if storage == "zip":
             data = self.member_bytes(stored)
         elif stored.nbytes:
-            data = np.memmap(stored.file, np.uint8, "r", stored.offset, (stored.nbytes,))
+            data = np.memmap(stored.raw_file, np.uint8, "r", stored.offset, (stored.nbytes,))
         return _InMemory(np.ndarray(stored.shape, dtype, data, order="F" if fortran else "C"))
 
     def _unpickled(self, stored: Stored) -> Array:

@@ -8,7 +8,7 @@ from padcli.arrays import Array, DType, Ints
 from padcli.elements import common_dtype
 from padcli.errors import DataError, PolicyError
 from padcli.sources.sequences import Sequences
-from padcli.sources.stored import Stored
+from padcli.sources.stored import Stored, forms_of
 
 
 class Column(NamedTuple):
@@ -28,10 +28,11 @@ class Column(NamedTuple):
 
     def dtype(self, field: str) -> DType:
         """The one that its sequences share. Empty ones have no say."""
-        sequences, kinds = self.sequences, dict[tuple[DType, bool], int]()
-        kind_of = [kinds.setdefault((a.form.dtype, a.form.plain), len(kinds)) for a in sequences.arrays]
-        firsts = dict.fromkeys(kinds, 0)
-        if len(kinds) > 1:
+        sequences = self.sequences
+        firsts = {(form.dtype, form.plain): 0 for form in forms_of(sequences.arrays)}
+        if len(firsts) > 1:
+            kinds = {kind: number for number, kind in enumerate(firsts)}
+            kind_of = [kinds[array.form.dtype, array.form.plain] for array in sequences.arrays]
             numbers = sequences.filled().nonzero()[0]
             used, first = np.unique(np.array(kind_of)[sequences.array[numbers]], return_index=True)
             firsts = {list(kinds)[kind]: int(numbers[at]) for kind, at in zip(used, first)}

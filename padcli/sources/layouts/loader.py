@@ -5,16 +5,17 @@ from functools import partial
 from itertools import islice
 from typing import TypeVar
 
+import numpy as np
 from msgspec.structs import replace
 
-from padcli.arrays import Ints
+from padcli.arrays import Array
 from padcli.errors import DataError, PolicyError, nearest, reading
 from padcli.sources.containers.opening import read_whole
 from padcli.sources.layouts.dividers import Division, read_divisions
 from padcli.sources.layouts.objects import Columns, Unusable, unpack_elements, unpack_wholes
 from padcli.sources.layouts.plain import rows
 from padcli.sources.scratch import Scratch
-from padcli.sources.sequences import Sequences, concatenated
+from padcli.sources.sequences import Sequences
 from padcli.sources.stored import Stored
 from padcli.workers import Workers
 from padcli.workers.local import naming_crashes
@@ -72,11 +73,11 @@ class Loader:
         jobs = [(array, first) for array, some in zip(arrays, firsts) for first in some]
         found = iter(self.run([partial(_locate_rows, *job) for job in jobs], [array for array, _ in jobs]))
         for array, some in zip(arrays, firsts):
-            in_place = replace(array, form=array.form._replace(storage="raw", content="numbers"))
-            ranges = list(islice(found, len(some)))
-            parts = [Sequences.within(in_place, rows[0], rows[1][:, None]) for rows in ranges if rows]
-            if parts and len(parts) == len(ranges):
-                self._elements[id(array)] = {None: concatenated(parts, str)}
+            in_place = replace(array, form=array.form._replace(storage="raw", content="numbers"), detail=None)
+            ranges = [columns for columns in islice(found, len(some)) if columns]
+            if ranges and len(ranges) == len(some):
+                offsets, lengths = (np.concatenate(column, dtype=np.int64) for column in zip(*ranges))
+                self._elements[id(array)] = {None: Sequences.within(in_place, offsets, lengths[:, None])}
 
     def wholes(self, arrays: list[Stored]) -> list[tuple[Stored, Columns]]:
         """Object arrays that are a sequence each, in batches, with the first array of each batch."""
@@ -114,11 +115,12 @@ def _texts(array: Stored) -> list[str]:
     return as_texts(read_whole(array).reshape(-1).tolist())
 
 
-def _locate_rows(array: Stored, first: int) -> tuple[Ints, Ints] | None:
+def _locate_rows(array: Stored, first: int) -> list[Array] | None:
     from padcli.sources.containers.hdf5_vlen import locate_rows
 
     with reading(array.where):
-        return locate_rows(array, first, min(first + _VLEN_ROWS_A_TASK, array.shape[0]))
+        found = locate_rows(array, first, min(first + _VLEN_ROWS_A_TASK, array.shape[0]))
+    return found and [column.astype(np.min_scalar_type(column.max())) for column in found]  # less to send back
 
 
 def _batches(arrays: Sequence[Stored]) -> list[slice]:

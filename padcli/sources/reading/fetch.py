@@ -3,6 +3,7 @@
 import math
 import mmap
 import os
+from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
@@ -18,8 +19,10 @@ from padcli.sources.stored import Stored
 MOST_SPAN = 2**23  # read or decoded at once
 MOST_MAPS = 256  # each holds a file descriptor
 _GAP = 2**14  # reading this much for nothing costs less than another call
+_FEW_SPANS = 16
 _LEAST_SLAB = 2**19
-_KEPT_BYTES = 2**24  # of decoded slabs
+_KEPT_BYTES = 2**22  # of decoded slabs, besides the newest
+_SLAB_OVERHEAD = 512
 
 Fetched = tuple[Array | slice, Array, Ints]  # which of the spans, a buffer, and where they start in it
 
@@ -38,7 +41,7 @@ class Fetcher:
     def __init__(self) -> None:
         self._buffer = np.empty(0, np.uint8)
         self._maps: dict[str, Array] = {}
-        self._slabs: dict[tuple[int, int], Array] = {}
+        self._slabs: OrderedDict[tuple[int, int], Array] = OrderedDict()
         self._kept = 0
         self._opener = Opener()
         self._opened: tuple[Stored, Any] | None = None
@@ -57,6 +60,9 @@ class Fetcher:
             (crowded and wanted < _GAP * len(first)) or (stop - first).max() > MOST_SPAN
         ):
             yield from self._mapped(holders, holder, first, stop)
+        elif len(first) <= _FEW_SPANS and wanted <= MOST_SPAN:
+            places = boundaries(stop - first)
+            yield slice(None), self._runs(holders, holder.tolist(), first.tolist(), places.tolist()), places[:-1]
         else:
             yield from self._coalesced(holders, holder, first, stop)
 
@@ -97,10 +103,10 @@ class Fetcher:
         memory, file, descriptor = target.data, "", -1
         try:
             for number, start, (begin, end) in zip(holder, starts, pairwise(places)):
-                if holders[number].file is not file:
+                if holders[number].raw_file is not file:
                     if descriptor >= 0:
                         os.close(descriptor)
-                    file, descriptor = holders[number].file, -1
+                    file, descriptor = holders[number].raw_file, -1
                     descriptor = os.open(file, os.O_RDONLY)
                 while begin < end:
                     if not (count := os.preadv(descriptor, (memory[begin:end],), start)):
@@ -132,13 +138,12 @@ class Fetcher:
             yield which, reach, first[which] + addresses[mine]
 
     def _map(self, array: Stored) -> Array:
-        if array.file not in self._maps:
+        if (file := array.raw_file) not in self._maps:
             if len(self._maps) >= MOST_MAPS:
                 del self._maps[next(iter(self._maps))]
-            with reading(array.where), open(array.file, "rb", buffering=0) as file:
-                memory = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-            self._maps[array.file] = np.frombuffer(memory, np.uint8)
-        return self._maps[array.file]
+            with reading(array.where), open(file, "rb", buffering=0) as opened:
+                self._maps[file] = np.frombuffer(mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ), np.uint8)
+        return self._maps[file]
 
     def _decode(self, array: Stored, start: int, target: Array) -> None:
         step = slab_bytes(array)
@@ -163,10 +168,10 @@ class Fetcher:
                     rows = step // (math.prod(array.shape[1:]) * array.form.dtype.itemsize)
                     box[0] = slice(number * rows, min((number + 1) * rows, array.shape[0]))
                 slab = as_bytes(np.ascontiguousarray(self._opened[1].read(tuple(box)), array.form.dtype))
-        if self._kept > _KEPT_BYTES:
-            self._slabs, self._kept = {}, 0
+        while self._kept > _KEPT_BYTES:
+            self._kept -= len(self._slabs.popitem(last=False)[1]) + _SLAB_OVERHEAD
         self._slabs[id(array), number] = slab
-        self._kept += len(slab) + 512
+        self._kept += len(slab) + _SLAB_OVERHEAD
         return slab
 
 

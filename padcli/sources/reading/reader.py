@@ -1,6 +1,7 @@
 """The kernel's reader for sequences in files."""
 
 from collections.abc import Iterator, Mapping
+from itertools import count
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from padcli.kernel.copy import Side
 from padcli.kernel.transfer import Found
 from padcli.sources.reading.fetch import MOST_MAPS, Fetcher
 from padcli.sources.sequences import Sequences
-from padcli.sources.stored import Stored
+from padcli.sources.stored import forms_of
 
 _CROWD = 64  # sequences a file, from which mapping it pays
 
@@ -24,20 +25,20 @@ class FieldReader:
     def point_at(self, sequences: Sequences) -> None:
         """Get ready to read, from the same sequences or a copy of them."""
         self.sequences = sequences
-        kinds: dict[tuple[DType, bool], int] = {}
-        holders: dict[str | int, int] = {}  # raw arrays in one file are read together
-        self.holders: list[Stored] = []
-        table: list[int] = []
-        for array in sequences.arrays:
-            raw = array.form.storage == "raw"
-            holder = holders.setdefault(array.file if raw else id(array), len(holders))
-            table += kinds.setdefault((array.form.dtype, raw), len(kinds)), holder
-            if holder == len(self.holders):
-                self.holders.append(array)
+        arrays = sequences.arrays
+        forms = forms_of(arrays)
+        kinds = list(dict.fromkeys((form.dtype, form.storage == "raw") for form in forms))
         self.dtypes = [dtype for dtype, _ in kinds]
-        self.kind_of, self.holder_of = np.array(table, np.int64).reshape(-1, 2).T.copy()
+        if len(kinds) > 1:
+            number = {id(form): kinds.index((form.dtype, form.storage == "raw")) for form in forms}
+            self.kind_of = np.array([number[id(array.form)] for array in arrays])
+        # Raw arrays in one file are read together.
+        keys = [(array.detail or array.file) if array.form.storage == "raw" else id(array) for array in arrays]
+        holders = dict(zip(keys, arrays))
+        self.holders = list(holders.values())
+        self.holder_of = np.fromiter(map(dict(zip(holders, count())).__getitem__, keys), np.int64, len(keys))
+        self.may_crash = any(form.storage in ("hdf5", "zarr") for form in forms)  # if it is damaged
         all_raw = all(raw for _, raw in kinds)
-        self.may_crash = any(array.form.storage in ("hdf5", "zarr") for array in self.holders)  # if damaged
         self.crowded = all_raw and len(holders) <= min(MOST_MAPS, len(sequences.offset) // _CROWD)
 
     def only(self, numbers: Ints) -> "FieldReader":

@@ -61,7 +61,7 @@ def spooled(sequences: Sequences, ragged: Collection[int], reordered: bool, load
             batches.append([copy])
             size = _BYTES_A_TASK
         raw = array.form._replace(storage="raw")
-        arrays[at], shifts[at] = replace(array, file=copy.file or array.file, form=raw), copy.offset
+        arrays[at], shifts[at] = replace(array, form=raw, detail=copy.file), copy.offset
     batches = [batch for batch in batches if batch]
     loader.run([partial(_spool, batch) for batch in batches], [batch[0].array for batch in batches])
     return sequences._replace(arrays=arrays, offset=sequences.offset + shifts[sequences.array])

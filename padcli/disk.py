@@ -24,6 +24,15 @@ def open_in_place(path: str) -> IO[bytes]:
     return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb")
 
 
+def read_at(descriptor: int, target: memoryview, offset: int) -> bool:
+    """Whether the file had enough bytes to fill `target`."""
+    while (count := os.preadv(descriptor, (target,), offset)) < len(target):
+        if not count:
+            return False
+        target, offset = target[count:], offset + count
+    return True
+
+
 def write_at(descriptor: int, data: Any, offset: int) -> None:
     rest = memoryview(data)
     while rest:

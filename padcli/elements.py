@@ -1,6 +1,7 @@
 """Sequences that arrive as Python objects, and the one dtype that a field's sequences share."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -74,5 +75,5 @@ def shape_table(shapes: list[Shape]) -> Ints | tuple[int, int]:
                 return first or 0, at
         shapes = [shape if len(shape) == ndim else (0,) * ndim for shape in shapes]
     ndim = len(shapes[0]) if shapes else 1
-    sizes = np.fromiter((size for shape in shapes for size in shape), np.int64, len(shapes) * ndim)
+    sizes = np.fromiter(chain.from_iterable(shapes), np.int64, len(shapes) * ndim)
     return sizes.reshape(len(shapes), ndim)

@@ -10,6 +10,7 @@ import click
 
 from padcli.cli.commands import padcli
 from padcli.errors import PadError
+from padcli.heap import keep_freed_memory
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -27,7 +28,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core
     gc.disable()  # a run makes no cycles to speak of, and collecting would copy pages into every worker
-    bytes(2**22 - 2**16)  # glibc then keeps freed blocks up to this size, and their pages need no new faults
+    keep_freed_memory()
     for number in _STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)

@@ -1,16 +1,22 @@
 """`padcli.open`: the batches of a finished output, in training order."""
 
+import math
 import operator
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, boundaries
+from padcli.arrays import Array, Ints, Shape, boundaries
 from padcli.errors import PolicyError
 from padcli.jobs.finished import Finished
 from padcli.plan.arrange import row_order
 from padcli.plan.chance import permutation
+from padcli.sources.stored import Stored
+
+_RowArray = tuple[str, Stored, Shape, int]  # with the shape of a row, and its elements
 
 
 class Batches:
@@ -22,7 +28,8 @@ class Batches:
         self._output = output = Finished(out)
         self.manifest: dict[str, Any] = output.manifest
         self._filler = filler
-        self._firsts = boundaries(np.array([_items(part) for part in output.parts]))
+        self._firsts = [0, *accumulate(map(_items, output.parts))]
+        self._arrays: dict[int, tuple[int, list[_RowArray]]] = {}
         self._segments: dict[int, Ints] = {}
         order = self._training_order()
         if epoch is not None:
@@ -34,7 +41,7 @@ class Batches:
         output, parts = self._output, self._output.parts
         if output.leading == 2:
             part, batch = output.whole(".", "_batches").T
-            return np.asarray(self._firsts[part] + batch)
+            return np.asarray(np.array(self._firsts)[part] + batch)
         if all(part["widths"] == parts[0]["widths"] for part in parts):
             return np.arange(self._firsts[-1])
 
@@ -59,21 +66,28 @@ class Batches:
         return f"<{len(self):,} {'batches' if self._output.leading == 2 else 'rows'} of {self._output.out}>"
 
     def __getitem__(self, index: int) -> dict[str, Array]:
-        output, number = self._output, int(self._order[operator.index(index)])
-        at = int(self._firsts.searchsorted(number, "right")) - 1 if len(output.parts) > 1 else 0
+        output, number = self._output, self._order.item(operator.index(index))
+        at = bisect_right(self._firsts, number) - 1
         part, batched = output.parts[at], output.leading == 2
-        size = next(iter(part["arrays"].values()))["shape"][1] if batched else 1
-        first = (number - int(self._firsts[at])) * size
+        size, arrays = self._arrays.get(at) or self._arrays.setdefault(at, self._arrays_of(part))
+        first = (number - self._firsts[at]) * size
         count = size if self._filler else min(size, part["rows"] - first)
-        batch = {name: output.rows(part["path"], name, first, count) for name in part["arrays"] if name != "_segments"}
+        batch = {name: output.read(array, first * cells, (count, *row)) for name, array, row, cells in arrays}
         if not batched:
             batch = {name: rows[0, ...] for name, rows in batch.items()}
         if "_segments" in part["arrays"]:
             low, high = self._segment_bounds(at)[[first, min(first + count, part["rows"])]].tolist()
-            batch["_segments"] = segments = output.rows(part["path"], "_segments", low, high - low, 1)
+            table = output.stored(part["path"], "_segments")
+            batch["_segments"] = segments = output.read(table, 5 * low, (high - low, 5))
             batch["_cu_seqlens"] = boundaries(segments[:, 2]).astype(np.int32)
-        output.check_same()
         return batch
+
+    def _arrays_of(self, part: dict[str, Any]) -> tuple[int, list[_RowArray]]:
+        """The rows in one of its batches, and its arrays that have rows."""
+        leading = self._output.leading
+        stored = {name: self._output.stored(part["path"], name) for name in part["arrays"] if name != "_segments"}
+        arrays = [(name, a, a.shape[leading:], math.prod(a.shape[leading:])) for name, a in stored.items()]
+        return math.prod(arrays[0][1].shape[1:leading]), arrays
 
     def _segment_bounds(self, at: int) -> Ints:
         if at not in self._segments:

@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 
 from padcli.arrays import Array, Shape, as_bytes
-from padcli.errors import DataError
+from padcli.disk import read_at
+from padcli.errors import DataError, reading
 from padcli.jobs.verify import wrong_sizes
 from padcli.marks import MANIFEST
 from padcli.outputs.manifest import read_manifest
@@ -21,9 +22,21 @@ from padcli.sources.stored import Stored
 from padcli.sources.walk import Shard
 from padcli.words import shown, some
 
+_MOST_OPEN = 128
+
+
+class _OpenFile:
+    """Closed when the last reader lets go of it."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor, self._close = descriptor, os.close
+
+    def __del__(self) -> None:
+        self._close(self.descriptor)
+
 
 class Finished:
-    """No file stays open for raw arrays, and each process and thread decodes by itself, so it can be shared."""
+    """It can be pickled, and shared by threads and forks: files are read by position, and each decodes apart."""
 
     def __init__(self, out: str) -> None:
         self.manifest = read_manifest(out)
@@ -34,7 +47,11 @@ class Finished:
         self.leading = 2 if self.settings.batch.batched else 1
         self._arrays: dict[tuple[str, str], Stored] = {}
         self._fetchers: dict[tuple[int, int], Fetcher] = {}
+        self._files: dict[str, _OpenFile] = {}
         self._inode = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_fetchers": {}, "_files": {}, "_inode": 0}
 
     def refuse(self, problems: dict[str, str]) -> None:
         if problems:
@@ -43,8 +60,8 @@ class Finished:
                 f"The output {shown(self.out)} is not whole: {listed}. Restore it, or run padcli pad again."
             )
 
-    def check_same(self) -> None:
-        """Call it after reading. A rebuild moves the manifest away before it touches any other file."""
+    def _check_same(self) -> None:
+        """After opening a file. A rebuild moves the manifest away before it touches any other."""
         try:
             inode = os.stat(f"{self.out}/{MANIFEST}").st_ino
         except OSError:
@@ -70,16 +87,27 @@ class Finished:
     def read(self, array: Stored, first: int, shape: Shape) -> Array:
         """A new array of the elements from `first` on, in C order."""
         found = np.empty(shape, array.form.dtype)
-        if found.size:
+        if not found.size:
+            return found
+        if array.form.storage != "raw":
             key = os.getpid(), threading.get_ident()
             fetcher = self._fetchers.get(key) or self._fetchers.setdefault(key, Fetcher())
-            fetcher.read_into(array, first * found.itemsize, as_bytes(found))
+            fetcher.decode(array, first * found.itemsize, as_bytes(found))
+            self._check_same()
+            return found
+        file = self._files.get(array.file) or self._open(array.file)
+        if not read_at(file.descriptor, as_bytes(found).data, array.offset + first * found.itemsize):
+            self.refuse({os.path.relpath(array.file, self.out): "is truncated"})
         return found
 
-    def rows(self, folder: str, name: str, first: int, count: int, leading: int | None = None) -> Array:
-        array = self.stored(folder, name)
-        row = array.shape[leading or self.leading :]
-        return self.read(array, first * math.prod(row), (count, *row))
+    def _open(self, path: str) -> _OpenFile:
+        if len(self._files) >= _MOST_OPEN:
+            self._files = {}
+        with reading(shown(path)):
+            file = _OpenFile(os.open(path, os.O_RDONLY))
+        self._check_same()
+        self._files[path] = file
+        return file
 
     def whole(self, folder: str, name: str) -> Array:
         array = self.stored(folder, name)
@@ -87,7 +115,8 @@ class Finished:
 
     def column(self, part: dict[str, Any], name: str) -> Array:
         """A sidecar without its filler, with a column for each ragged dimension."""
-        return self.rows(part["path"], name, 0, part["rows"]).reshape(part["rows"], -1)
+        array = self.stored(part["path"], name)
+        return self.read(array, 0, (part["rows"], math.prod(array.shape[self.leading :])))
 
     def axis_column(self, part: dict[str, Any], axis: str, kind: str) -> Array:
         """An axis's lengths or starts, from the first field that has it."""

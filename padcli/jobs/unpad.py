@@ -47,7 +47,6 @@ def unpad(out: str, folder: str, workers: Workers) -> dict[str, Any]:
         _save(f"{staging}/_index.npy", index)
         for name in output.settings.fields:
             _unpad_field(output, name, pieces, len(index), staging, workers)
-        output.check_same()
     return output.manifest | {"unpadded": len(index)}
 
 

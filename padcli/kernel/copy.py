@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, Size, Sizes, counting, each, pick, product, times
+from padcli.arrays import Array, DType, Ints, Size, Sizes, as_bytes, counting, each, pick, product, times
 
 # Beyond these, a box is worth a step of Python to itself.
 _LONG_RUN = 8192
 _MANY_RUNS = 32
 _FEW_BOXES = 48
+_WITHOUT_GIL = 2**15  # bytes, from which NumPy copies a run: unlike a memoryview, it lets other threads go on
 
 
 class Side(NamedTuple):
@@ -38,7 +39,7 @@ def copy_boxes(target: Side, source: Side, extent: Sizes, itemsize: int) -> None
         or _mean(run_bytes) > _LONG_RUN
         or (outer and _mean(product(sizes)) > _MANY_RUNS)
     ):
-        if outer:
+        if outer or _mean(run_bytes) > _WITHOUT_GIL:
             _copy_strided(target, [*to, itemsize], source, [*of, itemsize], [*sizes, run], itemsize)
         else:
             _copy_slices(target, source, each(run_bytes, count))
@@ -67,7 +68,7 @@ def _copy_slices(target: Side, source: Side, sizes: Ints) -> None:
     assert not isinstance(target.buffer, list)
     memory = target.buffer.data
     if isinstance(source.buffer, list):
-        memories = [array.data.cast("B") for array in source.buffer]
+        memories = [as_bytes(array).data for array in source.buffer]
     else:
         memories = [source.buffer.data] * len(sizes)
     for into, out_of, size, other in zip(target.offset.tolist(), source.offset.tolist(), sizes.tolist(), memories):

@@ -1,7 +1,8 @@
 """A field's sequences in memory, and the kernel's reader for them."""
 
 from collections.abc import Iterator, Mapping
-from operator import attrgetter
+from contextlib import suppress
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from padcli.kernel.copy import Side
 from padcli.kernel.transfer import Found
 
 _JOINED_BYTES = 2048  # sequences smaller than this on average are quicker to join than to copy one by one
-_DTYPE, _SHAPE, _NDIM = attrgetter("dtype"), attrgetter("shape"), attrgetter("ndim")
 
 
 class Held:
@@ -21,19 +21,38 @@ class Held:
         self.name, self.arrays = name, sequences
         self.plain: list[bool] | None = None  # which were Python numbers, whose dtype has no say
         self.fixed: Mapping[int, int] = {}
-        if set(map(type, sequences)) != {np.ndarray}:
+        if countOf(map(type, sequences), np.ndarray) != len(sequences):
             self._convert()
-        self.dtypes: list[DType] = list(set(map(_DTYPE, self.arrays)))
+        self.dtypes = self._dtypes()
         if any(dtype.kind not in NUMBER_KINDS for dtype in self.dtypes):
             self._convert()
-            self.dtypes = list(set(map(_DTYPE, self.arrays)))
-        self.shapes = self._shapes()
-        sizes = self.shapes[:, 0] if self.shapes.shape[1] == 1 else self.shapes.prod(axis=1)
+            self.dtypes = self._dtypes()
         self.joined: Array | None = None
-        if len(self.dtypes) == 1:
-            self.offsets = boundaries(sizes * self.dtypes[0].itemsize)
-            if self.offsets[-1] < _JOINED_BYTES * len(sizes):
-                self.joined = np.frombuffer(self._bytes(), np.uint8)
+        first = self.arrays[0]
+        if first.ndim == 1 and len(self.dtypes) == 1:
+            # The joined bytes show whether the others are 1-D too, which spares a pass over them.
+            with suppress(TypeError):
+                if self._join(np.fromiter(map(len, self.arrays), np.int64, len(sequences))[:, None]):
+                    return
+        self._join(self._shapes())
+
+    def _dtypes(self) -> list[DType]:
+        dtypes = [array.dtype for array in self.arrays]
+        return dtypes[:1] if dtypes.count(dtypes[0]) == len(dtypes) else list(dict.fromkeys(dtypes))
+
+    def _join(self, shapes: Ints) -> bool:
+        """Whether small sequences of these shapes are now in one buffer."""
+        self.shapes = shapes
+        self.offsets = boundaries(shapes[:, 0] if shapes.shape[1] == 1 else shapes.prod(axis=1))
+        self.offsets *= self.dtypes[0].itemsize
+        if len(self.dtypes) > 1 or (size := int(self.offsets[-1])) >= _JOINED_BYTES * len(shapes):
+            return False
+        try:
+            joined = b"".join(self.arrays)
+        except TypeError:  # some are not in C order
+            joined = b"".join([array.tobytes() for array in self.arrays])
+        self.joined = np.frombuffer(joined, np.uint8) if len(joined) == size else None
+        return self.joined is not None
 
     def where(self, number: int) -> str:
         return f"sequence {number}"
@@ -52,19 +71,11 @@ class Held:
         self.arrays = arrays
 
     def _shapes(self) -> Ints:
-        if self.arrays[0].ndim == 1 and set(map(_NDIM, self.arrays)) == {1}:
-            return np.fromiter(map(len, self.arrays), np.int64, len(self.arrays))[:, None]
-        shapes = shape_table(list(map(_SHAPE, self.arrays)))
+        shapes = shape_table([array.shape for array in self.arrays])
         if isinstance(shapes, tuple):
             first, second = (f"{self.where(at)} is {self.arrays[at].shape}" for at in shapes)
             raise DataError(f"In field '{self.name}', {first} but {second}. Give all the same number of dimensions.")
         return shapes
-
-    def _bytes(self) -> bytes:
-        try:
-            return b"".join(self.arrays)
-        except TypeError:  # some are not in C order
-            return b"".join([array.tobytes() for array in self.arrays])
 
     def dtype(self) -> DType:
         if len(self.dtypes) == 1:
@@ -94,5 +105,5 @@ class Held:
         for dtype in self.dtypes:
             if mine := [at for at, array in enumerate(arrays) if array.dtype == dtype]:
                 which = slice(None) if len(mine) == len(arrays) else np.array(mine)
-                buffers = [arrays[at].reshape(-1).view(np.uint8) for at in mine]
+                buffers = [arrays[at] for at in mine]
                 yield Found(which, Side(buffers, offsets[which] * dtype.itemsize, pick(strides, which)), dtype)

@@ -3,24 +3,32 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import repeat
+from operator import getitem
 from typing import Any
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, each
+from padcli.arrays import Array, Ints, each, histogram
 from padcli.errors import DataError, PolicyError
+from padcli.heap import keep_freed_memory
 from padcli.kernel import targets
 from padcli.kernel.boxes import Row, left_padding
 from padcli.kernel.cast import MisfitError
 from padcli.kernel.targets import Target
-from padcli.kernel.tiles import TILE_BYTES
+from padcli.kernel.tiles import Grid
 from padcli.memory.held import Held
 from padcli.memory.options import filling_for, settings_for
 from padcli.plan.lengths import Measured, fixed_sizes
 from padcli.plan.pieces import Part
 from padcli.plan.planner import make_plan
+from padcli.workers.local import default_workers
 
 _NONE = np.zeros(0, np.int64)
+_TILE_BYTES = 2**23  # large, so that threads seldom wait for one another
+_MOST_THREADS = 4
+
+keep_freed_memory()
 
 
 class Padded(tuple[Any, Any]):
@@ -74,14 +82,21 @@ class Padded(tuple[Any, Any]):
 
 def painted(target: Target) -> Array:
     array = np.zeros(target.shape, target.dtype)
-    if array.nbytes <= TILE_BYTES:
+    if array.nbytes <= _TILE_BYTES:
         if array.size:
             target.painter.paint(array, 0, (0,) * len(target.row_shape))
         return array
-    grid, cells = target.grid, array.reshape(-1)
-    for tile in map(grid.tile, range(grid.tiles)):
+    grid, cells = Grid.of(target.shape, array.itemsize, 1, _TILE_BYTES), array.reshape(-1)
+
+    def paint(number: int) -> None:
+        tile = grid.tile(number)
         window = cells[tile.offset // array.itemsize :][: math.prod(tile.extent)]
         target.painter.paint(window.reshape(tile.extent), tile.first_row, tile.origin)
+
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(min(_MOST_THREADS, default_workers())) as pool:
+        list(pool.map(paint, range(grid.tiles)))
     return array
 
 
@@ -120,7 +135,8 @@ def pad_sequences(
         filling = filling_for(name, setting, np.dtype(setting.dtype) if setting.dtype else held[name].dtype())
         forms[name] = row = targets.row_of(setting, held[name].fixed, part.widths, resolved)
         try:
-            padded[name] = painted(targets.values(name, setting, filling, row, part, held[name], zeroed=True))
+            target = targets.values(name, setting, filling, row, part, held[name], zeroed=True)
+            padded[name] = painted(target)
         except MisfitError as error:
             raise error.explained(_where) from None
         if row.ragged:
@@ -170,16 +186,18 @@ def unpad_sequences(
             f"lengths has the shape {np.shape(lengths)} and padded {padded.shape}. It needs an entry for each row "
             "and each ragged dimension."
         )
-    columns: list[Iterable[Any]] = [range(len(padded))]
+    columns: list[Iterable[Any]] = []
     for dim in range(max(ragged) + 1):
         if dim not in ragged:
             columns.append([slice(None)] * len(padded))
             continue
         length, width = table[:, list(ragged).index(dim)], padded.shape[dim + 1]
         check_lengths(length, width)
-        left = each(left_padding(length, width, settings.axes[ragged[dim]].pad_side), len(length))
-        columns.append(map(slice, left.tolist(), (left + length).tolist()))
-    return list(map(padded.__getitem__, zip(*columns)))
+        distinct, _ = histogram(length)
+        lefts = each(left_padding(distinct, width, settings.axes[ragged[dim]].pad_side), len(distinct))
+        slices = np.fromiter(map(slice, lefts.tolist(), (lefts + distinct).tolist()), object, len(distinct))
+        columns.append(slices[distinct.searchsorted(length)].tolist())
+    return list(map(getitem, repeat(padded), zip(range(len(padded)), *columns)))
 
 
 def whole_lengths(lengths: Any) -> Ints:

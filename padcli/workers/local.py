@@ -5,6 +5,7 @@ small job takes to run.
 """
 
 import fcntl
+import gc
 import os
 import pickle
 import re
@@ -18,6 +19,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from padcli.errors import DataError, unreadable
+from padcli.heap import keep_freed_memory
 
 T = TypeVar("T")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -161,6 +163,8 @@ def _serve(tasks: Sequence[Callable[[], Any]], orders: int, replies: int) -> Non
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    gc.disable()  # collecting would copy the parent's pages
+    keep_freed_memory()
     with os.fdopen(replies, "wb") as pipe:
         while order := os.read(orders, 8):
             try:

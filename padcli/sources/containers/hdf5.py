@@ -53,7 +53,7 @@ class _Lister:
         self.pending: list[Pending] = []
         self.forms: list[tuple[Any, Form]] = []
         self.sampled = 0
-        self.root = h5o.get_info(file).addr
+        self.root = h5g.get_objinfo(file).objno[0]
         # Past a link, data may be in another file; after a user block, data never written still has an offset.
         self.unusual = bool(file.get_create_plist().get_userblock())
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from padcli.arrays import Array, Ints, as_bytes, boundaries, histogram, stretches
+from padcli.disk import read_at
 from padcli.errors import reading, unreadable
 from padcli.sources.containers.opening import Opener, chunks_of
 from padcli.sources.fingerprint import changed_source
@@ -66,10 +67,6 @@ class Fetcher:
         else:
             yield from self._coalesced(holders, holder, first, stop)
 
-    def read_into(self, array: Stored, start: int, target: Array) -> None:
-        """One span, counted from the array's start."""
-        self._runs([array], [0], [array.offset + start], [0, len(target)], target)
-
     def _coalesced(self, holders: Sequence[Stored], holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
         order = np.lexsort((first, holder))
         holder, first, stop = holder[order], first[order], stop[order]
@@ -84,23 +81,14 @@ class Fetcher:
             spans = slice(edges[begin], edges[end])
             yield order[spans], buffer, offsets[spans] - places[begin]
 
-    def _runs(
-        self,
-        holders: Sequence[Stored],
-        holder: list[int],
-        starts: list[int],
-        places: list[int],
-        target: Array | None = None,
-    ) -> Array:
-        if target is None:
-            if len(self._buffer) < places[-1]:
-                self._buffer = np.empty(2 * places[-1], np.uint8)
-            target = self._buffer
+    def _runs(self, holders: Sequence[Stored], holder: list[int], starts: list[int], places: list[int]) -> Array:
+        if len(self._buffer) < places[-1]:
+            self._buffer = np.empty(2 * places[-1], np.uint8)
         if holders[holder[0]].form.storage != "raw":
             for number, start, (begin, end) in zip(holder, starts, pairwise(places)):
-                self._decode(holders[number], start, target[begin:end])
-            return target
-        memory, file, descriptor = target.data, "", -1
+                self.decode(holders[number], start, self._buffer[begin:end])
+            return self._buffer
+        memory, file, descriptor = self._buffer.data, "", -1
         try:
             for number, start, (begin, end) in zip(holder, starts, pairwise(places)):
                 if holders[number].raw_file is not file:
@@ -108,10 +96,8 @@ class Fetcher:
                         os.close(descriptor)
                     file, descriptor = holders[number].raw_file, -1
                     descriptor = os.open(file, os.O_RDONLY)
-                while begin < end:
-                    if not (count := os.preadv(descriptor, (memory[begin:end],), start)):
-                        raise _too_short(holders[number])
-                    begin, start = begin + count, start + count
+                if not read_at(descriptor, memory[begin:end], start):
+                    raise _too_short(holders[number])
         except FileNotFoundError:
             raise changed_source(file, "vanished") from None
         except OSError as error:
@@ -119,7 +105,7 @@ class Fetcher:
         finally:
             if descriptor >= 0:
                 os.close(descriptor)
-        return target
+        return self._buffer
 
     def _mapped(self, holders: Sequence[Stored], holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
         """One view reaches across all the maps, so that the spans are copied together. Each is checked."""
@@ -145,7 +131,8 @@ class Fetcher:
                 self._maps[file] = np.frombuffer(mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ), np.uint8)
         return self._maps[file]
 
-    def _decode(self, array: Stored, start: int, target: Array) -> None:
+    def decode(self, array: Stored, start: int, target: Array) -> None:
+        """Fill `target` with an array's bytes, from `start` on."""
         step = slab_bytes(array)
         while len(target):
             piece = self._slab(array, start // step, step)[start % step :][: len(target)]

@@ -2,6 +2,8 @@
 
 import re
 
+from padcli.sources.stored import Stored
+
 _DIGITS = re.compile("([0-9]+)")
 _AS_ZERO = str.maketrans("123456789", "0" * 9)
 
@@ -16,6 +18,10 @@ def natural_order(names: list[str]) -> list[int]:
     numbers = [digits.lstrip("0") for digits in parts[1::2]]
     parts[1::2] = [f"\2{chr(len(digits) + 2)}{digits}" for digits in numbers]
     return sorted(order, key="".join(parts).split("\0").__getitem__)
+
+
+def in_order(arrays: list[Stored]) -> list[Stored]:
+    return [arrays[at] for at in natural_order([array.path for array in arrays])]
 
 
 def naturally(names: list[str]) -> list[str]:

@@ -1,10 +1,15 @@
 """Files for data that must be decoded or rearranged once before it can be read in place."""
 
 import os
+from contextlib import suppress
 from itertools import count
 
 from padcli.arrays import DType, Shape
+from padcli.disk import open_in_place
 from padcli.sources.stored import Form, Stored
+
+_SMALL_BYTES = 2**13
+_MOST_COPIED = 2**26  # by one task
 
 
 class Scratch:
@@ -16,6 +21,33 @@ class Scratch:
 
     def new_file(self) -> str:
         return os.devnull if self.folder is None else f"{self.folder}/{next(self._numbers)}"
+
+
+class SmallCopies:
+    """Finding a small array costs more than reading it, so its data is copied here while it is listed."""
+
+    def __init__(self, file: str | None) -> None:
+        self.file, self.data = file, bytearray()
+
+    def wants(self, size: int) -> bool:
+        return size <= _SMALL_BYTES and self.file is not None and len(self.data) < _MOST_COPIED
+
+    def add(self, data: bytes) -> int:
+        self.data += data
+        return len(self.data) - len(data)
+
+    def save(self) -> bool:
+        """The copy only saves time, so a full disk is left for the check of the output's size to report."""
+        if self.file is None or not self.data:
+            return False
+        try:
+            with open_in_place(self.file) as file:
+                file.write(self.data)
+        except OSError:
+            with suppress(OSError):
+                os.remove(self.file)
+            return False
+        return True
 
 
 def in_scratch(file: str, dtype: DType, shape: Shape = (), plain: bool = False) -> Stored:

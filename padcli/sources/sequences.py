@@ -1,7 +1,7 @@
 """A scanned field. Every container and every layout ends in this one type."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,11 @@ class Sequences(NamedTuple):
     def within(cls, array: Stored, offset: Ints, shapes: Ints, strides: Shape | None = None) -> "Sequences":
         table = None if strides is None else repeated(strides, len(offset))
         return cls([array], repeated(0, len(offset)), offset, shapes, table)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if len(self.arrays) == 1 and self.strides is None:
+            return Sequences.within, (self.arrays[0], self.offset, self.shapes)
+        return Sequences, tuple(self)
 
     def take(self, which: Array) -> "Sequences":
         strides = None if self.strides is None else self.strides[which]

@@ -5,19 +5,18 @@ import math
 import os
 import re
 import warnings
-from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from numpy.lib import format as npy_format
 
 from padcli.arrays import Shape
-from padcli.disk import open_in_place, stamp_of
+from padcli.disk import stamp_of
+from padcli.sources.scratch import SmallCopies
 from padcli.sources.stored import Form, Storage, content_of
 
 MOST_HEADER_BYTES = 2**16
 _USUAL_HEADER_BYTES = 128
-_SMALL_BYTES = 2**13
 _SIZE = rb"(?:0|[1-9][0-9]{0,17})"
 _SHAPE = re.compile(
     rb"(\{'descr': '[<>|][a-zA-Z][0-9]*', 'fortran_order': \w+, 'shape': )"
@@ -96,10 +95,8 @@ class Listed(NamedTuple):
 
 
 def read_files(files: list[str], copy: str | None = None) -> Listed:
-    """Opening a small file costs more than reading it, so its data goes to `copy` and it is opened only once."""
-    listed, data = Listed([], [], []), bytearray()
+    listed, copies = Listed([], [], []), SmallCopies(copy)
     known: dict[bytes, Header] = {}
-    most = _SMALL_BYTES if copy else 0
     for file in files:
         size = time = place = -1
         try:
@@ -107,7 +104,7 @@ def read_files(files: list[str], copy: str | None = None) -> Listed:
             try:
                 status = os.fstat(descriptor)
                 size, time = status.st_size, status.st_mtime_ns
-                start = os.read(descriptor, size if size <= most else _USUAL_HEADER_BYTES)
+                start = os.read(descriptor, size if (small := copies.wants(size)) else _USUAL_HEADER_BYTES)
                 if (header := known.get(start[:_USUAL_HEADER_BYTES])) is None:
                     header = parse_header(os.pread(descriptor, header_size(start), 0), "raw")
                     if header.size <= _USUAL_HEADER_BYTES <= len(start):
@@ -116,9 +113,8 @@ def read_files(files: list[str], copy: str | None = None) -> Listed:
                 os.close(descriptor)
             if size != header.least_bytes:
                 check_size(header, size)
-            elif size == len(start) <= most and header.form.content == "numbers":
-                place = len(data)
-                data += start[header.size :]
+            elif small and size == len(start) and header.form.content == "numbers":
+                place = copies.add(start[header.size :])
             listed.headers.append(header)
         except OSError as error:
             listed.headers.append(error.strerror or str(error))
@@ -127,18 +123,4 @@ def read_files(files: list[str], copy: str | None = None) -> Listed:
             listed.headers.append(str(error))
         listed.stamps.extend((size, time))
         listed.copies.append(place)
-    if copy and not _saved(copy, data):
-        return listed._replace(copies=[-1] * len(files))
-    return listed
-
-
-def _saved(copy: str, data: bytearray) -> bool:
-    """The copy only saves time, so a full disk is left for the check of the output's size to report."""
-    try:
-        with open_in_place(copy) as file:
-            file.write(data)
-    except OSError:
-        with suppress(OSError):
-            os.remove(copy)
-        return False
-    return True
+    return listed if copies.save() else listed._replace(copies=[-1] * len(files))

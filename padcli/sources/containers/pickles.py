@@ -8,11 +8,15 @@ import math
 import pickle
 import re
 from collections import OrderedDict
+from collections.abc import Sequence
+from operator import countOf, itemgetter
 from typing import IO, Any
 
 import numpy as np
+from msgspec import Struct
 
-from padcli.arrays import Array, DType, Shape
+from padcli.arrays import Array, DType, Ints, Shape
+from padcli.elements import NUMBER_KINDS, shape_table
 
 
 class PickledDType:
@@ -27,8 +31,13 @@ class PickledDType:
             self.real = np.dtype("O" if self.code[0] == "O" else code)
 
 
-class PickledArray:
-    __slots__ = ("state",)
+class PickledArray(Struct, eq=False):
+    """It stands in for NumPy's `_reconstruct`, whose three arguments say nothing; the state follows."""
+
+    kind: Any = None
+    shape: Any = None
+    code: Any = None
+    state: Any = None
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self.state = state
@@ -54,6 +63,29 @@ class PickledArray:
         return np.frombuffer(data, real).reshape(shape, order="F" if fortran else "C")
 
 
+def alike(elements: list[Any]) -> tuple[DType, Ints, Sequence[bytes]] | None:
+    """The dtype, shapes and bytes of many elements at once, if all are whole C-ordered arrays of one type."""
+    try:
+        if countOf(map(type, elements), PickledArray) != len(elements):
+            return None
+        states = [element.state for element in elements]
+        shapes, dtypes, fortran, data = (list(map(itemgetter(at), states)) for at in range(-4, 0))
+        (dtype,) = {kind.real for kind in set(dtypes)}
+        usual = countOf(map(type, data), bytes) == len(data) and countOf(map(type, shapes), tuple) == len(data)
+        if (
+            not usual
+            or dtype.kind not in NUMBER_KINDS
+            or any(fortran)
+            or isinstance(table := shape_table(shapes), tuple)
+        ):
+            return None
+        sizes = table.prod(axis=1, dtype=np.float64) * dtype.itemsize
+        whole = table.min(initial=0) >= 0 and (sizes == np.fromiter(map(len, data), np.int64, len(data))).all()
+    except (TypeError, ValueError, AttributeError, LookupError, OverflowError):
+        return None  # taking them one by one says what is wrong
+    return (dtype, table, data) if whole else None
+
+
 def _from_buffer(data: bytes | bytearray, dtype: PickledDType, shape: Shape, order: str) -> PickledArray:
     array = PickledArray()
     array.state = (shape, dtype, order == "F", bytes(memoryview(data)))
@@ -68,7 +100,7 @@ def _scalar(dtype: PickledDType, data: bytes | str) -> object:
 
 
 _NUMPY: dict[str, object] = {
-    "_reconstruct": lambda kind, shape, code: PickledArray(),
+    "_reconstruct": PickledArray,
     "_frombuffer": _from_buffer,
     "scalar": _scalar,
     "dtype": PickledDType,

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from padcli.sources.containers.npy import Header, check_size, header_size, parse_header
+from padcli.sources.containers.npy import header_size
 
 STORED, DEFLATED = 0, 8
 _STEP = 2**20
@@ -64,18 +64,21 @@ def read_member(descriptor: int, member: Member) -> bytes:
         try:
             data = deflate.deflate_decompress(os.pread(descriptor, member.packed, member.offset), member.size)
             if (deflate.crc32(data), len(data)) == (member.crc, member.size):
-                return data  # type: ignore[no-any-return]
+                return bytes(data)
         except deflate.DeflateError:
             pass  # streaming it says what is wrong
+    elif member.method == STORED and member.packed == member.size < _STEP:
+        data = os.pread(descriptor, member.size, member.offset)
+        if deflate.crc32(data) == member.crc and len(data) == member.size:
+            return data
     return b"".join(stream(descriptor, member, 64 * _STEP))
 
 
-def npy_header(descriptor: int, member: Member) -> Header:
+def npy_start(descriptor: int, member: Member) -> bytes:
+    """Enough of a .npy member to hold its header."""
     start = b""
     for piece in stream(descriptor, member, 256):
         start += piece
         if len(start) >= 12 and len(start) >= header_size(start):
             break
-    header = parse_header(start[: header_size(start)], "zip")
-    check_size(header, member.size)
-    return header
+    return start

@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padcli.arrays import DType, Shape
+from padcli.arrays import DType, Shape, boundaries
 from padcli.disk import open_in_place
 from padcli.elements import NUMBER_KINDS, as_sequence, shape_table
 from padcli.sources.containers.opening import read_whole, row_blocks
-from padcli.sources.containers.pickles import PickledArray
+from padcli.sources.containers.pickles import PickledArray, alike
 from padcli.sources.scratch import in_scratch
 from padcli.sources.sequences import Sequences
 from padcli.sources.stored import Stored
+
+_JOINED = 256  # elements to a write
 
 
 class Unusable(NamedTuple):
@@ -27,8 +29,18 @@ Columns = dict[str | None, Sequences | Unusable]  # by key; None for elements th
 
 def unpack_elements(array: Stored, file: str) -> Columns:
     """Each element is a sequence."""
-    blocks = row_blocks(array) if array.shape else [read_whole(array).reshape(1)]
-    elements = (element for block in blocks for element in block)
+    if array.form.storage in ("zarr", "hdf5") and array.shape:
+        elements: Iterable[Any] = (element for block in row_blocks(array) for element in block)
+    else:
+        whole = np.atleast_1d(read_whole(array))
+        elements = whole.tolist() if whole.ndim == 1 else whole
+        if isinstance(elements, list) and (found := alike(elements)):
+            dtype, shapes, data = found
+            with open_in_place(file) as scratch:
+                for first in range(0, len(data), _JOINED):
+                    scratch.write(b"".join(data[first : first + _JOINED]))
+            offsets = boundaries(shapes.prod(axis=1))[:-1] * dtype.itemsize
+            return {None: Sequences.within(in_scratch(file, dtype), offsets, shapes)}
     return _unpack(elements, file, lambda at: f"{array.where}[{at}]")
 
 

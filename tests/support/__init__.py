@@ -1,0 +1,1 @@
+"""What the tests share: running the command, saving datasets, and the naive reference."""

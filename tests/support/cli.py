@@ -1,0 +1,98 @@
+"""Run the real command line in a process of its own."""
+
+import json
+import os
+import signal
+import sys
+import tempfile
+import traceback
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+import zarr
+
+import padcli.cli
+import padcli.jobs.pad  # imported once here, and not again by each fork
+import padcli.policy.text
+import padcli.sources.infer
+
+ROOT = Path(__file__).parents[2]
+COMMAND = [sys.executable, "-m", "padcli"]  # for tests that need a process started afresh
+_SECONDS = 60
+
+
+class Result(NamedTuple):
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+
+def run(*arguments, status=0, prepare=None):
+    """`padcli ARGUMENTS` in a fork, which is ten times quicker than a new interpreter.
+
+    It must end with `status`, unless that is None, and with no traceback. `prepare` runs first in the fork.
+    """
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about other threads
+            pid = os.fork()
+        if not pid:
+            _become_padcli(arguments, stdout, stderr, prepare)
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        texts = [os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0).decode() for file in (stdout, stderr)]
+    result = Result(code, *texts)
+    assert "Traceback" not in result.stderr
+    assert status is None or result.status == status, result.stderr or result.stdout
+    return result
+
+
+def _become_padcli(arguments, stdout, stderr, prepare):
+    try:
+        os.dup2(stdout.fileno(), 1)
+        os.dup2(stderr.fileno(), 2)
+        sys.stdout, sys.stderr = os.fdopen(1, "w", encoding="utf-8"), os.fdopen(2, "w", 1, encoding="utf-8")
+        sys.argv = ["padcli", *map(str, arguments)]
+        warnings.resetwarnings()
+        warnings.simplefilter("ignore", ResourceWarning)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(_SECONDS)  # a hang fails its test
+        if prepare:
+            prepare()
+        padcli.cli.main()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(70)
+
+
+def pad(*arguments, policy=None, out="out", **options):
+    """`padcli pad`. A policy is YAML text or a dict."""
+    if policy is not None:
+        Path("policy.yaml").write_text(policy if isinstance(policy, str) else json.dumps(policy), encoding="utf-8")
+        arguments += ("-c", "policy.yaml")
+    return run("pad", *arguments, "-o", out, **options)
+
+
+def manifest(out="out"):
+    return json.loads(Path(out, "manifest.json").read_text())
+
+
+def arrays(folder="out"):
+    """Every array in a part, read by NumPy, h5py or zarr."""
+    folder, found = Path(folder), {}
+    if (folder / "data.h5").exists():
+        with h5py.File(folder / "data.h5") as file:
+            found = {name: dataset[()] for name, dataset in file.items()}
+    if (folder / "data.zarr").exists():
+        found = {name: array[...] for name, array in zarr.open_group(folder / "data.zarr", mode="r").arrays()}
+    for path in folder.glob("*.npy"):
+        sidecar = np.load(path)
+        np.testing.assert_array_equal(found.get(path.stem, sidecar), sidecar, strict=True)
+        found[path.stem] = sidecar
+    return found

@@ -1,0 +1,42 @@
+# `make demo` and `make test` set up what they need in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test bench generated clean
+
+demo: $(VENV)/.base
+	$(BIN)/python docs/sample_data.py build/sample
+	$(BIN)/padcli pad build/sample/speech -o build/demo -c configs/speech.yaml
+	@echo "The result is in build/demo. Start with its manifest.json."
+
+test: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+# Options go in BENCH, for example: make bench BENCH="--only headline"
+bench: $(VENV)/.bench
+	$(BIN)/python -m compileall -q padcli benchmarks
+	$(BIN)/python -m benchmarks $(BENCH)
+
+# The files that are made from the code. The tests fail if they are out of date.
+generated: $(VENV)/.base
+	$(BIN)/padcli schema > configs/policy.schema.json
+	$(BIN)/python docs/picture.py > docs/picture.svg
+
+clean:
+	rm -rf build $(VENV)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

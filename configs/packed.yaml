@@ -1,0 +1,12 @@
+# yaml-language-server: $schema=policy.schema.json
+# Token ids for pre-training: several documents a row, with almost no padding.
+fields:
+  input_ids: {dims: [tokens], positions: true}
+  # The same ids again. No document's first token is to be predicted from the one before it.
+  labels: {from: input_ids, dims: [tokens], pad_value: -100, boundary_value: -100}
+
+length: 256
+truncate: split   # a longer document goes on in another row
+pack: true
+
+batch: {size: 16}

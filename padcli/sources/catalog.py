@@ -29,10 +29,12 @@ class Catalog:
 
     def select(self, pattern: Pattern) -> list[Match]:
         if pattern.text not in self._selected:
+            matches = pattern.select(self.arrays)
             for array in self.broken:
-                if pattern.reaches(array):
+                may_be_container = not array.root and not array.path.endswith(".npy")
+                if pattern.reaches(array) or (may_be_container and (not matches or any(m.from_root for m in matches))):
                     raise array.error()
-            self._selected[pattern.text] = pattern.select(self.arrays)
+            self._selected[pattern.text] = matches
         return self._selected[pattern.text]
 
     def require(self, pattern: Pattern, purpose: str) -> list[Match]:

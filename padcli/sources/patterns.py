@@ -89,6 +89,7 @@ def _name_regex(tokens: list[str], last: bool, seen: set[str], repeated: set[str
             pieces[-1] += f"(?P={name})"
         elif token[0] == "{":
             seen.add(name)
+            settled[-1] &= name not in repeated  # its other use decides where it starts
             pieces.append(f"(?P<{name}>[^/]+?)")
             settled.append(name not in repeated)
         else:
@@ -108,10 +109,17 @@ class Exclusion:
     def __bool__(self) -> bool:
         return bool(self.patterns)
 
-    def names(self, path: str, root: int) -> bool:
+    def names(self, path: str, root: int, is_npy: bool = False) -> bool:
+        """`*.npy` spares folders and containers, and `bad.h5/**` names the whole file."""
         paths = {path.removesuffix(".npy"), path[root:].removesuffix(".npy")}
-        return any(pattern.fullmatch(text) for pattern in self.patterns for text in paths)
+        is_npy = is_npy or path.endswith(".npy")
+        return any(
+            any(map(pattern.fullmatch, paths)) or (not is_npy and pattern.fullmatch(path + "/"))
+            for pattern in self.patterns
+            if is_npy or not pattern.names_npy
+        )
 
     def covers(self, array: Stored) -> bool:
-        ends = [at for at, letter in enumerate(array.path + "/") if letter == "/" and at > array.root]
-        return any(self.names(array.path[:end], array.root) for end in ends)
+        path, root = array.path, array.root
+        folders = [path[:at] for at, letter in enumerate(path) if letter == "/" and at > root]
+        return any(self.names(folder, root) for folder in folders) or self.names(path, root, True)

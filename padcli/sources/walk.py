@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
-from padcli.errors import DataError, PolicyError, unreadable
+from padcli.errors import DataError, PolicyError, reading, unreadable
 from padcli.marks import MANIFEST, RECORDS
 from padcli.sources.order import naturally
 from padcli.sources.patterns import Exclusion
@@ -19,6 +20,8 @@ Kind = Literal["npy", "zip", "hdf5", "zarr", "link"]
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 _KINDS: dict[str, Kind] = {"npy": "npy", "npz": "zip", "zip": "zip"}
 _KINDS |= dict.fromkeys(("h5", "hdf5", "hdf", "he5", "h5ad", "nwb"), "hdf5")
+_LITTER = ("__MACOSX", "lost+found")
+_CHUNK = re.compile(r"(c\.)?[0-9.]+")
 # Not worth opening to see whether they are HDF5, as there may be one beside each sequence.
 _OTHER = {"txt", "md", "json", "jsonl", "csv", "tsv", "yaml", "yml", "lab", "textgrid", "log", "py"}
 _OTHER |= {"wav", "flac", "mp3", "ogg", "opus", "mp4", "png", "jpg", "jpeg"}
@@ -62,12 +65,16 @@ class Listing:
             self.given.add(file)
             lone = name.endswith(".npy") and os.path.isfile(file)
             self._source = scopes.setdefault(os.path.dirname(file) + "\0" if lone else file, len(scopes))
-            if not os.path.isdir(file):
+            is_folder = os.path.isdir(file)
+            path = "" if is_folder and not is_zarr(file) else name
+            if path and self._exclusion.names(path, 0):
+                continue
+            if not is_folder:
                 if not (kind := _sniffed(file) or _KINDS.get(_suffix(name))):
                     raise DataError(f"{given} is not a .npy, .npz, HDF5 or Zarr file. Give one, or a folder of them.")
                 self._add(name, 0, file, kind)
             else:
-                self._folder(file, name if is_zarr(file) else "", 0, ())
+                self._folder(file, path, 0, ())
         for shard in self._passed:  # a file that begins wrongly is damaged if others of its suffix are shards
             if _suffix(shard.path) in self._suffixes:
                 raise unreadable(shown(shard.file), "it is empty or damaged, unlike others with its suffix")
@@ -107,15 +114,18 @@ class Listing:
         if marks := [mark for mark in ZARR_MARKS if mark in is_file]:
             self.other_files.append(f"{folder}/{marks[0]}")
             if _is_zarr_array(folder, marks[0]):
-                chunks = self._chunk_files(folder, is_file)
+                with reading(shown(folder)):
+                    chunks = self._chunk_files(folder, is_file)
                 self.shards.append(Shard(path, root, folder, self._source, "zarr", chunks))
                 return
             root = root or len(path) + 1
-        elif root and ("0" in is_file or "0.0" in is_file or "c" in is_file):
-            raise unreadable(shown(folder), "it has Zarr chunks but no metadata file")
+        elif root or path.endswith(".zarr"):
+            if _has_chunks(folder, is_file) or not (root or is_file):
+                raise unreadable(shown(folder), "it is part of a Zarr store, but has no metadata file")
+            root = root or len(path) + 1
         ancestors += ((status.st_dev, status.st_ino),)
         prefix = path + "/" if path else ""
-        names = naturally([name for name in is_file if name[0] != "." and name != "__MACOSX"])
+        names = naturally([name for name in is_file if name[0] != "." and name not in _LITTER])
         if self._exclusion:
             names = [name for name in names if not self._exclusion.names(prefix + name, root)]
         for name in names:
@@ -177,6 +187,13 @@ def _is_zarr_array(folder: str, mark: str) -> bool:
             return bool(json.load(file)["node_type"] != "group")
     except (OSError, ValueError, KeyError, TypeError):
         return True  # listing it reports the damage
+
+
+def _has_chunks(folder: str, is_file: dict[str, bool]) -> bool:
+    """Folders named as chunks are may also be arrays, in a group that has no metadata of its own."""
+    return any(
+        is_file[name] or not is_zarr(f"{folder}/{name}") for name in is_file if name == "c" or _CHUNK.fullmatch(name)
+    )
 
 
 def _is_manifest(file: str) -> bool:

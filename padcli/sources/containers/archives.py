@@ -33,7 +33,8 @@ def list_zips(shards: Sequence[Shard], copy: str | None) -> list[Stored]:
 
 
 def _hidden(name: str) -> bool:
-    return name.startswith((".", "__MACOSX/")) or "/." in name
+    """What macOS adds to a zip. Any other name is one that the user gave to an array."""
+    return name.startswith(("._", "__MACOSX/")) or "/._" in name
 
 
 def _npz_members(
@@ -76,8 +77,8 @@ def _zipped_zarr(shard: Shard, descriptor: int, members: dict[str, zips.Member])
             chunks[folder][name[len(folder) :].lstrip("/")] = member
     arrays = []
     for folder, slash, name in marks:
-        if name == ".zgroup":
-            continue
+        if name == ".zgroup" or (name == ".zarray" and f"{folder}{slash}zarr.json" in members):
+            continue  # a store that was migrated to version 3 has both
         inner = folder[len(top) :].lstrip("/")
         path, root = (f"{shard.path}/{inner}", len(shard.path) + 1) if inner else (shard.path, 0)
         try:

@@ -66,9 +66,8 @@ class _Lister:
 
     def group(self, group: Any, path: bytes, above: tuple[int, ...], links: list[Link] | None = None) -> None:
         if links is None:
-            found: list[Link] = []
+            links = found = []
             group.links.iterate(lambda name, info: found.append((name, info.type, info.u)), info=True)
-            links = [link for link in found if not link[0].startswith(b".")]
             self.note_attributes(group)
             if len(links) > LINKS_A_TASK:
                 starts = range(0, len(links), LINKS_A_TASK)

@@ -13,6 +13,7 @@ from padcli.sources.containers import zips
 from padcli.sources.stored import Decodable, Stored
 
 BLOCK_BYTES = 2**22
+_MOST_VLEN_ROWS = 256
 
 
 class _InMemory:
@@ -110,7 +111,7 @@ def read_whole(stored: Stored) -> Array:
         return opener.open(stored).read(tuple(slice(0, size) for size in stored.shape))
 
 
-def row_blocks(stored: Stored, first: int = 0, stop: int | None = None) -> Iterator[Array]:
+def row_blocks(stored: Stored) -> Iterator[Array]:
     """The array in order, some whole rows at a time."""
     rows, *inner = stored.shape
     row_bytes = math.prod(inner) * stored.form.dtype.itemsize
@@ -119,13 +120,19 @@ def row_blocks(stored: Stored, first: int = 0, stop: int | None = None) -> Itera
         if stored.form.storage == "zip" and not ragged and not stored.form.fortran and row_bytes:
             yield from _streamed_rows(stored, row_bytes)
             return
-        array, stop = opener.open(stored), rows if stop is None else stop
-        step = (
-            array.chunks[0] if ragged else array.chunks[0] * max(BLOCK_BYTES // (array.chunks[0] * row_bytes or 1), 1)
-        )
-        step = max(step, 256) if stored.form.storage != "zarr" else step
-        for at in range(first, stop, step):
-            yield array.read((slice(at, min(at + step, stop)), *(slice(0, size) for size in inner)))
+        array = opener.open(stored)
+        vlen = stored.form.content == "vlen"
+        step = 1 if vlen else array.chunks[0]
+        if not ragged:
+            step *= max(BLOCK_BYTES // (step * row_bytes or 1), 1)
+        at = 0
+        while at < rows:
+            block = array.read((slice(at, min(at + step, rows)), *(slice(0, size) for size in inner)))
+            yield block
+            at += step
+            if vlen:  # the size of its rows shows only once they are read
+                held = sum(map(len, block)) * stored.form.dtype.itemsize
+                step = max(min(2 * step, step * BLOCK_BYTES // (held or 1), _MOST_VLEN_ROWS), 1)
 
 
 def member_stream(stored: Stored) -> Iterator[bytes]:

@@ -5,10 +5,14 @@ cannot lay an object dtype over raw bytes.
 """
 
 import math
+import os
 import pickle
 import re
+import resource
+import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from operator import countOf, itemgetter
 from typing import IO, Any
 
@@ -17,6 +21,8 @@ from msgspec import Struct
 
 from padcli.arrays import Array, DType, Ints, Shape
 from padcli.elements import NUMBER_KINDS, shape_table
+
+_MOST_GROWTH = 128  # bytes of objects from a byte of pickle; a list of empty sets comes nearest
 
 
 class PickledDType:
@@ -128,9 +134,30 @@ class _Unpickler(pickle.Unpickler):
         )
 
 
+@contextmanager
+def _memory_limit(allowance: int) -> Iterator[None]:
+    """One damaged byte can make the unpickler fill tens of gigabytes with its table of objects."""
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    own = before[0] == resource.RLIM_INFINITY and threading.current_thread() is threading.main_thread()
+    if own:  # a limit is for the whole process, which a cluster's threads share
+        with suppress(OSError), open("/proc/self/statm", "rb", buffering=0) as sizes:
+            used = int(sizes.read(64).split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (used + allowance, before[1]))
+    try:
+        yield
+    except MemoryError:
+        raise ValueError("its pickle is damaged, or too large for this machine's memory") from None
+    finally:
+        if own:
+            resource.setrlimit(resource.RLIMIT_AS, before)
+
+
 def load_array(file: IO[bytes]) -> Array:
     """Arrays among its elements stay `PickledArray`s, which NumPy converts on demand."""
-    loaded = _Unpickler(file, encoding="latin1").load()
+    start, size = file.tell(), file.seek(0, os.SEEK_END)
+    file.seek(start)
+    with _memory_limit(2**27 + _MOST_GROWTH * size):
+        loaded = _Unpickler(file, encoding="latin1").load()
     if not isinstance(loaded, PickledArray):
         raise ValueError("its pickle is not an array")
     return np.asarray(loaded)

@@ -103,6 +103,8 @@ def _decoders(codecs: str) -> list[Callable[[Any], Any]]:
         if codec["id"] == "vlen-array" and np.dtype(codec["dtype"]).hasobject:
             raise ValueError("its Zarr metadata is damaged")
         decode = numcodecs.get_codec(codec).decode
+        if codec["id"].startswith("vlen-"):
+            return lambda data: decode(_whole_vlen(data))
         return (lambda data: decode(_whole_blosc(data))) if codec["id"] == "blosc" else decode
 
     return [decoder(codec) for codec in json.loads(codecs)]
@@ -111,6 +113,13 @@ def _decoders(codecs: str) -> list[Callable[[Any], Any]]:
 def _whole_blosc(data: Any) -> Any:
     """Blosc trusts its header, and would read past the end of a truncated chunk."""
     if len(data) < 16 or int.from_bytes(bytes(data[12:16]), "little") > len(data):
+        raise ValueError("it is truncated")
+    return data
+
+
+def _whole_vlen(data: Any) -> Any:
+    """numcodecs would fill memory with as many elements as the chunk claims."""
+    if 4 * int.from_bytes(bytes(data[:4]), "little") >= len(data):
         raise ValueError("it is truncated")
     return data
 
@@ -125,21 +134,26 @@ class ZarrArray:
     def _open_with_library(self) -> Any:
         import zarr
 
+        store: Any
         if self.zipped is None:
-            array = zarr.open_array(zarr.storage.LocalStore(self.stored.file, read_only=True), mode="r")
+            store, path = zarr.storage.LocalStore(self.stored.file, read_only=True), ""
         else:
-            array = zarr.open_array(zarr.storage.ZipStore(self.stored.file, mode="r"), path=self.zipped[0], mode="r")
+            store, path = zarr.storage.ZipStore(self.stored.file, mode="r"), self.zipped[0]
+        array = zarr.open_array(store, path=path, mode="r", zarr_format=3)  # version 2 would allow pickles
         self.chunks = array.chunks  # of a sharded array, the inner ones
         return array
 
     def read(self, box: tuple[slice, ...]) -> Array:
         dtype = self.stored.form.dtype
+        indices = product(*(range(p.start // n, -(-p.stop // n)) for p, n in zip(box, self.chunking.chunks)))
         if self.library is not None:
+            if empty := next(filter(self._is_empty, map(self._key, indices)), None):
+                raise ValueError(f"its chunk {empty} is empty")  # zarr-python takes such a shard for an absent one
             return np.asarray(self.library[box], dtype)
         found = np.empty([part.stop - part.start for part in box], dtype)
         if not found.size:
             return found
-        for index in product(*(range(p.start // step, -(-p.stop // step)) for p, step in zip(box, self.chunks))):
+        for index in indices:
             into, out_of = [], []
             for part, step, at in zip(box, self.chunks, index):
                 low, high = max(part.start, at * step), min(part.stop, (at + 1) * step)
@@ -151,8 +165,17 @@ class ZarrArray:
             found[tuple(into)] = chunk
         return found
 
+    def _key(self, index: Shape) -> str:
+        return self.chunking.separator.join((*self.chunking.prefix, *map(str, index))) or "0"
+
+    def _is_empty(self, key: str) -> bool:
+        if self.zipped is not None:
+            return key in self.zipped[1] and not self.zipped[1][key].size
+        file = f"{self.stored.file}/{key}"
+        return os.path.lexists(file) and not os.path.getsize(file)
+
     def _chunk(self, index: Shape) -> Array:
-        key = self.chunking.separator.join((*self.chunking.prefix, *map(str, index))) or "0"
+        key = self._key(index)
         dtype, data = self.stored.form.dtype, self._bytes(key)
         if data is None:
             return np.broadcast_to(self._fill(), self.chunks)

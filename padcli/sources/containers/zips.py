@@ -10,6 +10,7 @@ from padcli.sources.containers.npy import header_size
 
 STORED, DEFLATED = 0, 8
 _STEP = 2**20
+_UTF8 = 0x800
 
 
 class Member(NamedTuple):
@@ -28,10 +29,11 @@ def members(descriptor: int) -> dict[str, Member]:
         entries = archive.infolist()
     found = {}
     for entry in entries:
-        local = os.pread(descriptor, 30, entry.header_offset)
-        if len(local) < 30 or not local.startswith(b"PK\3\4"):
+        name = entry.orig_filename.encode("utf-8" if entry.flag_bits & _UTF8 else "cp437")
+        local = os.pread(descriptor, 30 + len(name), entry.header_offset)
+        if len(local) < 30 or not local.startswith(b"PK\3\4") or local[30:] != name:
             raise ValueError(f"its entry for {entry.filename} is damaged")
-        offset = entry.header_offset + 30 + sum(struct.unpack("<HH", local[26:]))
+        offset = entry.header_offset + 30 + sum(struct.unpack("<HH", local[26:30]))
         method = -1 if entry.flag_bits & 1 else entry.compress_type
         found[entry.filename] = Member(offset, entry.compress_size, entry.file_size, method, entry.CRC)
     return found

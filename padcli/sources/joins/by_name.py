@@ -35,7 +35,7 @@ def join_by_name(
     lead = next(iter(fields))
     keys = list(found[lead])
     if any(arrays.keys() != found[lead].keys() for arrays in found.values() if arrays is not found[lead]):
-        keys = _in_order({key for arrays in found.values() for key in arrays}, patterns[lead], matches[lead][0])
+        keys = _in_order(found, patterns[lead], matches[lead][0])
     if policy.general().ids:
         if "id" not in placeholders:
             raise policy.error(("ids",), "ids needs the placeholder {id} in from.")
@@ -85,15 +85,22 @@ def _by_key(
     return found
 
 
-def _in_order(keys: set[Key], pattern: Pattern, sample: Match) -> list[Key]:
+def _in_order(found: Mapping[str, Mapping[Key, Stored]], pattern: Pattern, sample: Match) -> list[Key]:
     """As the first field's arrays would be ordered if none were missing."""
     path = sample.array.path[len(sample.container) :]
-    found = pattern.fullmatch(path if sample.from_root else path.removesuffix(".npy"))
-    assert found is not None
-    spans = [found.span(name) for name in pattern.placeholders]
+    parts = pattern.fullmatch(path if sample.from_root else path.removesuffix(".npy"))
+    assert parts is not None
+    spans = [parts.span(name) for name in pattern.placeholders]
     between = [path[end:start] for (_, end), (start, _) in zip([(0, 0), *spans], [*spans, (len(path), 0)])]
-    listed = list(keys)
-    paths = [f"{key[0]}/{key[1]}" + "".join(map(str.__add__, between, (*key[2:], ""))) for key in listed]
+    lead = next(iter(found.values()))
+    listed = list({key for arrays in found.values() for key in arrays})
+
+    def path_of(key: Key) -> str:
+        if key in lead:
+            return lead[key].path
+        return (key[1] or sample.container) + "".join(map(str.__add__, between, (*key[2:], "")))
+
+    paths = [f"{key[0]}/{path_of(key)}" for key in listed]
     return [listed[at] for at in natural_order(paths)]
 
 
@@ -102,12 +109,14 @@ def _listed(keys: list[Key], placeholders: list[str], lists: Mapping[Scope | Non
     for key in keys:
         by_id.setdefault(comparable(str(key[2 + placeholders.index("id")])), []).append(key)
     kept: list[Key] = []
+    scopes = {key[:2] for key in keys}
     for scope, ids in lists.items():
         source, container = scope or (0, "")
+        container = container if scope in scopes else ""  # a list apart from the sequences is for its whole source
         for name in ids:
             mine = [k for k in by_id.get(name, ()) if not scope or (k[0] == source and k[1].startswith(container))]
             kept += mine or [(source, container, *(name if p == "id" else "?" for p in placeholders))]
-    return kept
+    return list(dict.fromkeys(kept))
 
 
 def _missing(name: str, field: Field, keys: list[Key], found: Mapping[str, Mapping[Key, Stored]]) -> DataError:

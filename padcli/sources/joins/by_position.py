@@ -29,6 +29,7 @@ def join_by_position(
     divided: dict[str, list[Divided]] = {}
     for name, field in fields.items():
         matches[name] = catalog.require(patterns[name], f"the from of field '{name}'")
+        matches[name] = _in_step(matches[name], next(iter(matches.values())))
         if field.divider:
             matches[name], divided[name] = _with_dividers(name, matches[name], *field.divider, catalog, loader)
         columns[name] = _column(name, field, [match.array for match in matches[name]], divided.get(name), loader)
@@ -37,6 +38,18 @@ def join_by_position(
         _check_shards((lead, name), matches, columns)
     _check_totals(fields, divided)
     return Dataset(columns, np.zeros(0, np.int64), _group_ids(divided))
+
+
+def _shard(match: Match) -> tuple[object, ...]:
+    return match.array.source, match.container, match.captures
+
+
+def _in_step(matches: list[Match], lead: list[Match]) -> list[Match]:
+    """In the first field's order: a.npy is before a_2.npy, but a_labels.npy is after a_2_labels.npy."""
+    if matches is lead:
+        return matches
+    place = {_shard(match): at for at, match in enumerate(lead)}
+    return sorted(matches, key=lambda match: place.get(_shard(match), len(lead)))
 
 
 def _with_dividers(
@@ -50,7 +63,7 @@ def _with_dividers(
     require_numbers(name, [match.array for match in matches], None)
     places: dict[tuple[object, ...], list[Stored]] = {}
     for match in found:
-        places.setdefault((match.array.source, match.container, match.captures), []).append(match.array)
+        places.setdefault(_shard(match), []).append(match.array)
     pairs = []
     for match in matches:
         array, count = match.array, len(found[0].captures)
@@ -80,7 +93,7 @@ def _column(name: str, field: Field, arrays: list[Stored], divided: list[Divided
     ragged = [array for array in arrays if array.form.content != "numbers"]
     elements = {id(a): column(found, field.key, a) for a, found in zip(ragged, loader.elements(ragged))}
     if divided is not None:
-        parts, layout = (_divide(divided, list(field.ragged), elements, loader), f"divided by {divided[0].kind}")
+        parts, layout = (_divide(divided, field.ragged, elements, loader), f"divided by {divided[0].kind}")
     else:
         # An empty list is saved as a plain array, even among object arrays.
         bare = [array for array in arrays if id(array) not in elements and not (ragged and array.shape == (0,))]
@@ -100,10 +113,10 @@ def _column(name: str, field: Field, arrays: list[Stored], divided: list[Divided
 
 
 def _divide(
-    arrays: list[Divided], ragged: list[int], elements: Mapping[int, Sequences], loader: Loader
+    arrays: list[Divided], axes: Mapping[int, str], elements: Mapping[int, Sequences], loader: Loader
 ) -> list[Sequences]:
-    parts, tasks, read = [], [], []
-    for divided in arrays:
+    parts, tasks, read, ragged = [], [], [], list(axes)
+    for divided in (plain.on_each_side(one, axes.values()) for one in arrays):
         values, kind, divider, division = divided
         if id(values) in elements:
             parts.append(plain.reshaped(divided, elements[id(values)]))
@@ -121,7 +134,7 @@ def _divide(
 
 def _check_shards(pair: tuple[str, str], matches: Mapping[str, list[Match]], columns: Mapping[str, Column]) -> None:
     """Equal counts are not enough: each field may lack a different shard."""
-    ours, theirs = ({(m.array.source, m.container, m.captures): m.array for m in matches[name]} for name in pair)
+    ours, theirs = ({_shard(m): m.array for m in matches[name]} for name in pair)
     joined = "Fields are joined by position, shard by shard"
     if ours.keys() != theirs.keys() and (ours.keys() & theirs.keys() or len(ours) != len(theirs)):
         swapped = ours.keys() <= theirs.keys() or not (ours.keys() & theirs.keys() or len(ours) > len(theirs))

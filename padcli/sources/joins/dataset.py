@@ -58,5 +58,5 @@ def require_numbers(field: str, arrays: list[Stored], key: str | None) -> None:
                 f"Field '{field}' matches {array.where}, which holds {what}, not numbers. "
                 "Narrow from, or leave that array out with exclude."
             )
-        if key is not None and content != "objects":
+        if key is not None and content != "objects" and array.shape != (0,):
             raise PolicyError(f"Field '{field}' has a key, but {array.where} holds no dicts. Leave key out.")

@@ -38,6 +38,7 @@ def listed_ids(policy: Policy, catalog: Catalog, loader: Loader) -> dict[Scope |
             ("ids",), f"ids is neither a text file ({tried}) nor an array in the source. Check the path."
         )
     lists: dict[Scope | None, list[str]] = {}
+    matches = [match for match in matches if 0 not in match.array.shape] or matches  # a shard may list none
     for match, texts in zip(matches, loader.texts([match.array for match in matches])):
         scope = match.array.source, match.container
         lists[scope] = _checked(lists.get(scope, []) + texts, match.array.where)

@@ -11,6 +11,7 @@ from padcli.sources.stored import Stored
 OPEN_ENDED = ("starts", "splits")  # they do not say where the last sequence ends
 PADDED = ("padded_lengths", "padded_mask")
 _MOST = 2**61
+_NO_ID = "it holds NaN, or something else that is not an id"
 _NONE = np.zeros(0, np.int64)
 
 
@@ -63,9 +64,19 @@ def _division(kind: str, divider: Stored) -> Division:
     return _from_boundaries(kind, numbers.reshape(-1))
 
 
+def _unboxed(values: Array, problem: str) -> Array:
+    """Objects or texts as a plain array."""
+    if values.dtype.kind not in "OT":
+        return values
+    items = values.reshape(-1).tolist()
+    kinds = set(map(type, items))
+    if not any(all(issubclass(kind, alike) for kind in kinds) for alike in (str, bytes, (int, float, np.number))):
+        raise _MisfitError(problem)
+    return np.array(items).reshape(values.shape)
+
+
 def _whole_numbers(values: Array) -> Ints:
-    if values.dtype.kind == "O":
-        values = np.array(values.tolist())
+    values = _unboxed(values, "it does not hold plain numbers")
     if values.dtype.kind in "iu":
         return values.astype(np.int64, copy=False)
     if values.dtype.kind != "f" or (values != np.floor(values)).any() or (np.abs(values) > 2.0**53).any():
@@ -105,13 +116,12 @@ def _from_flags(divider: Stored) -> Division:
 
 
 def group_ids(divider: Stored) -> Array:
-    ids = read_whole(divider).reshape(-1)
-    return np.array(ids.tolist()) if ids.dtype.kind in "OT" else ids
+    return _unboxed(read_whole(divider).reshape(-1), _NO_ID)
 
 
 def _from_groups(ids: Array) -> Division:
-    if ids.dtype.kind not in "biufSU" or ids.ndim != 1 or (ids != ids).any():
-        raise _MisfitError("it holds NaN, or something else that is not an id")
+    if ids.dtype.kind not in "biufSU" or (ids != ids).any():
+        raise _MisfitError(_NO_ID)
     scattered = bool((ids[1:] < ids[:-1]).any())
     ordered = np.sort(ids) if scattered else ids
     bounds = stretches(ordered)

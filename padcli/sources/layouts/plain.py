@@ -1,6 +1,6 @@
 """Sequences in plain arrays: an array each, a row each, or as a divider says."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +68,7 @@ def flat_dimension(divided: Divided, ragged: Sequence[int]) -> int:
     values, kind, _, division = divided
     if not values.shape:
         raise divided.error("it is a single number")
-    if not ragged or ragged[0] >= len(values.shape) or kind == "shapes" or division.scattered:
+    if not ragged or ragged[0] >= len(values.shape) or kind == "shapes":
         return 0
     return ragged[0] if kind in OPEN_ENDED or division.bounds[-1] != values.shape[0] else 0
 
@@ -120,6 +120,14 @@ def padded_dimensions(divided: Divided, ragged: Sequence[int]) -> list[int]:
         at = int(over.argmax())
         raise divided.error(f"entry {at:,} is {division.shapes[at].tolist()}, and the rows hold {list(widths)}")
     return dims
+
+
+def on_each_side(divided: Divided, axes: Collection[str]) -> Divided:
+    """One length for each padded row serves every dimension on its axis, as for a square matrix."""
+    shapes = divided.division.shapes
+    if divided.kind != "padded_lengths" or shapes is None or shapes.shape[1] != 1 or len(set(axes)) != 1:
+        return divided
+    return divided._replace(division=divided.division._replace(shapes=shapes.repeat(len(axes), axis=1)))
 
 
 def padded(divided: Divided, dims: list[int]) -> Sequences:

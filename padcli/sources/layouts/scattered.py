@@ -17,7 +17,7 @@ def gathered(divided: Divided, dim: int, file: str) -> Sequences:
     """The sequences as they lie in `file` once `gather` has filled it."""
     values, kind, divider, division = divided
     if kind == "group_by":
-        return flat(divided._replace(values=in_scratch(file, values.form.dtype, values.shape)), 0)
+        return flat(divided._replace(values=in_scratch(file, values.form.dtype, values.shape)), dim)
     assert division.shapes is not None
     bounds, rest = boundaries(division.shapes[:, 0]), values.shape[1 : dim + 1] + values.shape[dim + 2 :]
     copy = in_scratch(file, values.form.dtype, (int(bounds[-1]), *rest))
@@ -36,7 +36,11 @@ def gather(values: Stored, kind: str, divider: Stored, dim: int, file: str) -> N
         place[order] = np.arange(len(order))
         target = writable_map(file, values.form.dtype, values.shape)
         for block in row_blocks(values):
-            target[place[at : at + len(block)]] = block
+            rows = slice(at, at + len(block))
+            if dim:
+                np.moveaxis(target[rows], dim, 0)[place] = np.moveaxis(block, dim, 0)
+            else:
+                target[place[rows]] = block
             at += len(block)
         return
     with Opener() as opener, open_in_place(file) as scratch:

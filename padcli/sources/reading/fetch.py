@@ -146,6 +146,7 @@ class Fetcher:
             return slab
         with reading(array.where):
             if array.form.storage == "zip":
+                self._opened = None  # its file is about to be closed
                 slab = np.frombuffer(self._opener.member_bytes(array), np.uint8)
             else:
                 if self._opened is None or self._opened[0] is not array:

@@ -1,0 +1,260 @@
+"""The variants of each container that people have, and what the libraries get silently wrong."""
+
+import fcntl
+import os
+import pickle
+import zipfile
+from collections import OrderedDict
+from pathlib import Path
+
+import h5py
+import numcodecs
+import numpy as np
+import pytest
+import zarr
+
+from tests.support import cli
+from tests.support.datasets import (
+    CONTAINERS,
+    PLUGINS,
+    assert_padded,
+    assert_refused,
+    objects,
+    offsets_of,
+    pad_field,
+    padded,
+    ragged,
+    save_hdf5,
+    save_npy,
+    save_zarr,
+    write_vlen,
+    write_zarr_objects,
+    zipped,
+)
+
+TOKENS = ragged([3, 0, 5, 2])
+FLAT = {"x": np.concatenate(TOKENS), "offsets": offsets_of(TOKENS)}
+
+
+def save_pickle(file, shape, data):
+    with open(file, "wb") as opened:
+        np.lib.format.write_array_header_1_0(opened, {"descr": "|O", "fortran_order": False, "shape": shape})
+        opened.write(data)
+
+
+@pytest.mark.parametrize("container", ["npy", "npz", "hdf5", "hdf5-gzip", "zarr2", "zarr3"])
+def test_every_dtype(container):
+    dtypes = ["bool", "int8", "uint16", ">i4", "uint64", "float16", ">f8", "complex64"]
+    sequences = {np.dtype(dtype).name: ragged([2, 1], (2,), dtype) for dtype in dtypes}
+    source = CONTAINERS[container](
+        "data", {n: np.concatenate(s, dtype=s[0].dtype) for n, s in sequences.items()} | {"n": [2, 1]}
+    )
+    cli.pad(source, policy={"lengths": "n", "fields": {name: {} for name in sequences}})
+    found = cli.arrays()
+    for name, some in sequences.items():
+        np.testing.assert_array_equal(found[name], padded(some), strict=True)
+
+
+def test_npy_versions_orders_and_byte_orders():
+    sequences = ragged(range(1, 13), (2, 3))
+    os.mkdir("data")
+    for at, sequence in enumerate(sequences):
+        with open(f"data/{at}.npy", "wb") as file:
+            stored = sequence.astype("<>"[at % 2] + "i4", order="CCFF"[at % 4])
+            np.lib.format.write_array(file, stored, (at % 3 + 1, 0))
+    pad_field(from_="{id}")
+    assert_padded(sequences)
+
+
+@pytest.mark.parametrize("container", ["npy", "npz-deflated"])
+def test_the_elements_of_object_arrays(container):
+    a, b, c, d, e, f, g = sequences = ragged([2, 3, 1, 2, 2, 2, 2], (2,), "int64")
+    shards = {
+        "0": objects([a.astype(">i8"), np.asfortranarray(b), c.tolist(), tuple(d)]),
+        "1": np.array([e, f], object),  # equal lengths make one array of three dimensions
+        "2": objects([g.astype(object)]),
+    }
+    pad_field(CONTAINERS[container]("data", shards), from_="*")
+    assert_padded(sequences)
+
+
+@pytest.mark.parametrize("protocol", [0, 1, 2, 3, 4, 5])
+def test_pickles_of_every_protocol(protocol):
+    elements = objects([OrderedDict(ids=ids, n=np.int8(len(ids)), tags={"a"}, z=1j, raw=b"") for ids in TOKENS])
+    data = pickle.dumps(elements, protocol)
+    save_pickle("x.npy", (4,), data.replace(b"numpy._core", b"numpy.core") if protocol < 4 else data)  # as NumPy 1
+    pad_field("x.npy", key="ids")
+    assert_padded(TOKENS)
+
+
+def test_a_pickle_from_python_2():
+    def array(length, code, order, data):
+        start = b"cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\0\x85U\1b\x87R(K\1K%c\x85" % length
+        dtype = b"cnumpy\ndtype\nU\2%bK\0K\1\x87R(K\3U\1%bNNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\0tb" % (code, order)
+        return start + dtype + b"\x89" + data + b"tb"
+
+    rows = array(2, b"i2", b"<", b"U\4\xff\xff\xe9\0") + array(1, b"i2", b"<", b"U\2\x80\0")
+    header = b"{'descr': '|O', 'fortran_order': False, 'shape': (2L,), }".ljust(69) + b"\n"
+    Path("x.npy").write_bytes(
+        b"\x93NUMPY\1\0F\0" + header + b"\x80\2" + array(2, b"O8", b"|", b"](" + rows + b"e") + b"."
+    )
+    pad_field("x.npy")
+    assert_padded([np.int16([-1, 233]), np.int16([128])])
+
+
+def test_a_damaged_pickle_does_not_fill_memory():
+    data = pickle.dumps(objects(TOKENS), 3)
+    save_pickle("x.npy", (4,), data.replace(b"q\0", b"r\0\0\0\2", 1))  # object number 33,554,432
+    assert_refused(pad_field("x.npy", status=1), "x.npy", "damaged")
+
+
+class Calls:
+    def __init__(self, *call):
+        self.call = call
+
+    def __reduce__(self):
+        return self.call
+
+
+@pytest.mark.parametrize("container", ["npy", "npz", "zarr"])
+def test_a_pickle_never_runs_code(container):
+    elements = objects([[1], Calls(os.mkdir, ("ran",))])
+    if container == "zarr":
+        write_zarr_objects("data/s.zarr", elements, numcodecs.Pickle())
+    else:
+        CONTAINERS[container]("data/s", {"x": elements})
+    assert_refused(pad_field(from_="**", status=1), "data/s", "mkdir")
+    assert not os.path.exists("ran")
+
+
+@pytest.mark.parametrize(
+    "element",
+    [
+        Calls(np.ndarray, ((1,), np.dtype("O"), b"\1" * 8)),
+        Calls(*np.zeros(1).__reduce__()[:2], (1, (1,), np.dtype("O"), False, b"\1" * 8)),
+        Calls(np._core.multiarray.scalar, (np.dtype("O"), b"\1" * 8)),
+        Calls(np._core.numeric._frombuffer, (b"\1" * 8, np.dtype("O"), (1,), "C")),
+        Calls(np.load, ("other.npy",)),
+        np.ma.masked_array([1, 2], [0, 1]),
+    ],
+)
+def test_a_pickle_that_holds_more_than_array_data(element):
+    save_npy("data", {"x": objects([element])})
+    assert_refused(pad_field(status=1), "data/x.npy")
+
+
+def compact():
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_layout(h5py.h5d.COMPACT)
+    return properties
+
+
+@pytest.mark.parametrize("userblock", [0, 1024])
+def test_hdf5_storage(userblock):
+    variants = [{}, {"chunks": (2, 1)}, {"compression": "lzf", "shuffle": True, "fletcher32": True}, *PLUGINS.values()]
+    variants += [{"scaleoffset": 0}, {"dcpl": compact()}, {"external": [(os.path.abspath("raw.md"), 0, 999)]}]
+    sequences = ragged(range(60, 60 + len(variants)), (3,))
+    with h5py.File("data.mat", "w", userblock_size=userblock, libver="latest", track_order=True) as file:
+        file.create_dataset("unwritten", (2, 3), "int32", fillvalue=7)
+        for at, options in reversed(list(enumerate(variants))):
+            file.create_dataset(str(at), data=sequences[at], **options)
+    pad_field("data.mat", from_="{id}")
+    assert_padded([*sequences, np.full((2, 3), 7, "int32")])
+
+
+@pytest.mark.parametrize("dtype", ["<i4", ">i4", ">f8", "u1"])
+def test_hdf5_vlen_storage(dtype):
+    variants = [{}, {"chunks": (3,)}, {"compression": "gzip", "shuffle": True}, {"compression": "lzf"}]
+    variants += [{"dcpl": compact()}, {"chunks": (2,), "maxshape": (None,)}]
+    sequences = ragged([3, 0, 2000, 2], dtype=dtype)
+    with h5py.File("data.h5", "w", userblock_size=512) as file:
+        for at, options in enumerate(variants):
+            dataset = file.create_dataset(f"x{at}", (4,), h5py.vlen_dtype(np.dtype(dtype)), **options)
+            for row in (3, 0, 2, 3):  # not in order, one twice, and one never
+                dataset[row] = sequences[row]
+        dataset.resize((7,))
+    pad_field("data.h5", from_="x*")
+    assert_padded(sequences * len(variants) + [sequences[1]] * 3)
+
+
+def test_hdf5_links():
+    sequences = ragged([1, 2, 3, 4, 5])
+    with h5py.File("far.h5", "w", userblock_size=512) as file:
+        file["a/x"], file["b"] = sequences[:2]
+        file.create_dataset("c/x", data=sequences[2], compression="gzip")
+        write_vlen(file, "vlen", sequences)
+    with h5py.File(save_hdf5("data/near", {"kept/x": sequences[3], "g/4/x": sequences[4]}), "a") as file:
+        for name, target in {"g/0": "a", "g/1/x": "b", "g/2": "c", "vlen": "vlen"}.items():
+            file[name] = h5py.ExternalLink("../far.h5", target)
+        file["g/3"] = h5py.SoftLink("/kept")
+    for pattern in ("g/{id}/x", "vlen"):
+        pad_field(from_=pattern)
+        assert_padded(sequences)
+
+
+@pytest.mark.parametrize("loss", ["file", "dataset", "elements"])
+def test_a_virtual_dataset_needs_its_sources(loss):
+    layout = h5py.VirtualLayout((10,), "int32")
+    for at in range(2):
+        save_hdf5(f"parts/{at}", {"v": FLAT["x"][5 * at : 5 * at + 5]}, **PLUGINS["zstd"])
+        layout[5 * at : 5 * at + 5] = h5py.VirtualSource(f"../parts/{at}.h5", "v", (5,))
+    with h5py.File(save_hdf5("data/all", {"offsets": FLAT["offsets"]}), "a") as file:
+        file.create_virtual_dataset("x", layout)
+    pad_field(offsets="offsets")
+    assert_padded(TOKENS)
+    os.remove("parts/1.h5")
+    if loss != "file":
+        save_hdf5("parts/1", {"v" if loss == "elements" else "w": np.int32([1])})
+    assert "parts/1.h5" in pad_field(offsets="offsets", status=1).stderr
+
+
+def test_an_hdf5_file_that_cannot_be_locked():
+    with open(save_hdf5("data", FLAT), "rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        pad_field("data.h5", offsets="offsets")
+    assert_padded(TOKENS)
+
+
+@pytest.mark.parametrize("codec", [numcodecs.VLenArray(">i4"), numcodecs.Pickle()], ids=["vlen", "pickle"])
+def test_zarr_2_arrays_of_arrays(codec):
+    write_zarr_objects(save_zarr("data", {}, version=2) / "x", [*TOKENS, TOKENS[0]], codec)
+    pad_field(zipped("data.zarr"))
+    assert_padded([*TOKENS, TOKENS[0]])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("version", [2, 3])
+def test_stale_consolidated_metadata(version):
+    zarr.consolidate_metadata(path := save_zarr("data", {"a": TOKENS[0]}, version))
+    zarr.create_array(path / "b", data=TOKENS[2], zarr_format=version)
+    pad_field(path, from_="{id}")
+    assert_padded([TOKENS[0], TOKENS[2]])
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+@pytest.mark.parametrize("prefix", ["", "data.zarr/"])
+def test_a_zipped_store_with_repeated_entries(prefix):
+    store = save_zarr("data", FLAT | {"x": np.r_[0, 0, 0, 0, 5:11]}, version=2)
+    path = zipped(store, prefix, zipfile.ZIP_DEFLATED)
+    with zipfile.ZipFile(path, "a") as archive:
+        for first in (b"old", FLAT["x"][:4].astype("int64")):
+            archive.writestr(f"{prefix}x/0", numcodecs.Blosc().encode(first))
+        archive.writestr(f"__MACOSX/{prefix}x/._.zarray", b"\0")
+    os.rename(path, "data.tsz")
+    pad_field("data.tsz", offsets="offsets", dtype="int32")
+    assert_padded(TOKENS)
+
+
+def test_a_zipped_store_with_the_metadata_of_both_versions():
+    save_zarr("old", {"x": [[1, 2]]}, version=2)
+    os.rename("old.zarr/x/.zarray", save_zarr("data", {"x": [[1, 2]]}) / "x/.zarray")
+    pad_field(zipped("data.zarr"), rows=True)
+    assert cli.arrays()["x"].tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_absent_chunks_are_counted(version):
+    save_zarr("data", {"x": np.int32([7] * 8 + [1, 2]), "offsets": [0, 9, 10]}, version, fill_value=7)
+    result = pad_field("data.zarr", offsets="offsets")
+    assert_padded([np.int32([7] * 8 + [1]), np.int32([2])])
+    assert "2 absent Zarr chunks" in result.stdout + result.stderr

@@ -11,7 +11,7 @@ from padcli.policy.settings import Axis
 
 def cut(pieces: Pieces, name: str, axis: Axis, width: int, seed: int) -> Pieces:
     """Keep one window of each sequence."""
-    if axis.limited and axis.protect_start + axis.protect_end > width:
+    if axis.protect_start + axis.protect_end > width:
         raise PolicyError(
             f"On axis '{name}', protect_start and protect_end add up to more than the width, {width}. "
             "Protect fewer elements, or raise length."

@@ -13,12 +13,15 @@ from padcli.policy.values import keys_of
 S = TypeVar("S", bound=Section)
 Needs = Mapping[str, tuple[Callable[[Any], bool], str]]
 
-_A_CUT = "truncate: keep_start, keep_end, keep_center or random"
+_NEEDS_A_CUT = (
+    lambda axis: axis.limited and axis.truncate in CUTS,
+    "a limit, and truncate: keep_start, keep_end, keep_center or random",
+)
 _AXIS_NEEDS: Needs = {
     "truncate": (lambda axis: axis.limited, "a limit: set length to a number or a percentile, or list buckets"),
     "overlap": (lambda axis: axis.truncate == "split", "truncate: split"),
-    "protect_start": (lambda axis: axis.truncate in CUTS, _A_CUT),
-    "protect_end": (lambda axis: axis.truncate in CUTS, _A_CUT),
+    "protect_start": _NEEDS_A_CUT,
+    "protect_end": _NEEDS_A_CUT,
 }
 
 
@@ -84,9 +87,12 @@ def _with_needs_met(
         for name, member in members.items():
             if getattr(member, info.name) == info.default or applies(member):
                 continue
-            if name not in heirs:
+            # A default cutting rule has its sidecars even where idle. A resolved policy states it on every axis,
+            # and gives each a limit, but for length: batch.
+            idle_cut = isinstance(member, Axis) and key == "truncate" and member.truncate in CUTS and not unusable
+            if name not in heirs and not (idle_cut and policy.axis(name).length == "batch"):
                 raise policy.error((group, name, key), f"{key} on {noun} '{name}' needs {needed}.")
-            if getattr(member, info.name) not in CUTS:  # a cutting rule has its sidecars even where idle
+            if not idle_cut:
                 members[name] = replace(member, **{info.name: info.default})
     return members
 

@@ -14,6 +14,13 @@ PolicyLike = str | os.PathLike[str] | Mapping[str, Any] | None
 
 _SECTIONS: dict[str, type[Section]] = {"fields": Field, "axes": Axis, "batch": Batch, "output": Output}
 _LAYOUTS = (*DIVIDERS, "rows")
+# What other tools call these. By spelling alone, max_length would be sent to min_length.
+_OTHER_NAMES = {
+    "length": ("maxlen", "max_len", "max_length", "max_seq_len", "max_seq_length", "width"),
+    "pad_side": ("padding", "padding_side"),
+    "pad_value": ("value", "padding_value", "fill_value", "pad_token_id", "constant_values"),
+    "multiple_of": ("pad_to_multiple_of",),
+}
 
 
 class Policy:
@@ -125,7 +132,7 @@ class Policy:
         """A field's settings: its own, then those inferred for it, then the defaults that can apply."""
         own = {**(inferred or {}), **self.own("fields", name)}
         defaults = self.defaults(Field)
-        if own.get("dims") == () or own.keys() & set(_LAYOUTS):
+        if own.get("dims") == () or any(map(own.get, _LAYOUTS)):
             defaults = {key: value for key, value in defaults.items() if key not in _LAYOUTS}
         settings = defaults | own
         if len(layouts := [key for key in _LAYOUTS if settings.get(key)]) > 1:
@@ -156,6 +163,9 @@ def _redirect(key: str, sections: list[type[Section]]) -> str:
     names = [name for section in sections for name in keys_of(section)]
     if Settings in sections:
         names += [f"{home}.{name}" for home in ("batch", "output") for name in keys_of(_SECTIONS[home])]
+    for name in names:
+        if key in _OTHER_NAMES.get(name, ()):
+            return nearest(name, names)
     if key in names:
         return "In a policy, nest it: {}: {{{}: ...}}.".format(*key.split("."))
     if not key.isascii():

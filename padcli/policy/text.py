@@ -1,5 +1,6 @@
 """Read YAML into plain containers of text, and remember each key's line."""
 
+import re
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -11,6 +12,8 @@ from padcli.errors import PolicyError
 MOST_BYTES = 2**20
 MOST_DEPTH = 20
 MOST_VALUES = 200_000  # counted with aliases expanded
+# YAML allows tabs after a colon or comma, and before a comment or the end of a line. ruamel.yaml does not.
+_SPACING = re.compile(rb"(?m)(?<=[:,])[ \t]+|(?<![ \t])[ \t]++(?=#|\r?$)")
 
 Keys = tuple[str, ...]
 
@@ -19,6 +22,8 @@ def parse_yaml(text: bytes | str, name: str) -> tuple[Any, dict[Keys, int]]:
     """Scalars stay text, since only a setting's type can say whether `010` is a number or a name."""
     if len(text) > MOST_BYTES:
         raise PolicyError(f"{name} is larger than {MOST_BYTES // 2**20} MiB, the limit for a policy.")
+    if isinstance(text, bytes):
+        text = _SPACING.sub(lambda found: found[0].replace(b"\t", b" "), text)
     try:
         root = YAML(typ="base", pure=True).compose(text)
     except RecursionError:

@@ -13,7 +13,8 @@ from padcli.errors import nearest
 from padcli.policy.settings import Count, Positive, Section
 
 _WORDS: dict[str, object] = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_WORDS |= {"none": None, "null": None, ".nan": "nan", ".inf": "inf", "+.inf": "inf", "-.inf": "-inf"}
+_WORDS |= {"none": None, "null": None, "nan": "nan", ".nan": "nan"}
+_WORDS |= {sign + word: sign.strip("+") + "inf" for sign in ("", "+", "-") for word in ("inf", ".inf", "infinity")}
 _NUMBER = "a number, nan, inf, -inf, true or false"
 _EXPECTED = {
     "length": "longest, batch, a whole number from 1, a percentile such as p99, or {same_as: AXIS}",
@@ -79,8 +80,6 @@ def _guessed(value: Any) -> Any:
     word = value.strip().lower()
     if word in _WORDS:
         return _WORDS[word]
-    if word in ("nan", "inf", "-inf"):
-        return word
     with suppress(ValueError):
         return int(word, 0 if word.startswith(("0x", "0o")) else 10)
     with suppress(ValueError):

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from padcli.arrays import Array, Ints
 from padcli.errors import PolicyError
 from padcli.plan.lengths import Measured
-from padcli.policy.render import as_yaml
-from padcli.policy.settings import FIXED, Axis, Field
+from padcli.policy.render import as_document, as_yaml
+from padcli.policy.settings import DIVIDERS, FIXED, Axis, Field, Settings
 from padcli.policy.stated import Policy
 
 Dimension = tuple[str, int]
@@ -51,23 +51,21 @@ def with_dims(
         ndim = max((dim + 1 for field, dim in axis_of if field == name), default=0)
         found[name] = replace(fields[name], dims=tuple(axis_of.get((name, dim), FIXED) for dim in range(ndim)))
     defaults = Axis(**policy.defaults(Axis))
-    limited = defaults.length not in ("longest", "batch") or defaults.truncate != "error"
+    limited = defaults.length != "longest" or defaults.truncate != "error"
     if limited and len(axes) != 1 and (len(axes) > known or not axes):
-        raise _ask(found, open_fields, len(axes))
+        guesses = {name: ("time",) for name in open_fields if not axes and shapes[name].shape[1]}
+        raise _ask(found | {name: replace(found[name], dims=dims) for name, dims in guesses.items()}, len(axes))
     return found
 
 
 def _ragged_dims(shapes: Ints, divided: bool) -> list[int]:
-    """An empty sequence tells only that one of its zeros is ragged, and not even that if another is."""
-    ndim = shapes.shape[1]
-    if ndim == 1 and divided:
+    """A shape of zeros stands for an empty list, which tells only that some dimension is ragged."""
+    if shapes.shape[1] == 1 and divided:
         return [0]
-    empty = (shapes == 0).any(axis=1)
-    full = shapes[~empty] if 0 < np.count_nonzero(empty) < len(shapes) else shapes
-    varies: Array = (full != full[:1]).any(axis=0)
-    varies[:1] |= divided
-    if full is not shapes and (unexplained := empty & ~(shapes[:, varies] == 0).any(axis=1)).any():
-        varies[int((shapes[unexplained.argmax()] == 0).argmax())] = True
+    shaped = shapes.any(axis=1)
+    told = shapes if shaped.all() else shapes[shaped]
+    varies: Array = (told != told[:1]).any(axis=0)
+    varies[:1] |= divided or (0 < len(told) < len(shapes) and not varies.any())
     return [int(dim) for dim in varies.nonzero()[0]]
 
 
@@ -79,13 +77,10 @@ def _fresh_name(first: Dimension, axes: int, taken: Collection[str]) -> str:
     return name
 
 
-def _ask(fields: Mapping[str, Field], names: list[str], axes: int) -> PolicyError:
-    suggestion = {
-        name: {"from": fields[name].pattern}
-        | dict([divider] if (divider := fields[name].divider) else [])
-        | {"dims": (fields[name].dims if axes else ["time"]) if name in names else fields[name].dims}
-        for name in fields
-    }
+def _ask(fields: Mapping[str, Field], axes: int) -> PolicyError:
+    stated = as_document(Settings(fields=dict(fields)))["fields"]
+    kept = ("from", "key", *DIVIDERS, "rows", "dims")
+    suggestion = {name: {key: field[key] for key in kept if key in field} for name, field in stated.items()}
     problem = f"{axes} axes vary in length" if axes else "no dimension varies in size"
     return PolicyError(
         f"length or truncate is set, but {problem}, so padcli cannot tell which is meant. State the dims, and "

@@ -10,7 +10,7 @@ from padcli.plan.arrange import arrange, in_packed_rows
 from padcli.plan.cuts import cut, split
 from padcli.plan.lengths import AxisLengths, Measured, axis_lengths
 from padcli.plan.pieces import AxisReport, Part, Pieces, Plan, Spans
-from padcli.plan.widths import choose_buckets, choose_limits, needed
+from padcli.plan.widths import choose_buckets, choose_limits, needed, rounded
 from padcli.policy.settings import CUTS, Settings
 from padcli.words import percent
 
@@ -54,9 +54,12 @@ class Fitting:
             return
         count, at = int((lengths > width).sum()), int(lengths.argmax())
         longest = self.data.name(int(self.pieces.sequence[at]), self.lengths[name].field)
+        leader = self.settings.leader(name)
+        way = "Add a bucket of" if isinstance(self.settings.axes[leader].buckets, tuple) else "Use length:"
+        way += f" {rounded(int(lengths[at]), self.settings, leader)}" + f" on axis '{leader}'" * (leader != name)
         raise DataError(
             f"{count:,} of {self.data.sequences:,} sequences {'is' if count == 1 else 'are'} longer than {width} "
-            f"on axis '{name}'; the longest is {longest}, with {lengths[at]}.\nUse length: {lengths[at]}, or "
+            f"on axis '{name}'; the longest is {longest}, with {lengths[at]}.\n{way}, or "
             "choose what to do with them: truncate: keep_start | keep_end | split | drop."
         )
 

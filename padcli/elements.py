@@ -33,7 +33,8 @@ def as_sequence(element: Any) -> tuple[Array, bool]:
     if array.dtype.kind == "O" and array.ndim and not isinstance(element, list | tuple):
         return as_sequence(array.tolist())
     if array.dtype.kind not in NUMBER_KINDS:
-        what = "text" if array.dtype.kind in "SUT" else type(leaf).__name__
+        what = type(leaf).__name__ if array.dtype.kind == "O" else str(array.dtype)
+        what = "text" if array.dtype.kind in "SUT" else what
         raise ValueError(f"holds {'an integer beyond 64 bits' if what == 'int' else what}, not numbers")
     plain = not hasattr(leaf, "__array__")
     if isinstance(element, list | tuple) and array.dtype.kind == "f" and (np.abs(array) >= 2.0**53).any():

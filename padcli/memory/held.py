@@ -63,9 +63,8 @@ class Held:
             try:
                 array, plain = as_sequence(sequence)
             except ValueError as error:
-                raise DataError(
-                    f"In field '{self.name}', {self.where(number)} {error}. Pass arrays of numbers."
-                ) from None
+                way = "one dict, with a list for each field" if isinstance(sequence, Mapping) else "arrays of numbers"
+                raise DataError(f"In field '{self.name}', {self.where(number)} {error}. Pass {way}.") from None
             arrays.append(array)
             self.plain.append(plain)
         self.arrays = arrays

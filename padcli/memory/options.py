@@ -10,7 +10,7 @@ from padcli.policy.resolve import resolve
 from padcli.policy.settings import DIVIDERS, FIXED, Field, Settings
 from padcli.policy.stated import Policy
 
-_FOR_FILES = {*DIVIDERS, "from", "key", "rows", "ids", "missing", "exclude", "buckets"}
+_FOR_FILES = {*DIVIDERS, "from", "key", "rows", "ids", "missing", "exclude", "buckets", "size", "max_elements"}
 _REMEMBERED = 256
 _settings: dict[str, Settings] = {}
 _fillings: dict[tuple[object, ...], Filling] = {}
@@ -35,9 +35,10 @@ def filling_for(name: str, field: Field, dtype: DType) -> Filling:
 
 
 def _resolved(ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any]) -> Settings:
+    options = {key: value for key, value in options.items() if value is not None}  # a caller's way to say "default"
     policy = Policy.load(options)
     for keys, value in policy.values.items():
-        if value and (keys[-1] in _FOR_FILES or keys[0] in ("batch", "output") or value == "batch"):
+        if value and (keys[-1] in _FOR_FILES or keys[0] == "output" or (keys[-1], value) == ("length", "batch")):
             raise PolicyError(f"{'.'.join(keys)} is for files, and this makes one array in memory. Use padcli.pad.")
     if unknown := [name for name in policy.names["fields"] if name not in ndims]:
         raise PolicyError(f"fields has settings for '{unknown[0]}', and the sequences have only: {', '.join(ndims)}.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from padcli.arrays import Array, Ints, boundaries, stable_order, stretches
-from padcli.errors import DataError
+from padcli.errors import DataError, PolicyError
 from padcli.kernel.cast import fitted
 from padcli.memory.padding import check_lengths, whole_lengths
 
@@ -22,7 +22,7 @@ def to_packed(padded: Any, lengths: Any, time_major: bool = False) -> tuple[Arra
     [[2, 5, 1, 3, 6, 4], [3, 2, 1], [1, 2, 0], [2, 0, 1]]
     """
     rows, lengths = np.asarray(padded), whole_lengths(lengths)
-    if rows.ndim < 2 or lengths.shape != (rows.shape[time_major],):
+    if rows.ndim < 2 or lengths.shape != (rows.shape[bool(time_major)],):
         raise DataError(f"lengths has the shape {lengths.shape} and padded {rows.shape}. Check time_major.")
     rows = rows.swapaxes(0, 1) if time_major else rows
     check_lengths(lengths, rows.shape[1])
@@ -46,6 +46,8 @@ def from_packed(
     length: int | None = None,
 ) -> tuple[Array, Ints]:
     """`(padded, lengths)` in the original order, as wide as the longest or as `length`."""
+    if np.ndim(time_major):
+        raise PolicyError("from_packed takes data, batch_sizes and unsorted_indices. Leave sorted_indices out.")
     data, sizes = np.asarray(data), whole_lengths(batch_sizes)
     if sizes.ndim != 1 or not data.ndim or (np.diff(sizes) > 0).any() or (sizes < 1).any() or sizes.sum() != len(data):
         raise DataError("batch_sizes must be positive, must not rise, and must add up to the length of data.")

@@ -1,0 +1,181 @@
+"""Seeded datasets, each with a valid policy that mixes many settings."""
+
+import math
+
+import numpy as np
+
+from tests.support.reference import Reference
+
+DTYPES = [
+    "bool",
+    "int8",
+    "uint8",
+    "int16",
+    ">u2",
+    "int32",
+    ">i4",
+    "int64",
+    "uint64",
+    "float16",
+    "float32",
+    ">f8",
+    "c16",
+]
+LAYOUTS = [["t"], ["t"], ["t", "_"], ["_", "t"], ["_", "t", "_"]]
+MIXED = [["u"], ["t", "u"], ["u", "_", "t"], ["t", "t"], ["t", "t", "_"], ["u", "_"], [], ["_"]]
+CUTS = ["keep_start", "keep_end", "keep_center", "random"]
+
+
+def numbers(rng, shape, dtype="int32"):
+    """Never 0, unless boolean, so that data cannot pass for padding."""
+    return np.asarray(rng.integers(0, 2, shape) if dtype == "bool" else rng.integers(1, 120, shape)).astype(dtype)
+
+
+def sequences(shapes, dtype="int32", seed=0):
+    rng = np.random.default_rng(seed)
+    return [numbers(rng, shape, dtype) for shape in shapes]
+
+
+class _Dice:
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+
+    def pick(self, *options):
+        return options[self.rng.integers(len(options))]
+
+    def upto(self, most, least=0):
+        return int(self.rng.integers(least, most + 1))
+
+    def chance(self, share):
+        return self.rng.random() < share
+
+
+def random_case(seed, files=True, counts=(1, 3, 12, 30, 120), longest=(1, 4, 9, 40)):
+    """`(data, policy)`, which leave at least one row. Without `files`, only settings that make one array."""
+    dice = _Dice(seed)
+    while True:
+        data, policy = _draw(dice, files, dice.pick(*counts), dice.pick(*longest))
+        if _settle(dice, data, policy, files):
+            return data, policy
+
+
+def _draw(dice, files, count, longest):
+    packed = dice.chance(0.2)
+    layouts = [dice.pick(*LAYOUTS, *([] if packed else MIXED[:5] * (longest < 500))) for _ in range(dice.upto(2, 1))]
+    layouts += [dice.pick(*MIXED[5:])] * (not packed and dice.chance(0.3))
+    names = list(dict.fromkeys(axis for dims in layouts for axis in dims if axis != "_"))
+    axes = {name: _axis(dice, name, names, longest, files, packed) for name in names}
+    least = dice.pick(0, 1, longest)
+    lengths = {name: dice.rng.integers(least, longest + 1, count) for name in names}
+    data, fields = {}, {}
+    for name, dims in zip(["tokens", "mel", "label"], layouts):
+        sizes = [np.full(count, dice.pick(1, 2, 3, 5)) if axis == "_" else lengths[axis] for axis in dims]
+        for dim, axis in enumerate(dims):
+            if axis != "_":
+                sizes[dim] = sizes[dim] + dice.rng.integers(0, axes[axis].get("tolerance", 0) + 1, count)
+        dtype = dice.pick(*DTYPES)
+        data[name] = [numbers(dice.rng, [size[n] for size in sizes], dtype) for n in range(count)]
+        fields[name] = _field(dice, dims, dtype, packed)
+    return data, {"fields": fields, "axes": axes, "seed": dice.upto(9)}
+
+
+def _axis(dice, name, names, longest, files, packed):
+    axis = {"multiple_of": dice.pick(1, 1, 2, 3, 8), "min_length": dice.pick(0, 0, 0, 5)}
+    axis |= {key: 2 for key in ("tolerance", "drop_shorter_than") if dice.chance(0.15)}
+    step = axis["multiple_of"]
+    stated = step * math.ceil(max(dice.upto(longest + 3, longest // 8 + 1), axis["min_length"]) / step)
+    if packed:
+        axis |= {"length": stated, "pack": dice.pick(True, True, {"max_per_row": dice.upto(3, 1)})}
+    else:
+        rules = ["longest", stated, stated, dice.pick("p50", "p87.5", "p100"), *["batch"] * files]
+        axis |= {"length": dice.pick(*rules), "pad_side": dice.pick("right", "left", "both")}
+        if name != names[0] and dice.chance(0.3):
+            axis |= {"length": {"same_as": names[0]}, "multiple_of": 1, "min_length": 0}
+        elif files and name == names[-1 if dice.chance(0.3) else 0] and axis["length"] != "batch" and dice.chance(0.5):
+            axis["buckets"] = dice.upto(4, 1)
+            if axis["length"] == stated and dice.chance(0.5):
+                axis["buckets"] = sorted({stated, *(max(stated - step * k, stated % step + 5 * step) for k in (1, 4))})
+                axis["length"] = dice.pick("longest", axis["buckets"][-1])
+    if axis["length"] not in ("longest", "batch") or isinstance(axis.get("buckets"), list):
+        axis["truncate"] = dice.pick(*CUTS, "drop", "split", "split")
+    return axis
+
+
+def _field(dice, dims, dtype, packed):
+    field, ragged = {"dims": dims}, sum(axis != "_" for axis in dims)
+    if dice.chance(0.3):
+        field["dtype"] = dtype = dice.pick("int8", "uint16", "int64", "float16", "float64")
+    values = {"b": [True], "i": [-100, 7], "u": [7, 255], "f": [-1.5, "nan", "-inf"], "c": [2.5]}[np.dtype(dtype).kind]
+    field["pad_value"] = dice.pick(0, *values)
+    if packed and dice.chance(0.5):
+        field["boundary_value"] = dice.pick(0, *values)
+    if ragged and not packed:
+        field["pad_mode"] = dice.pick("constant", "constant", "edge", "wrap", "reflect")
+    return field | {"mask": ragged > 0 and dice.chance(0.5), "positions": ragged == 1 and dice.chance(0.5)}
+
+
+def _settle(dice, data, policy, files):
+    """Add the settings that must suit the widths. False if the draw is not a valid policy."""
+    axes, reference = policy["axes"], Reference(data, policy)
+    splitting = [name for name, axis in axes.items() if axis.get("truncate") == "split"]
+    twice = any(field["dims"].count(name) > 1 for field in policy["fields"].values() for name in splitting)
+    if len(splitting) > 1 or twice or sum("buckets" in axis for axis in axes.values()) > 1:
+        return False
+    for name, axis in axes.items():
+        width = reference.limits[name]
+        if name in splitting:
+            axis["overlap"] = dice.upto(width // 2)
+        elif axis.get("truncate") in CUTS and dice.chance(0.5):
+            axis["protect_start"] = dice.upto(min(width, 2))
+            axis["protect_end"] = dice.upto(min(width - axis["protect_start"], 2))
+    if files:
+        _arrange(dice, policy, reference)
+    return bool(reference.pieces)
+
+
+def _arrange(dice, policy, reference):
+    axes, batch, output = policy["axes"], {}, {"format": dice.pick("npy", "npy", "hdf5", "zarr")}
+    if any(axis["length"] == "batch" for axis in axes.values()) or dice.chance(0.4):
+        batch["size"] = dice.upto(5, 1) + len(reference.pieces) // 6
+    elif dice.chance(0.3):
+        batch["max_elements"] = max(reference.cells(reference.limits)) * dice.upto(4, 1) + dice.upto(3)
+    # Some batch must be full: there are at most four buckets.
+    if "size" in batch and not reference.splitting and not reference.packed and dice.chance(0.5):
+        batch["last"] = "drop" if len(reference.pieces) >= 4 * batch["size"] else "pad"
+    if order := dice.pick(None, "source", "shuffle", "ascending", "descending"):
+        batch["order"] = order
+    if order in ("ascending", "descending") and len(axes) > 1:
+        batch["by"] = dice.pick(*axes)
+    if "max_elements" not in batch and dice.chance(0.25):
+        output["shard_rows"] = batch.get("size", 1) + len(reference.pieces) // 3
+    if output["format"] != "npy":
+        output["compression"] = dice.pick("none", "gzip", *["blosc", "zstd"] * (output["format"] == "zarr"))
+    policy |= {"batch": batch, "output": output}
+
+
+def _many(count, most, *rest):
+    return [(length, *rest) for length in np.random.default_rng(count).integers(0, most + 1, count).tolist()]
+
+
+def large_cases(tile_bytes):
+    """Shapes, dims and settings for float64 data that cross the borders of such tiles, and take each way of copying."""
+    row = tile_bytes // 8
+    long = [(row * 3 // 2,), (0,), (7,), (row * 2 + 5,)]
+    cut = {"length": row + 9, "protect_start": 2, "protect_end": 3}
+    wide = {"length": 2 * row + 8}
+    packed = {"pack": True, "boundary_value": -100, "positions": True, "mask": True}
+    side = math.isqrt(row) + 9
+    return {
+        "long rows": (long, ["t"], {"pad_side": "left", "mask": True, "positions": True, "pad_value": -1}),
+        "protected cut": (long, ["t"], cut | {"truncate": "random", "pad_side": "both", "dtype": "float32"}),
+        "split": (long, ["t"], {"length": row + 9, "truncate": "split", "overlap": 100}),
+        "wrap": (long, ["t"], {"pad_mode": "wrap", "pad_side": "both"}),
+        "reflect": ([(2, row + 5), (2, 3)], ["_", "t"], wide | {"pad_mode": "reflect", "pad_side": "left"}),
+        "packed": ([(row // 3 + n,) for n in range(7)], ["t"], wide | packed),
+        "square": ([(n, n) for n in (side, 3, side - 40)], ["t", "t"], {"pad_mode": "edge", "mask": True}),
+        "many rows": (_many(300, 60), ["t"], {"length": row // 200, "pad_side": "both", "positions": True}),
+        "few runs": ([(3, n) for (n,) in _many(300, 60)], ["_", "t"], {"length": row // 600, "dtype": "int64"}),
+        "many runs": ([(40, n) for (n,) in _many(70, 60)], ["_", "t"], {"length": row // 2000, "pad_mode": "wrap"}),
+        "equal runs": ([(20,)] * 300, ["t"], {"length": row // 200}),
+        "long runs": (_many(70, 1000, 3), ["t"], {"length": row // 128}),
+    }

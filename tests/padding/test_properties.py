@@ -1,0 +1,23 @@
+"""Mixes of settings, dtypes, shapes and formats, each held to the reference."""
+
+import pytest
+
+from tests.padding.cases import random_case
+from tests.padding.checks import check_padded_again, check_resolved_policy, check_unpad, padded
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_mix_of_settings_equals_the_reference_and_unpads(seed):
+    data, policy = random_case(seed)
+    check_unpad(*padded(data, policy, files=seed % 3 == 0 and len(data["tokens"]) < 40))
+
+
+@pytest.mark.parametrize("seed", range(100, 112))
+def test_the_resolved_policy_gives_the_same_arrays(seed):
+    padded(*random_case(seed, counts=(3, 12)))
+    check_resolved_policy()
+
+
+@pytest.mark.parametrize("seed", range(200, 208))
+def test_an_unpadded_folder_needs_no_policy(seed):
+    check_padded_again(check_unpad(*padded(*random_case(seed, counts=(3, 12)))))

@@ -1,0 +1,173 @@
+"""`pad_sequences` and `unpad_sequences`."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from padcli import DataError, PolicyError, pad_sequences, unpad_sequences
+from padcli.memory.padding import _TILE_BYTES
+from tests.padding.cases import large_cases, random_case, sequences
+from tests.padding.checks import check_in_memory
+from tests.padding.jobs import EXAMPLES, JOBS, MISFITS
+from tests.support.reference import Reference, assert_same
+
+LARGE = large_cases(_TILE_BYTES)
+
+
+@pytest.mark.parametrize("first", range(0, 300, 50))
+def test_a_mix_of_settings_equals_the_reference_and_unpads(first):
+    for seed in range(first, first + 50):
+        data, policy = random_case(seed, files=False)
+        (padded, lengths), reference = check_in_memory(data, policy, filler=seed % 3), Reference(data, policy)
+        if reference.packed or any(axis["truncate"] == "random" for axis in reference.axes.values()):
+            continue
+        for name in lengths:
+            axes = {axis: {"pad_side": reference.axes[axis]["pad_side"]} for axis in reference.ragged[name].values()}
+            found = unpad_sequences(padded[name], lengths[name], dims=reference.fields[name]["dims"], axes=axes)
+            for sequence, piece in zip(found, reference.pieces):
+                assert_same(sequence, reference.kept(piece, name))
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_tiles_join_up(name):
+    shapes, dims, settings = LARGE[name]
+    padded, _ = check_in_memory({"x": sequences(shapes, "float64")}, settings | {"fields": {"x": {"dims": dims}}})
+    assert padded["x"].nbytes > _TILE_BYTES
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_usual_jobs(job):
+    data, policy, shape = JOBS[job]
+    assert check_in_memory(data, policy)[0][list(data)[-1]].shape == shape
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_examples(example):
+    lists, settings, expected = EXAMPLES[example]
+    result = pad_sequences(lists if isinstance(lists, dict) else {"x": lists}, **settings)
+    for key, values in expected.items():
+        name, _, kind = key.partition(".")
+        arrays = getattr(result, kind) if kind not in ("", "lengths") else result[bool(kind)]
+        assert (result.indices if name.startswith("_") else arrays[name]).tolist() == values
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2, -1, -3])
+@pytest.mark.parametrize("side", ["right", "left", "both"])
+def test_any_dimension_pads_and_unpads(axis, side):
+    arrays = [np.moveaxis(array, 0, axis) for array in sequences([(5, 2, 3), (0, 2, 3), (2, 2, 3)], "float32")]
+    padded, lengths = pad_sequences(arrays, axis=axis, pad_side=side)
+    assert lengths.tolist() == [5, 0, 2]
+    for found, array in zip(unpad_sequences(padded, lengths, axis=axis, pad_side=side), arrays, strict=True):
+        assert_same(found, array)
+
+
+def test_filler_rows_and_several_axes():
+    result = pad_sequences(sequences([(2, 3), (1, 4)]), dims=["t", "l"], axes={"t": {"length": 9}}, rows=3)
+    assert result[0].shape == result.mask.shape == (3, 9, 4)
+    assert (result[1].tolist(), result.indices.tolist()) == ([[2, 3], [1, 4], [0, 0]], [0, 1, -1])
+
+
+def test_nothing_is_inferred_from_the_batch():
+    assert pad_sequences(np.ones((2, 3, 4)), length=5)[0].shape == (2, 5, 4)
+    with pytest.raises(DataError, match="dimension 1 should be fixed"):
+        pad_sequences(sequences([(3, 4), (3, 5)]))
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ([[1], []], np.array([[1], [0]])),
+        ([[], [[1, 2]]], np.array([[[0, 0]], [[1, 2]]])),
+        ([(1,), [0.5]], np.array([[1], [0.5]])),
+        ([[True], []], np.array([[True], [False]])),
+        ([[2**64 - 1], [1]], np.array([[2**64 - 1], [1]], "u8")),
+        ([np.array([1], "i2"), np.array([]), [5]], np.array([[1], [0], [5]], "i2")),
+        ([np.array([1], ">i4"), np.array([2], "<i4")], np.array([[1], [2]], "i4")),
+        ([np.arange(4)[::-2], range(1, 2)], np.array([[3, 1], [1, 0]])),
+        ([np.array([[1, 2], [3, 4]]).T], np.array([[[1, 3], [2, 4]]])),
+        (np.array([[1], [2, 3]], object), np.array([[1, 0], [2, 3]])),
+    ],
+)
+def test_sequences_as_people_hold_them(given, expected):
+    assert_same(pad_sequences(iter(given))[0], expected)
+
+
+@pytest.mark.parametrize("length", [3, 3000])
+def test_mixed_dtypes_go_to_the_one_stated(length):
+    given = [np.full(length, 1, "i1"), np.full(length, 2.0), np.full(length, 3, ">u2")]
+    assert_same(pad_sequences(given, dtype=np.int16)[0], np.array(given, np.int16))
+
+
+def test_a_float_may_round_and_keeps_nan_and_infinity():
+    values = [0.1, 1e-30, np.nan, -np.inf]
+    assert_same(pad_sequences([values], dtype="float16")[0], np.array([values], np.float16))
+
+
+@pytest.mark.parametrize(("value", "dtype", "shown"), MISFITS)
+def test_a_value_that_would_change_is_named(value, dtype, shown):
+    with pytest.raises(DataError, match=f"'data' has the value .* in sequence 1, which {dtype}") as error:
+        pad_sequences([np.ones(3, value.dtype), np.array([1, value], value.dtype)], dtype=dtype)
+    assert shown in str(error.value)
+
+
+def test_none_means_the_default():
+    assert pad_sequences([[1, 2], [3]], length=None, truncate=None, dtype=None)[0].tolist() == [[1, 2], [3, 0]]
+
+
+def test_remembered_settings_are_not_mixed_up():
+    values = [0, -0.0, 1, 1.5, True]
+    assert [str(pad_sequences([[1.0], []], pad_value=value)[0][1, 0]) for value in values] == [
+        str(float(value)) for value in values
+    ]
+
+
+def test_rows_may_be_ordered():
+    assert pad_sequences([[1], [2, 3]], batch={"order": "descending"}).indices.tolist() == [1, 0]
+    padded, _ = pad_sequences([[n, n] for n in range(9)], length=2, pack=True, batch={"order": "source"})
+    assert padded[:, 0].tolist() == list(range(9))
+
+
+def test_the_result_can_leave_a_worker():
+    assert pickle.loads(pickle.dumps(pad_sequences([[1, 2], [3]]))).mask.tolist() == [[True, True], [True, False]]
+
+
+@pytest.mark.parametrize(
+    ("given", "settings", "kind", "message"),
+    [
+        ([], {}, DataError, "no sequence"),
+        (["ab"], {}, DataError, "holds text"),
+        ([[1], None], {}, DataError, "sequence 1 holds NoneType"),
+        ([np.zeros(1, "M8[s]")], {}, DataError, "holds datetime64"),
+        ([[2**64]], {}, DataError, "beyond 64 bits"),
+        ([[[1], [2, 3]]], {}, DataError, "itself ragged"),
+        ([np.ma.array([1])], {}, DataError, "masked array"),
+        ([{"x": [1]}], {}, DataError, "one dict, with a list for each field"),
+        ([np.ones(2), np.ones((2, 2))], {}, DataError, "same number of dimensions"),
+        ([np.ones(1, "i4"), np.ones(1, "i8")], {}, DataError, "Choose one with dtype"),
+        ({"x": [[1]], "y": [[1], [2]]}, {}, DataError, "equally many"),
+        ({"mel": [[1] * 100], "pitch": [[1] * 101]}, {}, DataError, "101 in sequence 0"),
+        ([[1, 2, 3]], {"length": 2}, DataError, "longer than 2"),
+        ([[1], [2]], {"rows": 1}, DataError, "rows is 1"),
+        ([1, 2], {}, PolicyError, "a list of sequences"),
+        ([[1]], {"axis": 0, "dims": ["t"]}, PolicyError, "Keep one"),
+        ([[1]], {"maxlen": 4}, PolicyError, "Did you mean 'length'"),
+        ([[1]], {"buckets": 2}, PolicyError, "padcli.pad"),
+        ([[1]], {"batch": {"size": 2}}, PolicyError, "padcli.pad"),
+        ([[1]], {"fields": {"y": {"mask": True}}}, PolicyError, "settings for 'y'"),
+        ([np.ones(1, "u2")], {"pad_value": -100}, PolicyError, "cannot hold in uint16"),
+        ([np.ones(1, "f2")], {"pad_value": -1e9}, PolicyError, "cannot hold in float16"),
+    ],
+)
+def test_refused(given, settings, kind, message):
+    with pytest.raises(kind, match=message):
+        pad_sequences(given, **settings)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "message"),
+    [([2, 3], "Row 1 has the length 3"), ([-1, 1], "Row 0"), ([2], "an entry for each row"), ([1.5, 1], "whole")],
+)
+def test_unpad_refuses_lengths_that_do_not_fit(lengths, message):
+    with pytest.raises(ValueError, match=message):
+        unpad_sequences(np.ones((2, 2)), lengths)

@@ -1,5 +1,6 @@
 """File operations. A full disk is always an error, and never a short file or a crash."""
 
+import errno
 import math
 import os
 from contextlib import suppress
@@ -55,6 +56,9 @@ def sync(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL or not os.path.isdir(path):  # some network file systems sync no folders
+            raise
     finally:
         os.close(descriptor)
 

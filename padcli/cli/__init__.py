@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from types import FrameType
 
 import click
@@ -12,7 +13,7 @@ from padcli.cli.commands import padcli
 from padcli.errors import PadError
 from padcli.heap import keep_freed_memory
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_heard: list[int] = []  # the signal that stops the run; 0 once there is nothing left to stop
 
 
 class _Stopped(BaseException):
@@ -20,48 +21,65 @@ class _Stopped(BaseException):
 
 
 def _stop(number: int, frame: FrameType | None) -> None:
-    for each in _STOP_SIGNALS:
-        signal.signal(each, signal.SIG_IGN)
-    raise _Stopped(number)
+    if not _heard:
+        _heard.append(number)
+        raise _Stopped
+
+
+def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops what is raised in a destructor or a callback, which is where a signal may land."""
+    if lost.exc_type is _Stopped:
+        from threading import Timer
+
+        Timer(0.01, lambda: os.kill(os.getpid(), _heard.pop())).start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core
     gc.disable()  # a run makes no cycles to speak of, and collecting would copy pages into every worker
     keep_freed_memory()
-    for number in _STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, _stop)
+    _prepare_streams()
+    sys.unraisablehook = _stop_again
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, workers could not be waited for
+    status, message = 0, ""
+    try:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, _stop)
+        status, message = _run()
+        _heard.append(0)
+    except BaseException:  # a library may have turned _Stopped into an error of its own
+        if not _heard:
+            raise
+    if _heard[0]:
+        status, message = 128 + _heard[0], f"Stopped by {signal.Signals(_heard[0]).name}."
+    with suppress(OSError):
+        click.echo(message, err=True, nl=bool(message))
+    os._exit(status)  # all is flushed and on the disk, and freeing every object one by one takes a while
+
+
+def _prepare_streams() -> None:
+    """A closed one is opened on nothing, or the next file opened would take its number and its text."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
+    sys.stdout, sys.stderr = sys.stdout or os.fdopen(1, "w"), sys.stderr or os.fdopen(2, "w")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    status = _run()
-    try:
-        sys.stdout.flush()
-        sys.stderr.flush()
-    except BrokenPipeError:
-        status = 128 + signal.SIGPIPE
-    except OSError as error:
-        status = _fail(f"Cannot write the result: {error.strerror}.", 1)
-    os._exit(status)  # all is on the disk, and freeing every object one by one takes a while
 
 
-def _run() -> int:
+def _run() -> tuple[int, str]:
+    """The exit status, and the error if there is one."""
     try:
         padcli(prog_name="padcli")
     except SystemExit as end:
-        return end.code if isinstance(end.code, int) else 0
+        return end.code if isinstance(end.code, int) else 0, ""
     except PadError as error:
-        return _fail(str(error), error.exit_status)
+        return error.exit_status, f"Error: {error}"
     except MemoryError:
-        return _fail("Out of memory. Use fewer --workers, or check the policy for a huge length or count.", 1)
+        return 1, "Error: Out of memory. Use fewer --workers, or check the policy for a huge length or count."
     except OSError as error:
-        return _fail(f"{error.filename or 'Cannot go on'}: {error.strerror or error}.", 1)
-    except _Stopped as stop:
-        click.echo(f"Stopped by {signal.Signals(stop.args[0]).name}.", err=True)
-        return 128 + int(stop.args[0])
-    return 0
-
-
-def _fail(message: str, status: int) -> int:
-    click.echo(f"Error: {message}", err=True)
-    return status
+        return 1, f"Error: {error.filename or 'Cannot go on'}: {error.strerror or error}."
+    return 0, ""

@@ -1,11 +1,13 @@
 """The commands and their options."""
 
+import signal
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from padcli.errors import DataError
 from padcli.version import __version__
 
 if TYPE_CHECKING:
@@ -106,7 +108,7 @@ def pad(sources: tuple[str, ...], out: str, **options: Any) -> None:
     if options["as_json"]:
         _echo_json(outcome.manifest)
     if not options["quiet"]:
-        click.echo(summary.of_pad(outcome, out, options["verbose"]), err=options["as_json"])
+        _echo(summary.of_pad(outcome, out, options["verbose"]), err=options["as_json"])
 
 
 @padcli.command()
@@ -129,7 +131,7 @@ def inspect(sources: tuple[str, ...], **options: Any) -> None:
     if options["as_json"]:
         _echo_json(report)
     else:
-        click.echo(of_inspection(report))
+        _echo(of_inspection(report))
 
 
 @padcli.command()
@@ -146,7 +148,7 @@ def init(sources: tuple[str, ...], **options: Any) -> None:
     from padcli.jobs.init import init
     from padcli.workers.local import LocalWorkers
 
-    click.echo(init(sources, _policy(options), LocalWorkers(options["workers"])).encode())
+    _echo(init(sources, _policy(options), LocalWorkers(options["workers"])).encode())
 
 
 @padcli.command()
@@ -169,7 +171,7 @@ def verify(out: str, workers: int | None, as_json: bool, quiet: bool) -> None:
     if as_json:
         _echo_json(report)
     if not report["ok"] or not (as_json or quiet):
-        click.echo(of_verification(report, out), err=not report["ok"])
+        _echo(of_verification(report, out), err=not report["ok"])
     sys.exit(0 if report["ok"] else 1)
 
 
@@ -193,7 +195,7 @@ def unpad(out: str, folder: str, workers: int | None, quiet: bool) -> None:
 
     manifest = unpad(out, folder, LocalWorkers(workers))
     if not quiet:
-        click.echo(of_unpad(manifest, folder))
+        _echo(of_unpad(manifest, folder))
 
 
 @padcli.command()
@@ -208,10 +210,19 @@ def schema() -> None:
 
     from padcli.policy.schema import json_schema
 
-    click.echo(json.dumps(json_schema(), indent=1))
+    _echo(json.dumps(json_schema(), indent=1))
 
 
 def _echo_json(document: dict[str, Any]) -> None:
     from padcli.outputs.manifest import as_json
 
-    click.echo(as_json(document))
+    _echo(as_json(document))
+
+
+def _echo(text: str | bytes, err: bool = False) -> None:
+    try:
+        click.echo(text, err=err)
+    except BrokenPipeError:  # click would exit with 1, which blames the data
+        sys.exit(128 + signal.SIGPIPE)
+    except OSError as error:
+        raise DataError(f"Cannot print the result: {error.strerror}. Send stdout somewhere else.") from None

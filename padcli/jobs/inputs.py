@@ -6,6 +6,7 @@ from typing import Any
 
 from padcli.disk import stamp_of
 from padcli.errors import DataError, PolicyError
+from padcli.marks import MANIFEST, RECORDS
 from padcli.outputs.records import owned_files
 from padcli.policy.stated import Policy
 from padcli.sources.catalog import Catalog
@@ -61,6 +62,8 @@ class Inputs:
     def check_output(self, out: str) -> None:
         """OUT may lie in a source folder, but must hide no shard and replace none."""
         real = os.path.realpath(out)
+        if not out:
+            raise PolicyError("The output's name is empty. Give a folder.")
         if os.path.lexists(real) and not os.path.isdir(real):
             raise PolicyError(f"The output {out} is a file. Choose a folder.")
         folder = real
@@ -79,6 +82,20 @@ class Inputs:
         walked = tuple(f"{folder}/" for folder in self.listing.folders_within(real))
         if walked and (shard := next((file for file in self.listing.files if file.startswith(walked)), None)):
             raise PolicyError(f"The output {out} holds the shard {shown(shard)}. Choose an empty or new folder.")
+
+    def check_depfile(self, depfile: str, out: str, policy: Policy) -> None:
+        """It is written last and replaces what is there, so a mistake is best found first."""
+        real, out = os.path.realpath(depfile), os.path.realpath(out)
+        if not depfile or depfile.endswith("/") or f"{out}/".startswith(f"{real}/") or _is_special(real):
+            raise PolicyError(f"The depfile '{depfile}' is not a plain file. Choose another path, such as out.d.")
+        mine = os.path.relpath(real, out).split("/")[0] in (MANIFEST, RECORDS) or real.endswith((".npy", ".h5"))
+        read = {*map(os.path.realpath, filter(None, [policy.file, *stated_files(policy)])), *self.listing.files}
+        if mine or not read.isdisjoint((real, absolute(depfile))):
+            raise PolicyError(f"The depfile {depfile} would replace data or the policy. Choose a path such as out.d.")
+
+
+def _is_special(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)
 
 
 def stated_files(policy: Policy) -> list[str]:

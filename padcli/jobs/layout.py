@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli.errors import DataError
+from padcli.errors import DataError, PolicyError
 from padcli.jobs.survey import Survey
 from padcli.kernel import targets
 from padcli.kernel.targets import Target
@@ -23,12 +23,18 @@ from padcli.version import __version__
 from padcli.words import size
 
 IDS = "_ids.json"
-_BEST_COMPRESSION = 2000
+_USUAL_BLOCK = 4096  # a file system that reports larger ones packs small files
 
 
 class Layout:
     def __init__(self, survey: Survey, plan: Plan) -> None:
         self.survey, self.plan, self.output = survey, plan, survey.settings.output
+        for name, filling in survey.fillings.items():
+            if self.output.format == "zarr" and filling.dtype.name in ("float96", "float128", "complex256"):
+                raise PolicyError(
+                    f"Field '{name}' is {filling.dtype.name}, which Zarr cannot store. Give it a narrower dtype, "
+                    "or use the format npy or hdf5."
+                )
         fetcher, columns = Fetcher(), survey.dataset.columns
         self.readers = {name: FieldReader(columns[name].sequences, survey.fixed[name], fetcher) for name in columns}
         self.parts = [Contents(part.path, self._targets(part)) for part in plan.parts]
@@ -59,10 +65,13 @@ class Layout:
         arrays = [file for contents in self.folders for file in contents.files(self.output)]
         return arrays + [IDS] * (self.survey.dataset.ids is not None)
 
-    def check_room(self, out: str, pending: list[Contents]) -> None:
-        needed, status = sum(contents.nbytes(self.output) for contents in pending), os.statvfs(out)
+    def check_room(self, out: str, pending: list[Contents], shared: bool) -> None:
+        """Where workers cannot share a file, a part is on the disk twice while it is put together."""
+        status = os.statvfs(out)
+        rooms = [contents.least_room(self.output, min(status.f_frsize or 1, _USUAL_BLOCK)) for contents in pending]
+        needed = sum(rooms) + (0 if shared or self.output.format == "zarr" else max(rooms, default=0))
         free = (status.f_bfree if os.geteuid() == 0 else status.f_bavail) * status.f_frsize
-        if not status.f_blocks or needed <= free * (1 if self.output.codec == "none" else _BEST_COMPRESSION):
+        if not status.f_blocks or needed <= free:
             return
         measured, longest = self.survey.measured, ""
         uses = [(name, dim) for name, field in self.survey.settings.fields.items() for dim in field.ragged]
@@ -71,8 +80,8 @@ class Layout:
             lengths = measured.shapes[name][:, dim]
             longest = f" The longest sequence is {measured.name(int(lengths.argmax()), name)}, with {lengths.max():,}."
         raise DataError(
-            f"The output needs {size(needed)}, and its disk has only {size(free)} of space free.{longest} Free some, "
-            "or pad less: lower length with truncate, or use buckets, pack or compression."
+            f"The output needs at least {size(needed)}, and its disk has only {size(free)} of space free.{longest} "
+            "Free some, or pad less: lower length with truncate, or use buckets, pack or compression."
         )
 
     def manifest(self) -> Manifest:

@@ -54,6 +54,8 @@ class PadJob:
         self.policy_time = stamp_of(policy.file)[1] if policy.file else None
         self.inputs = Inputs(sources, policy.general().exclude, workers if workers.local else LocalWorkers(1))
         self.inputs.check_output(out)
+        if depfile is not None:
+            self.inputs.check_depfile(depfile, out, policy)
 
     def run(self, force: bool = False, progress: Progress | None = None) -> Outcome:
         with writing(self.out), locked(self.out) as out:
@@ -62,7 +64,7 @@ class PadJob:
                 self._write_depfile(self._depfile_text(out))
                 outcome = Outcome(manifest, fresh=True)
             else:
-                outcome = self._build(out, force, progress or (lambda done, total: None))
+                outcome = self._build(out, progress or (lambda done, total: None))
             self._touch(out)
             return outcome
 
@@ -74,18 +76,18 @@ class PadJob:
 
     def _up_to_date(self, out: str) -> Manifest | None:
         state = read_state(out)
-        if not isinstance(state.get("linked"), list):
+        if "request" not in state:
             return None
-        self.inputs.also([*stated_files(self.policy), *map(str, state["linked"])])
-        if self._request()["request"] != state.get("request") or stamps_of(out, state["files"]) != state["files"]:
+        self.inputs.also([*stated_files(self.policy), *state["linked"]])
+        if self._request()["request"] != state["request"] or stamps_of(out, state["files"]) != state["files"]:
             return None
         try:
             manifest = read_manifest(out)
         except DataError:
             return None
-        return manifest if manifest["checksum"] == state.get("manifest") else None
+        return manifest if manifest["checksum"] == state["manifest"] else None
 
-    def _build(self, out: str, force: bool, progress: Progress) -> Outcome:
+    def _build(self, out: str, progress: Progress) -> Outcome:
         keep: tuple[str, ...] = ("new-", "done-")  # a killed run's parts outlive a mistyped policy
         try:
             tidy(out, keep)
@@ -95,14 +97,11 @@ class PadJob:
             layout = planned(survey(self.policy, catalog, loader))
             del catalog
             keep = ()
-            if force:
-                tidy(out, ("scratch-",))
             staging = Staging(out, request["request"])
             files, resumed = _fill(layout, staging, loader, progress)
             self.inputs.check_unchanged()
             manifest = sealed(layout.manifest() | {"sources": self.inputs.description(), "files": files})
-            self._write_depfile(depfile)
-            staging.publish(manifest, request)
+            staging.publish(manifest, request, lambda: self._write_depfile(depfile))
             return Outcome(manifest, False, layout.survey.inferred, resumed)
         except DataError:
             self.inputs.check_unchanged()  # a source that changed is the cause of whatever it led to
@@ -119,7 +118,8 @@ class PadJob:
         listing, policy = self.inputs.listing, self.policy.file
         files = self.inputs.files + ([os.path.abspath(policy)] if policy and os.path.isfile(policy) else [])
         own = set(listing.folders_within(out))
-        return depfile_text(os.path.join(self.out, MANIFEST), files, [f for f in listing.folders if f not in own])
+        folders = [folder for folder in listing.folders if folder not in own]
+        return depfile_text(os.path.join(self.out, MANIFEST), files, folders, [*self.inputs.sources, policy or ""])
 
     def _write_depfile(self, text: str) -> None:
         if self.depfile is not None:
@@ -139,9 +139,10 @@ class PadJob:
 
 def _fill(layout: Layout, staging: Staging, loader: Loader, progress: Progress) -> tuple[dict[str, Record], int]:
     """The record of every file, and how many parts were already there."""
-    done = [staging.finished(number) for number in range(len(layout.folders))]
+    done = [staging.finished(number, contents.files(layout.output)) for number, contents in enumerate(layout.folders)]
     pending = {number: layout.folders[number] for number, files in enumerate(done) if files is None}
-    layout.check_room(staging.folder, list(pending.values()))
+    staging.keep_only({file for files in done for file in files or ()})
+    layout.check_room(staging.folder, list(pending.values()), loader.workers.local)
     refuse_foreign(staging.out, layout.files())
     layout.prepare_readers(loader)
     places = Places(staging.folder, loader.scratch.new_file, loader.workers.local)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import xxhash
@@ -29,13 +30,16 @@ def checksum_of(path: str, start: int, stop: int) -> str:
     return hasher.hexdigest()
 
 
+def read_back(folder: str, file: str, start: int, stop: int) -> list[Block]:
+    edges = [*range(start, stop, BLOCK_BYTES), stop]
+    return [Block(file, low, high, checksum_of(f"{folder}/{file}", low, high)) for low, high in pairwise(edges)]
+
+
 def completed(folder: str, file: str, blocks: Iterable[Block]) -> Record:
     """A finished file's record. What no block covers, such as a header, is read back."""
-    size, at, sums = os.path.getsize(path := f"{folder}/{file}"), 0, []
-    for _, start, stop, checksum in [*sorted(blocks), Block(file, size, size, "")]:
-        for low in range(at, start, BLOCK_BYTES):
-            high = min(low + BLOCK_BYTES, start)
-            sums.append([high, checksum_of(path, low, high)])
-        sums += [[stop, checksum]] * (stop > start)
-        at = stop
-    return {"size": size, "xxh3": sums}
+    size, at, covered = os.path.getsize(f"{folder}/{file}"), 0, []
+    for block in sorted(blocks):
+        covered += [*read_back(folder, file, at, block.start), block]
+        at = block.stop
+    covered += read_back(folder, file, at, size)
+    return {"size": size, "xxh3": [[block.stop, block.checksum] for block in covered]}

@@ -11,10 +11,10 @@ import h5py
 import numpy as np
 
 from padcli.arrays import DType, Shape, as_bytes
-from padcli.disk import open_in_place
+from padcli.disk import open_in_place, sync
 from padcli.kernel.targets import Target
 from padcli.kernel.tiles import Grid
-from padcli.outputs.checksums import Block
+from padcli.outputs.checksums import Block, read_back
 from padcli.outputs.fill import Fill, Tiles, shares, whole_chunk
 from padcli.outputs.raw import Places, Writing, in_file
 
@@ -30,7 +30,7 @@ def write_hdf5(file: str, targets: list[Target], codec: str, places: Places) -> 
         spills = {numbers: places.new_scratch() for numbers in shares(target)}
         tasks += [Fill(target, numbers, _Deflated(spill, target.grid.chunk)) for numbers, spill in spills.items()]
         datasets.append((target.name, target.dtype, target.grid, spills))
-    finish = partial(_assemble, path, datasets, places.new_scratch())
+    finish = partial(_assemble, places.staging, file, datasets, places.new_scratch())
     return Writing([file], tasks, finish, [spill for *_, spills in datasets for spill in spills.values()])
 
 
@@ -67,15 +67,19 @@ class _Deflated(NamedTuple):
         return []
 
 
-def _assemble(path: str, datasets: list[tuple[str, DType, Grid, dict[range, str]]], scratch: str) -> None:
+def _assemble(
+    staging: str, file: str, datasets: list[tuple[str, DType, Grid, dict[range, str]]], scratch: str
+) -> list[Block]:
     scratch += f"-{os.urandom(8).hex()}"  # another run of this task may be at work
-    with _new_file(scratch) as file:
+    with _new_file(scratch) as container:
         for name, dtype, grid, spills in datasets:
             filters = {"chunks": grid.chunk, "shuffle": True, "compression": GZIP_LEVEL} if spills else {}
-            dataset = file.create_dataset(name, grid.shape, dtype, **filters)
+            dataset = container.create_dataset(name, grid.shape, dtype, **filters)
             for numbers, spill in spills.items():
                 with open(spill, "rb") as chunks:
                     for number in numbers:
                         corner = tuple(at * step for at, step in zip(grid.tile(number).place, grid.chunk))
                         dataset.id.write_direct_chunk(corner, chunks.read(int.from_bytes(chunks.read(8))))
-    os.replace(scratch, path)
+    sync(scratch)
+    os.replace(scratch, path := f"{staging}/{file}")
+    return read_back(staging, file, 0, os.path.getsize(path))

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from padcli.disk import sync
 from padcli.errors import DataError
 from padcli.marks import RECORDS
 from padcli.outputs.records import STATE
@@ -32,6 +33,9 @@ def locked(out: str) -> Iterator[str]:
             descriptor = _acquire(records)
         if descriptor is None:
             raise busy
+        for folder in made:
+            with suppress(PermissionError):  # a folder may be writable and not readable
+                sync(os.path.dirname(folder))
         yield real
     finally:
         with uninterrupted():

@@ -1,9 +1,10 @@
 """Write every part to the staging area. A finished one gets a receipt, so that a killed run can keep it."""
 
+import math
 import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from padcli.disk import sync
@@ -14,6 +15,8 @@ from padcli.policy.settings import Output
 from padcli.workers import Workers
 
 CONTAINERS = {"hdf5": "data.h5", "zarr": "data.zarr"}
+_NPY_HEADER, _HDF5_HEADER = 128, 2048
+_BEST_COMPRESSION = 2000
 _LIGHT_BYTES = 2**22  # forking costs more than writing this much
 
 Progress = Callable[[int, int], None]  # the bytes done, and in all
@@ -51,6 +54,17 @@ class Contents(NamedTuple):
     def nbytes(self, output: Output) -> int:
         return sum(target.grid.nbytes for target in (*self.contained(output), *self.loose(output).values()))
 
+    def least_room(self, output: Output, block: int) -> int:
+        """What it takes at the least on a disk with blocks of this size."""
+        files = [(1, _NPY_HEADER + target.grid.nbytes) for target in self.loose(output).values()]
+        grids = [target.grid for target in self.contained(output)]
+        shrink = 1 if output.codec == "none" else _BEST_COMPRESSION
+        if output.format == "zarr":
+            files += [(grid.tiles, 1 + (math.prod(grid.chunk) * grid.itemsize - 1) // shrink) for grid in grids]
+        elif grids:
+            files.append((1, _HDF5_HEADER + sum(grid.nbytes for grid in grids) // shrink))
+        return sum(count * -(-size // block) * block for count, size in files)
+
 
 def write_parts(
     folders: list[Contents], output: Output, places: Places, workers: Workers, in_process: bool, progress: Progress
@@ -70,7 +84,8 @@ def write_parts(
                     blocks.setdefault(block.file, []).append(block)
                 progress(done := done + task.nbytes, total)
             finishing = [writing.finish for writing in some if writing.finish]
-            list(workers.run(finishing, light=True))
+            for block in chain.from_iterable(workers.run(finishing, light=True)):
+                blocks[block.file].append(block)
             for writing in some:
                 for file in writing.files:
                     sync(f"{places.staging}/{file}")

@@ -29,7 +29,7 @@ class Writing(NamedTuple):
 
     files: list[str]  # from OUT; besides those that the tasks report
     tasks: list[Fill]
-    finish: Callable[[], None] | None = None  # a task to run after them
+    finish: Callable[[], list[Block]] | None = None  # a task to run after them
     spills: Sequence[str] = ()  # scratch files that it puts together
 
 
@@ -63,12 +63,13 @@ def in_file(file: str, bases: Mapping[int, Target], places: Places) -> Writing:
     return Writing([file], tasks, partial(_assemble, path, spills) if spills else None, [spill for spill, _ in spills])
 
 
-def _assemble(path: str, spills: list[tuple[str, int]]) -> None:
+def _assemble(path: str, spills: list[tuple[str, int]]) -> list[Block]:
     with open_in_place(path) as file:
         for spill, offset in spills:
             with open(spill, "rb") as piece:
                 write_at(file.fileno(), piece.read(), offset)
         os.fsync(file.fileno())
+    return []
 
 
 def npy_header(dtype: DType, shape: Shape) -> bytes:

@@ -9,7 +9,7 @@ from typing import Any
 from padcli.disk import replace_file
 from padcli.errors import DataError
 from padcli.marks import MANIFEST, RECORDS
-from padcli.outputs.manifest import is_inside, read_manifest
+from padcli.outputs.manifest import is_inside, read_manifest, sealed
 
 STATE = "state.json"
 
@@ -17,22 +17,22 @@ Stamp = list[int] | None  # a file's size and time
 
 
 def read_record(path: str) -> dict[str, Any]:
-    """A record that is absent or damaged says nothing."""
+    """A record that is absent, damaged or edited says nothing."""
     try:
         with open(path, "rb") as file:
-            return dict(json.load(file))
-    except (OSError, ValueError, TypeError):
+            record = dict(json.load(file))
+    except (OSError, ValueError, TypeError, RecursionError):
         return {}
+    return record if sealed(record) == record else {}
 
 
 def write_record(path: str, record: dict[str, Any]) -> None:
-    replace_file(path, json.dumps(record).encode())
+    replace_file(path, json.dumps(sealed(record)).encode())
 
 
 def read_state(out: str) -> dict[str, Any]:
     """`files` has a stamp for each file that padcli wrote, or None while it is being published."""
-    state = read_record(f"{out}/{RECORDS}/{STATE}")
-    return state if isinstance(state.get("files"), dict) else {"files": {}}
+    return read_record(f"{out}/{RECORDS}/{STATE}") or {"files": {}}
 
 
 def write_state(out: str, state: dict[str, Any]) -> None:
@@ -51,9 +51,8 @@ def stamps_of(folder: str, files: Iterable[str]) -> dict[str, Stamp]:
 def owned_files(out: str) -> set[str]:
     """What padcli may replace or remove. An output copied without its records is known by its manifest."""
     names = set(read_state(out)["files"])
-    if not names:
-        with suppress(DataError):
-            names.update(read_manifest(out)["files"])
+    with suppress(DataError):
+        names.update(read_manifest(out)["files"])
     if names:
         names.add(MANIFEST)
     names = {name for name in names if is_inside(name) and not name.startswith(RECORDS)}

@@ -8,7 +8,7 @@ OUT/.padcli/old/          the previous output, during the swap
 
 import os
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -36,12 +36,14 @@ _OWN = ("new-", "done-", "scratch-", "old", f".{STATE}")
 def tidy(out: str, keep: tuple[str, ...] = ()) -> None:
     """Remove what runs have left among the records, but for the names that start with one of `keep`."""
     for name in os.listdir(f"{out}/{RECORDS}"):
-        if name.startswith(_OWN) and not name.startswith(keep):
-            path = f"{out}/{RECORDS}/{name}"
-            if _is_folder(path):
-                shutil.rmtree(path, ignore_errors=True)
-            else:
-                os.remove(path)
+        path = f"{out}/{RECORDS}/{name}"
+        if name.startswith(_OWN) and not _is_folder(path):
+            os.remove(path)
+        elif name.startswith(_OWN) and not name.startswith(keep):
+            with suppress(OSError):  # out of reach of a cluster's tasks, which may still be writing
+                os.rename(path, aside := f"{out}/{RECORDS}/old-{os.urandom(4).hex()}")
+                path = aside
+            shutil.rmtree(path, ignore_errors=True)
 
 
 def new_scratch(out: str) -> str:
@@ -50,14 +52,28 @@ def new_scratch(out: str) -> str:
 
 
 def refuse_foreign(out: str, files: Collection[str]) -> None:
-    owned, folders = owned_files(out), dict.fromkeys(folders_of(files))
-    for name in (*folders, MANIFEST, *files):
-        path = f"{out}/{name}"
-        if os.path.lexists(path) and (_is_folder(path) != (name in folders) or not (name in folders or name in owned)):
-            raise DataError(
-                f"{shown(path)} is in the way, and padcli did not write it, so it will not replace it. "
-                "Move it, or choose another output folder."
-            )
+    owned = owned_files(out)
+    owned.update(filter(lambda folder: _is_folder(f"{out}/{folder}"), folders_of(owned)))
+    if name := next((name for name in _displaced(out, files) if name not in owned), None):
+        raise DataError(
+            f"{shown(f'{out}/{name}')} is in the way, and padcli did not write it, so it will not replace it. "
+            "Move it, or choose another output folder."
+        )
+
+
+def _displaced(out: str, files: Collection[str]) -> Iterator[str]:
+    """What must go to make way. A Zarr chunk becomes a folder of them when its array gains a dimension."""
+    for name in folders_of(files):
+        if os.path.lexists(path := f"{out}/{name}") and not _is_folder(path):
+            yield name
+    for name in (MANIFEST, *files):
+        if os.path.lexists(f"{out}/{name}"):
+            yield from _leaves(out, name)
+
+
+def _leaves(out: str, name: str) -> list[str]:
+    inside = os.listdir(f"{out}/{name}") if _is_folder(f"{out}/{name}") else []
+    return [leaf for child in inside for leaf in _leaves(out, f"{name}/{child}")] or [name]
 
 
 class Staging:
@@ -67,10 +83,10 @@ class Staging:
         for folder in (self.folder, self._receipts):
             os.makedirs(folder, exist_ok=True)
 
-    def finished(self, part: int) -> dict[str, Record] | None:
-        """The files of a part that a killed run finished, taken back from OUT if it had begun to publish."""
+    def finished(self, part: int, files: Iterable[str]) -> dict[str, Record] | None:
+        """The records of a part that a killed run finished, taken back from OUT if it had begun to publish."""
         receipt = read_record(f"{self._receipts}/{part}")
-        if not (stamps := receipt.get("stamps")):
+        if not receipt or set(stamps := receipt["stamps"]) != set(files):
             return None
         absent = [file for file, stamp in stamps_of(self.folder, stamps).items() if stamp != stamps[file]]
         if absent:
@@ -78,13 +94,21 @@ class Staging:
             if os.path.lexists(f"{self.out}/{MANIFEST}") or any(moved.get(file) != stamps[file] for file in absent):
                 return None
             for file in absent:
-                os.rename(f"{self.out}/{file}", f"{self.folder}/{file}")
+                _move(f"{self.out}/{file}", f"{self.folder}/{file}")
         return dict(receipt["files"])
+
+    def keep_only(self, files: Collection[str]) -> None:
+        """What a killed run left unfinished would take up the room that is needed to write it again."""
+        for name in os.listdir(self.folder):
+            for leaf in _leaves(self.folder, name):
+                if leaf not in files and not _is_folder(path := f"{self.folder}/{leaf}"):
+                    os.remove(path)
 
     def note_finished(self, part: int, files: dict[str, Record]) -> None:
         write_record(f"{self._receipts}/{part}", {"files": files, "stamps": stamps_of(self.folder, files)})
 
-    def publish(self, manifest: Manifest, request: dict[str, Any]) -> None:
+    def publish(self, manifest: Manifest, request: dict[str, Any], meanwhile: Callable[[], None]) -> None:
+        """`meanwhile` runs when there is no manifest, so that what it writes never stands beside the wrong one."""
         out, new, aside = self.out, list(manifest["files"]), f"{self.out}/{RECORDS}/old"
         write_file(f"{self.folder}/{MANIFEST}", as_json(manifest).encode() + b"\n")
         refuse_foreign(out, new)
@@ -95,7 +119,7 @@ class Staging:
 
         def move(pairs: Iterable[tuple[str, str]]) -> None:
             for source, destination in pairs:
-                os.rename(source, destination)
+                _move(source, destination)
                 moves.append((destination, source))
 
         with uninterrupted():
@@ -105,30 +129,38 @@ class Staging:
                     move([(f"{out}/{MANIFEST}", f"{aside}/{MANIFEST}")])
                     sync(out)
                 move((f"{out}/{file}", f"{aside}/{number}") for number, file in enumerate(old))
-                for folder in folders_of(new):
-                    os.makedirs(f"{out}/{folder}", exist_ok=True)
-                move((f"{self.folder}/{file}", f"{out}/{file}") for file in new)
                 _remove_if_empty(out, owned)
+                move((f"{self.folder}/{file}", f"{out}/{file}") for file in new)
                 for folder in (*folders_of(new), "."):
                     sync(f"{out}/{folder}")
                 write_state(out, {"files": stamps_of(out, new), "manifest": manifest["checksum"], **request})
+                meanwhile()
                 move([(f"{self.folder}/{MANIFEST}", f"{out}/{MANIFEST}")])
                 sync(out)
-            except OSError:
+            except BaseException:
                 self._undo(moves, before, new)
                 raise
 
     def _undo(self, moves: list[tuple[str, str]], state: dict[str, Any], new: list[str]) -> None:
         """The old manifest was moved first, so it comes back only if all else has."""
         for source, destination in reversed(moves):
-            os.makedirs(os.path.dirname(destination), exist_ok=True)
-            os.rename(source, destination)
+            if _is_folder(destination):
+                _remove_if_empty(self.out, new)
+            _move(source, destination)
         _remove_if_empty(self.out, new)
         with suppress(OSError):  # a record that lists too much only causes a rebuild
             if state["files"]:
                 write_state(self.out, state)
             else:
                 os.remove(f"{self.out}/{RECORDS}/{STATE}")
+
+
+def _move(source: str, destination: str) -> None:
+    try:
+        os.rename(source, destination)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(destination), exist_ok=True)
+        os.rename(source, destination)
 
 
 def _is_folder(path: str) -> bool:

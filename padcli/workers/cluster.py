@@ -1,10 +1,13 @@
 """The same tasks on a Dask cluster that shares a file system."""
 
+import gc
 import logging
 import pickle
+import threading
 import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -69,15 +72,32 @@ def _run(payload: bytes, version: str) -> bytes:
     return pickle.dumps(outcome, pickle.HIGHEST_PROTOCOL)
 
 
+def _in_time(connecting: Callable[[], T]) -> T:
+    """Dask's own timeout does not cover a port that accepts the connection and then says nothing."""
+    future: Future[T] = Future()
+
+    def attempt() -> None:
+        try:
+            future.set_result(connecting())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    return future.result(CONNECT_SECONDS)
+
+
 @contextmanager
 def connect(address: str) -> Iterator[ClusterWorkers]:
     try:
         import distributed
     except ImportError:
         raise PolicyError("--scheduler needs the extra 'dask'. Install it: pip install 'padcli[dask]'.") from None
+    gc.enable()  # the command line turns it off, but a client makes cycles for as long as it runs
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # its failures become our errors
     try:
-        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        if not address:
+            raise ValueError("it is empty")
+        client = _in_time(lambda: distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
     except ValueError as error:
         raise PolicyError(f"'{address}' is not a scheduler's address: {error}. Use tcp://HOST:PORT.") from None
     except OSError:

@@ -27,12 +27,19 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Hold back the signals that stop a run until the block ends."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    """Hold back the signals that stop a run until the block ends. A mask would not: any thread may take one."""
+    held: list[int] = []
+    handlers = {}
     try:
+        if threading.current_thread() is threading.main_thread():  # the only one that they interrupt
+            for number in filter(signal.getsignal, STOP_SIGNALS):  # SIG_DFL is falsy, and runs no clean-up anyway
+                handlers[number] = signal.signal(number, lambda heard, frame: held.append(heard))
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for heard in held:
+            signal.raise_signal(heard)
 
 
 def default_workers() -> int:
@@ -162,7 +169,6 @@ def _serve(tasks: Sequence[Callable[[], Any]], orders: int, replies: int) -> Non
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C too, and stops every worker
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     gc.disable()  # collecting would copy the parent's pages
     keep_freed_memory()
     with os.fdopen(replies, "wb") as pipe:

@@ -1,0 +1,146 @@
+"""Depfiles and the example Makefile, with GNU Make itself."""
+
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from tests.promises.support import SEQUENCES, assert_holds, identities, padded, save, tree
+from tests.support.cli import COMMAND, ROOT, pad
+
+pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="needs GNU Make")
+AWKWARD = ["split=train", "two words", "a$b", "$(shell touch ran)", "a#b", "a:b", "50%", "a*b", "a?b", "a[1]", "a|b"]
+AWKWARD += ["a&", "it's", '"a"', "a,b", "copy (1)", "é", "~a", "-a", " a", "{a}", "a:=b", "include", "a`b`", "a(b"]
+
+
+def make(*arguments):
+    done = subprocess.run(["make", *arguments], capture_output=True, text=True)
+    assert done.stderr == ""
+    return done
+
+
+def stale(depfile="out.d", target="out/manifest.json"):
+    Path("Makefile").write_text(f"%/manifest.json:\n\tfalse\ninclude {depfile}\n")
+    return {0: False, 1: True}[make("-r", "-q", target).returncode]
+
+
+def age(folder="."):
+    """Move every time into the past, so that the next change is newer even on a coarse clock."""
+    for path in [Path(folder), *Path(folder).rglob("*")]:
+        os.utime(path, ns=(path.stat().st_mtime_ns - 10**10,) * 2)
+
+
+def assert_each_is_watched(paths):
+    assert not stale()
+    for path in paths:
+        before = os.stat(path).st_mtime_ns
+        os.utime(path, ns=(before + 5 * 10**9,) * 2)
+        assert stale(), path
+        os.utime(path, ns=(before,) * 2)
+
+
+def test_awkward_folders_and_files():
+    for name in AWKWARD:
+        save(folder=f"./{name}", sequences=SEQUENCES[:1])
+        np.save(f"./{name}/{name}.npy", SEQUENCES[1])
+    pad(*(f"./{name}" for name in AWKWARD), "--depfile", "out.d", policy={"from": "{id}.npy"})
+    age()
+    assert_each_is_watched(["policy.yaml", *AWKWARD, *(f"{name}/{name}.npy" for name in AWKWARD)])
+    for name in AWKWARD:
+        shutil.rmtree(name)
+    assert stale()
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("out", ["two words", "a$b#c", "50%", "a:b", "a[1]", "out/", "./out", "a|b"])
+def test_awkward_outputs(out):
+    save()
+    pad("data", "--depfile", "out.d", out=out)
+    age()
+    assert not stale(target=os.path.join(out, "manifest.json"))
+    os.remove("data/0.npy")
+    assert stale(target=os.path.join(out, "manifest.json"))
+
+
+@pytest.mark.parametrize("name", ["a;b", "a\\b", "a\nb", "a\tb"])
+def test_a_path_that_make_cannot_spell(name):
+    save(folder=name)
+    assert "Make cannot spell" in pad(name, "--depfile", "out.d", status=1).stderr
+    assert os.listdir() == [name]
+
+
+def test_paths_keep_their_spelling():
+    save(folder="near")
+    save(folder="far")
+    pad("near", os.path.abspath("far"), "--depfile", "out.d")
+    assert {"near/0.npy", os.path.abspath("far/0.npy")} <= set(Path("out.d").read_text().split())
+
+
+def test_chunks_links_and_ids_are_watched():
+    save(folder="first")
+    pad("first", "--format", "zarr", out="store")
+    shutil.copytree("store/data.zarr", "data/a.zarr")
+    with h5py.File("far.h5", "w") as far, h5py.File("data/b.h5", "w") as near:
+        far["x"], near["x"] = np.ones(3), h5py.ExternalLink("../far.h5", "x")
+    Path("ids.txt").write_text("x\n")
+    pad("data", "--depfile", "out.d", "--ids", "ids.txt", policy={"from": "b.h5/{id}", "dims": ["t"]})
+    age()
+    assert_each_is_watched(["data/a.zarr/data/c/0/0", "data/a.zarr/data/c/0", "far.h5", "ids.txt"])
+
+
+@pytest.mark.parametrize("depfile", ["data/out.d", "data/out/out.d", "new/out.d"])
+def test_what_padcli_writes_in_a_source_causes_no_rebuild(depfile):
+    save()
+    for _ in range(2):
+        pad("data", "--depfile", depfile, out="data/out")
+        assert not stale(depfile, "data/out/manifest.json")
+
+
+@pytest.mark.parametrize("depfile", ["", "out", "new/", "pipe", "policy.yaml", "data/0.npy", "out/manifest.json"])
+def test_a_depfile_replaces_nothing_else(depfile):
+    save()
+    os.mkfifo("pipe")
+    assert "depfile" in pad("data", "--depfile", depfile, policy={}, status=2).stderr
+    assert sorted(os.listdir()) == ["data", "pipe", "policy.yaml"]
+
+
+def test_a_depfile_that_cannot_be_written_leaves_the_old_output():
+    save()
+    pad("data")
+    before = tree()
+    assert "data/0.npy/out.d" in pad("data", "--length", 9, "--depfile", "data/0.npy/out.d", status=1).stderr
+    assert tree() == before
+
+
+def test_the_example_pipeline():
+    splits = {"train": SEQUENCES, "val": SEQUENCES[:2], "test": SEQUENCES[1::2]}
+    for split, sequences in splits.items():
+        save(sequences, f"my corpus/{split}")
+    arguments = ["-j", "-f", ROOT / "configs/pipeline.mk", f"PADCLI={shlex.join(COMMAND)}", "DATA=my corpus", "OUT=o"]
+
+    def planned():
+        commands = make("-n", *arguments).stdout
+        return {split for split in splits if f"'o/{split}'" in commands}
+
+    assert make(*arguments).returncode == 0
+    for split, sequences in splits.items():
+        assert_holds(padded(sequences, 4), f"o/{split}")
+    age()
+    assert planned() == set()
+    np.save("my corpus/val/2.npy", SEQUENCES[2])
+    before = identities("o/train")
+    assert make(*arguments).returncode == 0
+    assert_holds(padded(SEQUENCES[:3]), "o/val")
+    assert identities("o/train") == before
+    age()
+    os.remove("my corpus/test/0.npy")
+    assert planned() == {"test"}
+    os.remove("o/val.d")
+    assert planned() == {"test", "val"}
+    os.utime("o/pad.yaml")
+    assert planned() == set(splits)

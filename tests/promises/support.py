@@ -1,0 +1,115 @@
+"""A small dataset, a naive reference for it, and ways to disturb a run at a chosen point."""
+
+import itertools
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+
+from padcli.outputs.fill import Fill
+from tests.support.cli import arrays, manifest
+
+FORMATS = ["npy", "hdf5", "zarr"]
+CODECS = [("npy", None), ("hdf5", "none"), ("hdf5", "gzip"), *(("zarr", c) for c in ("blosc", "zstd", "gzip", "none"))]
+SEQUENCES = [np.arange(1, length + 1, dtype=np.int32) * length for length in (3, 1, 4, 2)]
+FORKED = ("--length", 300_000)  # SEQUENCES become too much to fill without workers
+_CHANGES = ("mkdir", "rmdir", "rename", "replace", "remove", "unlink", "fsync", "utime")
+
+
+def save(sequences=SEQUENCES, folder="data"):
+    os.makedirs(folder, exist_ok=True)
+    for number, sequence in enumerate(sequences):
+        np.save(f"{folder}/{number}.npy", sequence)
+    return sequences
+
+
+def stored_as(format, codec=None):
+    return ("--format", format, *(("--set", f"output.compression={codec}") if codec else ()))
+
+
+def padded(sequences=SEQUENCES, width=None, value=0):
+    first = sequences[0]
+    rows = np.full((len(sequences), width or max(map(len, sequences)), *first.shape[1:]), value, first.dtype)
+    for row, sequence in zip(rows, sequences):
+        row[: len(sequence)] = sequence
+    return rows
+
+
+def assert_holds(expected, out="out"):
+    found = np.concatenate([arrays(Path(out, part["path"]))["data"] for part in manifest(out)["parts"]])
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def tree(folder="out", records=True):
+    """The bytes of every file, and None for every folder."""
+    paths = {str(path.relative_to(folder)): path for path in Path(folder).rglob("*")}
+    found = {name: None if path.is_dir() else path.read_bytes() for name, path in paths.items()}
+    return {name: data for name, data in found.items() if records or not name.startswith(".padcli")}
+
+
+def identities(folder="out"):
+    """What changes when a file is written again."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): (path.stat().st_ino, path.stat().st_mtime_ns) for path in files}
+
+
+def assert_no_litter(out="out"):
+    assert sorted(os.listdir(f"{out}/.padcli")) == ["lock", "state.json"]
+    files = {*manifest(out)["files"], "manifest.json"}
+    folders = {str(folder) for file in files for folder in Path(file).parents[:-1]}
+    assert set(tree(out, records=False)) == files | folders
+
+
+def kill(number=signal.SIGKILL):
+    return lambda: os.kill(os.getpid(), number)
+
+
+def before_call(owner, name, action, when=lambda *arguments: True):
+    """A `prepare` that runs `action` before the first such call in each process."""
+
+    def prepare():
+        real, done = getattr(owner, name), []
+
+        def call(*arguments, **options):
+            if not done and when(*arguments):
+                done.append(True)
+                action()
+            return real(*arguments, **options)
+
+        setattr(owner, name, call)
+
+    return prepare
+
+
+def while_filling(action):
+    return before_call(Fill, "__call__", action)
+
+
+def at_step(step, action, start, calls):
+    """A `prepare` that runs `action` before the Nth of these `calls` to the file system.
+
+    They are counted from the first call of the function `start[0]` on a path that ends in `start[1]`.
+    """
+
+    def prepare():
+        steps, started = itertools.count(), []
+
+        def counted(name, real):
+            def call(*arguments, **options):
+                if name == start[0] and str(arguments[0]).endswith(start[1]):
+                    started.append(True)
+                if started and name in calls and next(steps) == step:
+                    action()
+                return None if name == "fsync" else real(*arguments, **options)  # only a power cut would tell
+
+            return call
+
+        for name in _CHANGES:
+            setattr(os, name, counted(name, getattr(os, name)))
+
+    return prepare
+
+
+def without_fsync():
+    os.fsync = lambda descriptor: None

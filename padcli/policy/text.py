@@ -30,18 +30,24 @@ def parse_yaml(text: bytes | str, name: str) -> tuple[Any, dict[Keys, int]]:
         raise PolicyError(f"{name} is nested more than {MOST_DEPTH} deep, the limit for a policy.") from None
     except MarkedYAMLError as error:
         cause = ", ".join(filter(None, (error.context, error.problem)))
-        if "'\\t'" in cause:
-            advice = "Indent with spaces, not tabs."
-        else:
-            advice = 'Check the indentation, and put patterns in quotes, as in "{id}.npy" or "*.npy".'
         marks = [mark.line + 1 for mark in (error.context_mark, error.problem_mark) if mark]
         since = f" (from line {marks[0]})" if marks[0] != marks[-1] else ""
-        raise PolicyError(f"{name}, line {marks[-1]}: not valid YAML{since}: {cause}. {advice}") from None
+        raise PolicyError(f"{name}, line {marks[-1]}: not valid YAML{since}: {cause}. {_advice(cause, text)}") from None
     except (YAMLError, AssertionError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise PolicyError(f"{name} is not YAML text: {cause}. Save it as plain UTF-8.") from None
     builder = _Builder(name)
     return (None if root is None else builder.build(root, (), 0)), builder.lines
+
+
+def _advice(cause: str, text: bytes | str) -> str:
+    if "'\\t'" in cause:
+        return "Indent with spaces, not tabs."
+    if "'`'" in cause:
+        return "Remove the ``` lines around it."
+    if isinstance(text, bytes) and "\N{NO-BREAK SPACE}".encode() in text:
+        return "It has a non-breaking space, as text from a web page may. Type an ordinary one."
+    return 'Check the indentation, and put patterns in quotes, as in "{id}.npy" or "*.npy".'
 
 
 class _Builder:

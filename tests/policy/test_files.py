@@ -83,6 +83,8 @@ REFUSED = {
     "repeated": ("length: 8\nseed: 1\nlength: 9", "line 3: 'length' is repeated from line 1"),
     "bare pattern": ("fields:\n  a:\n    from: {id}.npy", "put patterns in quotes"),
     "tab indent": ("batch:\n\tsize: 3", "line 2: not valid YAML"),
+    "fenced": ("```yaml\nlength: 8\n```", "Remove the ``` lines"),
+    "non-breaking space": ("seed:\N{NO-BREAK SPACE}1\nlength: 8", "non-breaking space"),
     "no space": ("length:3", "a space after the colon"),
     "Latin-1": (b"# caf\xe9\nlength: 8", "UTF-8"),
     "Python object": ("dims: !!python/tuple [t]", "Python objects"),

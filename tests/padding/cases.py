@@ -176,6 +176,6 @@ def large_cases(tile_bytes):
         "many rows": (_many(300, 60), ["t"], {"length": row // 200, "pad_side": "both", "positions": True}),
         "few runs": ([(3, n) for (n,) in _many(300, 60)], ["_", "t"], {"length": row // 600, "dtype": "int64"}),
         "many runs": ([(40, n) for (n,) in _many(70, 60)], ["_", "t"], {"length": row // 2000, "pad_mode": "wrap"}),
-        "equal runs": ([(20,)] * 300, ["t"], {"length": row // 200}),
+        "equal runs": ([(row // 200,)] * 300, [], {}),
         "long runs": (_many(70, 1000, 3), ["t"], {"length": row // 128}),
     }

@@ -26,15 +26,16 @@ def init(sources: Sequence[str], policy: Policy, workers: Workers) -> str:
                 "In dims, a word is a ragged axis and _ is fixed. Also: pad_value, pad_mode, mask, positions.",
             ]
         ),
-        ("axes",): "A longer sequence is an error, unless you add truncate: keep_start, keep_end, split or drop.\n"
+        (
+            "axes",
+        ): "A sequence longer than length is an error, unless truncate is keep_start, keep_end, split or drop.\n"
         "Also: pad_side, multiple_of, buckets, pack.",
     }
-    for name, field in found.settings.fields.items():
-        fixed = found.fixed[name]
-        shape = ", ".join(str(field.ragged.get(dim, fixed.get(dim))) for dim in range(len(field.ragged) + len(fixed)))
-        comments["fields", name] = f"({shape}), {found.dataset.columns[name].layout}"
+    for name, column in found.dataset.columns.items():
+        comments["fields", name] = f"({', '.join(map(str, found.shape(name)))}), {column.layout}"
     for name, report in plan.axes.items():
         padding = percent(report.padding, sum(part.rows * part.widths[name] for part in plan.parts))
-        comments["axes", name] = f"{padding} padding, {counted(report.lost, 'element')} lost"
+        lost = counted(report.lost, "element") if report.lost else "nothing"
+        comments["axes", name] = f"{padding} padding, {lost} lost"
     hints = [f"# {hint}" for key, hint in _HINTS.items() if key not in document]
     return "\n".join([as_yaml(document, comments), *[""] * bool(hints), *hints])

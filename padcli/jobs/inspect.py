@@ -10,8 +10,7 @@ from padcli.arrays import Ints, boundaries, histogram
 from padcli.jobs.survey import Survey, survey_only
 from padcli.plan.lengths import axis_lengths
 from padcli.plan.savings import advice
-from padcli.plan.widths import covered
-from padcli.policy.render import as_document
+from padcli.plan.widths import choose_limits, covered, rounded, tied
 from padcli.policy.stated import Policy
 from padcli.workers import Workers
 
@@ -20,62 +19,71 @@ _BINS = 12
 
 
 def inspect(sources: Sequence[str], policy: Policy, workers: Workers) -> dict[str, Any]:
+    """The figures are for the sequences that `missing` and `drop_shorter_than` leave."""
     found = survey_only(sources, policy, workers)
     measured, settings = found.measured, found.settings
     lengths = {name: axis_lengths(measured, settings, name).shortest for name in settings.axes}
-    if len(measured.missing):
-        lengths = {name: np.delete(column, measured.missing) for name, column in lengths.items()}
-    longest = {name: max(int(column.max(initial=0)), 1) for name, column in lengths.items()}
+    kept = np.ones(measured.sequences, bool)
+    kept[measured.missing] = False
+    for name, axis in settings.axes.items():
+        kept &= lengths[name] >= axis.drop_shorter_than
+    count = int(kept.sum())
+    if count < measured.sequences:
+        lengths = {name: column[kept] for name, column in lengths.items() if count}
+    widths = choose_limits(lengths, settings) if count else {}
+    fitting = {name: np.minimum(column, widths[name]) for name, column in lengths.items()}
     return {
         "sequences": measured.sequences,
         "missing": len(measured.missing),
+        "too_short": measured.sequences - len(measured.missing) - count,
         "fields": {name: _field(found, name) for name in settings.fields},
-        "axes": {name: _axis(found, name, lengths[name], longest) for name in lengths if len(lengths[name])},
+        "axes": {name: _axis(found, name, lengths[name], widths) for name in lengths},
         "notes": found.notes
-        + [line for name in lengths for line in advice(lengths[name], longest[name], name, settings)],
+        + [line for name in lengths for line in advice(fitting[name], widths[name], name, settings)],
     }
 
 
 def _field(found: Survey, name: str) -> dict[str, Any]:
-    field, column, fixed = found.settings.fields[name], found.dataset.columns[name], found.fixed[name]
-    stated = as_document(found.settings)["fields"][name]
+    field, column = found.settings.fields[name], found.dataset.columns[name]
     return {
         "from": field.pattern,
-        **{key: stated[key] for key in ("key", *(field.divider or ())[:1]) if key in stated},
+        **({"key": field.key} if field.key else {}),
+        **dict([field.divider] if field.divider else []),
         "layout": column.layout,
         "arrays": len(set(map(id, column.origins))),
         "dtype": found.fillings[name].dtype.name,
         "dims": list(field.dims or ()),
-        "shape": [field.ragged.get(dim, fixed.get(dim)) for dim in range(len(field.ragged) + len(fixed))],
+        "shape": found.shape(name),
         "count": found.measured.sequences - len(found.measured.missing),
     }
 
 
-def _axis(found: Survey, name: str, lengths: Ints, longest: dict[str, int]) -> dict[str, Any]:
+def _axis(found: Survey, name: str, lengths: Ints, widths: dict[str, int]) -> dict[str, Any]:
     distinct, counts = histogram(lengths)
-    before, elements = boundaries(counts), boundaries(counts * distinct)
-    count, total, low, high = len(lengths), int(elements[-1]), int(distinct[0]), int(distinct[-1])
+    before = boundaries(counts)
+    count, total, low, high = len(lengths), int(counts @ distinct), int(distinct[0]), int(distinct[-1])
     percentiles = {f"p{p}": int(distinct[before.searchsorted(covered(count, p)) - 1]) for p in PERCENTILES}
     step = -(-(high - low + 1) // _BINS)
     edges = np.arange(low, high + step + 1, step)
     bins = zip(edges.tolist(), np.diff(before[distinct.searchsorted(edges)]).tolist())
+    leader = found.settings.leader(name)
+    rules = {rounded(width, found.settings, leader): rule for rule, width in (percentiles | {"longest": high}).items()}
+    rules.setdefault(widths[name], str(widths[name]))  # the policy's own
     candidates = []
-    for width, rule in {max(width, 1): rule for rule, width in [*percentiles.items(), ("longest", high)]}.items():
-        fit = int(distinct.searchsorted(width, "right"))
-        cut = count - int(before[fit])
-        kept = int(elements[fit]) + cut * width
-        size = count * sum(_row_bytes(found, field, longest | {name: width}) for field in found.settings.fields)
+    for width, rule in sorted(rules.items()):
+        kept = int(counts @ np.minimum(distinct, width))
         candidates.append(
             {
                 "width": width,
                 "length": rule,
                 "padding": count * width - kept,
                 "lost": total - kept,
-                "truncated": cut,
-                "bytes": size,
+                "truncated": int(counts[distinct > width].sum()),
+                "bytes": count * _row_bytes(found, widths | dict.fromkeys(tied(found.settings, leader), width)),
             }
         )
     return {
+        "sequences": count,
         "elements": total,
         "min": low,
         "max": high,
@@ -86,6 +94,10 @@ def _axis(found: Survey, name: str, lengths: Ints, longest: dict[str, int]) -> d
     }
 
 
-def _row_bytes(found: Survey, name: str, widths: dict[str, int]) -> int:
-    ragged = [widths[axis] for axis in found.settings.fields[name].ragged.values()]
-    return math.prod([*ragged, *found.fixed[name].values()]) * found.fillings[name].dtype.itemsize
+def _row_bytes(found: Survey, widths: dict[str, int]) -> int:
+    """Of all the fields, without masks and sidecars."""
+    return sum(
+        math.prod(widths[size] if isinstance(size, str) else size for size in found.shape(name))
+        * filling.dtype.itemsize
+        for name, filling in found.fillings.items()
+    )

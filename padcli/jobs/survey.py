@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.errors import PolicyError
 from padcli.kernel.targets import Filling
 from padcli.plan.dims import with_dims
 from padcli.plan.lengths import Measured, fixed_sizes
@@ -23,8 +22,6 @@ from padcli.sources.walk import Listing
 from padcli.words import counted, some
 from padcli.workers import Workers
 
-_MOST_INFERRED = 1024  # fields; more are the keys of a dict of sequences
-
 
 class Survey(NamedTuple):
     settings: Settings
@@ -34,6 +31,11 @@ class Survey(NamedTuple):
     fixed: dict[str, dict[int, int]]  # the sizes of each field's fixed dimensions
     inferred: bool  # whether padcli chose the fields
     notes: list[str]
+
+    def shape(self, name: str) -> list[str | int]:
+        """Of one of a field's sequences: the axis of each ragged dimension, and the size of each fixed one."""
+        dims: dict[int, str | int] = {**self.settings.fields[name].ragged, **self.fixed[name]}
+        return [dims[dim] for dim in sorted(dims)]
 
     def pinned(self, limits: dict[str, int], buckets: list[int]) -> Settings:
         """The settings with all that depends on the data stated, so that they fit other data alike."""
@@ -94,11 +96,13 @@ def _fields(policy: Policy, catalog: Catalog, loader: Loader) -> tuple[dict[str,
     """The fields, the patterns to exclude for them, and notes."""
     if names := policy.names["fields"] or ["data"] * ("from" in policy.own()):
         return {name: policy.field(name) for name in names}, [], []
-    from padcli.sources.infer import infer
+    from padcli.sources.infer import Question, infer
 
     found = infer(policy, catalog, loader)
-    if len(found.fields) > _MOST_INFERRED:
-        raise PolicyError(f"padcli would make {len(found.fields):,} fields of this. Name the fields in a policy.")
+    if isinstance(found, Question):
+        from padcli.jobs.question import asked
+
+        raise asked(found, policy, catalog, loader)
     catalog.leave_out(found.exclude)
-    notes = [f"Left out ({why}): {some(names, 6)}." for why, names in found.left_out.items()]
-    return ({name: policy.field(name, settings) for name, settings in found.fields.items()}, found.exclude, notes)
+    notes = [f"Left out ({why}): {some(names, 6)}." for why, names in found.left_out]
+    return {name: policy.field(name, settings) for name, settings in found.fields.items()}, list(found.exclude), notes

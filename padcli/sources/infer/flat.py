@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from padcli.errors import DataError, PolicyError
+from padcli.sources.infer.vocabulary import is_shard
 from padcli.sources.layouts import plain
 from padcli.sources.layouts.dividers import OPEN_ENDED, PADDED, Division
 from padcli.sources.layouts.loader import Loader, column
 from padcli.sources.layouts.plain import Divided
+from padcli.sources.patterns import Match
 from padcli.sources.stored import Stored
 
 _KINDS = {
@@ -20,8 +22,10 @@ _KINDS = {
     "shapes": ("shapes",),
 }
 _ALSO_FIELDS = ("lengths", "length", "lens", "index", "shapes")  # a misfit of these may be ordinary data
+_ROOTS = ("offset", "ind", "len", "split", "episode_", "shapes")  # each word has one, and they are quicker to find
 _WORD = re.compile(f"(?<![^/_. -])({'|'.join(_KINDS)})(?![^/_. -])", re.IGNORECASE)
 _GAPS = re.compile("[/_. -]")
+_MOST_NEIGHBOURS = 256  # more are the sequences of a folder, and trying them all for each would be quadratic
 
 
 class Candidate(NamedTuple):
@@ -44,7 +48,7 @@ class Candidate(NamedTuple):
 def named_dividers(arrays: Sequence[Stored]) -> list[Candidate]:
     text = "\0".join([array.path for array in arrays]).lower()
     candidates = []
-    for array in arrays if any(word in text for word in _KINDS) else ():
+    for array in arrays if any(root in text for root in _ROOTS) else ():
         path = array.path.removesuffix(".npy")
         if array.form.content == "numbers" and array.shape and (found := list(_WORD.finditer(path))):
             word, before, after = found[-1][1].lower(), path[: found[-1].start()], path[found[-1].end() :]
@@ -53,55 +57,74 @@ def named_dividers(arrays: Sequence[Stored]) -> list[Candidate]:
     return candidates
 
 
-def fits(divided: Divided, loader: Loader) -> DataError | None:
-    """None if it does; else why not."""
+def stated_divider(kind: str, match: Match) -> Candidate:
+    """A match of the policy's top-level divider. What its last * stands for may end the values' path too."""
+    path, last = match.array.path.removesuffix(".npy"), "".join(match.captures[-1:])
+    after = path[-len(last) - 1 :] if last and path.endswith(last) else ""
+    return Candidate(match.array, "", (kind,), path.removesuffix(after), after)
+
+
+def misfit(divided: Divided, loader: Loader, ragged: Sequence[int] = ()) -> DataError | None:
+    """Why the arithmetic does not fit, if it does not."""
     values, kind, _, division = divided
     try:
         if values.form.content != "numbers":
             plain.reshaped(divided, column(loader.elements([values])[0], None, values))
         elif kind in PADDED:
-            plain.padded_dimensions(divided, ())
-        elif kind in OPEN_ENDED and values.shape[0] == division.sequences:
-            return divided.error("it has an entry for each element")
+            plain.padded_dimensions(divided, ragged)
         else:
-            plain.closed_bounds(divided, 0)
+            bounds = plain.closed_bounds(divided, plain.flat_dimension(divided, ragged))
+            if kind in OPEN_ENDED and values.shape[0] == division.sequences and (bounds[1:] == bounds[:-1]).any():
+                return divided.error("it has an entry for each element")
     except (DataError, PolicyError) as error:
         return DataError(str(error))
     return None
 
 
-class Pairing(NamedTuple):
-    divided: dict[int, Divided]  # by the id of the values
-    dividers: set[int]  # their ids, with those that repeat another
-    doubtful: bool  # lengths stand beside rows that may be padded
-
-
-def pair(arrays: Sequence[Stored], candidates: list[Candidate], loader: Loader) -> Pairing:
+def pair(
+    arrays: Sequence[Stored], candidates: list[Candidate], loader: Loader, ragged: Sequence[int]
+) -> tuple[dict[int, list[Divided]], dict[int, Stored]]:
+    """The closest dividers that fit each array, and all the dividers; both by id. A faulty one is an error."""
     neighbours = _neighbours(arrays, candidates)
     candidates = [candidate for candidate in candidates if neighbours[id(candidate.array)]]
     wanted = [(kind, candidate.array) for candidate in candidates for kind in candidate.kinds]
     divisions = dict(zip([(kind, id(array)) for kind, array in wanted], loader.divisions(wanted)))
     claims: dict[int, list[tuple[int, Divided]]] = {}
-    misfits: list[tuple[Candidate, DataError, bool]] = []
+    misfits: list[tuple[Candidate, list[_Try]]] = []
     for candidate in candidates:
-        tries = list(_tries(candidate, neighbours[id(candidate.array)], divisions, loader))
-        if fitting := [(rank, divided) for rank, divided, error in tries if divided and not error]:
-            for rank, divided in fitting:
-                if (rank, divided.kind) == (fitting[0][0], fitting[0][1].kind):
-                    claims.setdefault(id(divided.values), []).append((rank, divided))
-        elif error := next((error for _, _, error in tries if error), None):
-            misfits.append((candidate, error, any(_may_be_padded(divided) for _, divided, _ in tries if divided)))
-    dividers = {id(divided.divider) for claim in claims.values() for _, divided in claim}
+        tries = list(_tries(candidate, neighbours[id(candidate.array)], divisions, loader, ragged))
+        fitting = [(rank, divided) for rank, divided, error in tries if divided and not error]
+        for rank, divided in fitting:
+            if (rank, divided.kind) == (fitting[0][0], fitting[0][1].kind):
+                claims.setdefault(id(divided.values), []).append((rank, divided))
+        if not fitting:
+            misfits.append((candidate, tries))
+    dividers = {id(divided.divider): divided.divider for claim in claims.values() for _, divided in claim}
     chosen = {values: _closest(claim) for values, claim in claims.items() if values not in dividers}
-    words = {candidate.word for candidate in candidates if id(candidate.array) in dividers}
-    ragged = bool(chosen) or any(array.form.content != "numbers" for array in arrays)
-    for candidate, error, padded in misfits:
-        lone = len(misfits) == 1 and not ragged and not padded and candidate.word != "index"
-        certain = candidate.word not in _ALSO_FIELDS or candidate.word in words or lone
-        whole = candidate.array.form.dtype.kind != "f" or candidate.word in words
-        if certain and whole and id(candidate.array) not in chosen:
-            raise error
-    return Pairing(chosen, dividers, not ragged and any(padded for _, _, padded in misfits))
+    proven = {candidate.word for candidate in candidates if id(candidate.array) in dividers}
+    needed = not chosen and all(array.form.content == "numbers" for array in arrays)
+    for candidate, tries in misfits:
+        alone = needed and (len(misfits) == 1 or is_shard(candidate.array.path))
+        if id(candidate.array) not in chosen and (candidate.word in proven or _is_broken(candidate, tries, alone)):
+            raise next(error for _, _, error in tries if error)
+    return chosen, dividers
+
+
+class _Try(NamedTuple):
+    rank: int  # how much of its path the array shares with the divider
+    divided: Divided | None
+    error: DataError | None
+
+
+def _is_broken(candidate: Candidate, tries: list[_Try], alone: bool) -> bool:
+    """Whether one that fits nothing is a faulty divider, and not data. `alone`: nothing else could divide."""
+    if candidate.word and candidate.array.form.dtype.kind == "f":
+        return False
+    if candidate.word not in _ALSO_FIELDS:
+        return True
+    found = [divided for _, divided, _ in tries if divided]
+    beside_rows = any(divided.values.shape[0] == divided.division.sequences for divided in found)
+    return alone and not beside_rows and (bool(found) or candidate.word != "index")
 
 
 def _neighbours(arrays: Sequence[Stored], candidates: list[Candidate]) -> dict[int, list[tuple[int, Stored]]]:
@@ -110,7 +133,7 @@ def _neighbours(arrays: Sequence[Stored], candidates: list[Candidate]) -> dict[i
     suffixes = {candidate.after for candidate in candidates}
     own = {id(candidate.array) for candidate in candidates if candidate.word not in _ALSO_FIELDS}
     filed: dict[tuple[int, str, str], list[Stored]] = {}
-    for array in arrays if candidates else ():
+    for array in arrays:
         path = array.path.removesuffix(".npy")
         gaps = [gap.start() for gap in _GAPS.finditer(path)]
         for prefix in prefixes.intersection(["", path, *(path[:at] for at in gaps)]):
@@ -122,6 +145,8 @@ def _neighbours(arrays: Sequence[Stored], candidates: list[Candidate]) -> dict[i
         mine = found[id(candidate.array)] = []
         for prefix in candidate.prefixes():
             near = filed.get((candidate.array.source, prefix, candidate.after), [])
+            if len(near) > _MOST_NEIGHBOURS:
+                break
             if candidate.word == "index":
                 near = [array for array in near if array.path.removesuffix(".npy") == prefix + candidate.after]
             near = [a for a in near if a is not candidate.array]
@@ -138,35 +163,25 @@ def _tries(
     near: list[tuple[int, Stored]],
     divisions: dict[tuple[str, int], Division | str],
     loader: Loader,
-) -> Iterator[tuple[int, Divided | None, DataError | None]]:
+    ragged: Sequence[int],
+) -> Iterator[_Try]:
     for kind in candidate.kinds:
         division = divisions[kind, id(candidate.array)]
         for rank, values in sorted(near, key=lambda one: (-one[0], -one[1].shape[0])):
             if isinstance(division, str):
-                yield rank, None, plain.misfit(values, kind, candidate.array, division)
+                yield _Try(rank, None, plain.misfit(values, kind, candidate.array, division))
             else:
                 divided = Divided(values, kind, candidate.array, division)
-                yield rank, divided, fits(divided, loader)
+                yield _Try(rank, divided, misfit(divided, loader, ragged))
 
 
-def _may_be_padded(divided: Divided) -> bool:
-    shape, lengths = divided.values.shape, divided.division.shapes
-    if divided.kind != "lengths" or lengths is None or len(shape) < 2 or shape[0] != len(lengths):
-        return False
-    return bool(lengths.max(initial=0) <= max(shape[1:]))
-
-
-def _closest(claims: list[tuple[int, Divided]]) -> Divided:
-    best, *others = (divided for rank, divided in claims if rank == max(rank for rank, _ in claims))
-    for other in others:
-        ours, theirs = (one.division.bounds for one in (best, other))
-        if len(ours) != len(theirs) or (ours != theirs).any():
-            name = best.values.inner.removesuffix(".npy")
-            options = "\n".join(
-                f'  data: {{from: "{name}", {one.kind}: "{one.divider.inner}"}}' for one in (best, other)
-            )
-            raise PolicyError(
-                f"Both {best.divider.where} and {other.divider.where} fit {best.values.where}, and divide it "
-                f"differently. Put one of these under fields in a policy:\n{options}"
-            )
-    return next((one for one in (best, *others) if one.kind == "shapes"), best)
+def _closest(claims: list[tuple[int, Divided]]) -> list[Divided]:
+    """One for each way that the closest dividers cut the array. Shapes say most, and offsets read quickest."""
+    top = max(rank for rank, _ in claims)
+    closest = sorted(
+        (one for rank, one in claims if rank == top), key=lambda one: (one.kind != "shapes", one.kind != "offsets")
+    )
+    ways: dict[bytes, Divided] = {}
+    for one in closest:
+        ways.setdefault(one.division.bounds.tobytes() if len(closest) > 1 else b"", one)
+    return list(ways.values())

@@ -1,64 +1,85 @@
-"""Policies to offer where no convention fits: every divider whose arithmetic works, and plain rows."""
+"""Readings of plain arrays that no convention names: by a divider whose arithmetic works, or row by row."""
 
-import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator
 
 from padcli.policy.settings import DIVIDERS
-from padcli.sources.infer.fields import safe_name
-from padcli.sources.infer.flat import fits
+from padcli.sources.infer.drafts import LABEL, Draft, Drafter, Layout
+from padcli.sources.infer.flat import misfit
+from padcli.sources.infer.readings import Reading
+from padcli.sources.infer.spelling import Spelt
+from padcli.sources.infer.vocabulary import BOUNDARIES
 from padcli.sources.layouts.loader import Loader
 from padcli.sources.layouts.plain import Divided
-from padcli.sources.patterns import escaped
-from padcli.sources.stored import Stored
 
-Offer = tuple[str, dict[str, Any]]  # when it is right, and the policy
-_FEW = 16
+_MOST_FIELDS = 32
+_SHARDS_TRIED = 4
 _MOST_BYTES = 2**28
 # These fit by chance so often that the name must hint at them.
-_HINTS = {"starts": ("start",), "splits": ("split",), "group_by": ("id", "index", "group"), "padded_mask": ("mask",)}
+_HINTS = {
+    "starts": ("start",),
+    "splits": ("split",),
+    "group_by": ("_id", "index", "group", "episode"),
+    "padded_mask": ("mask",),
+    "padded_lengths": ("len", "size"),
+}
 
 
-def guesses(arrays: Sequence[Stored], loader: Loader) -> list[Offer]:
-    """For the arrays that lie beside the first."""
-    first = arrays[0]
-    place = first.path[: first.root] or os.path.dirname(first.path)
-    near = [a for a in arrays if a.source == first.source and (a.path[: a.root] or os.path.dirname(a.path)) == place]
-    near = [array for array in near if array.form.content == "numbers" and array.shape]
-    if len(near) > _FEW:
+def invites_guesses(reading: Reading) -> bool:
+    """Whether arrays that could be a sequence each are named like shards, or one of them like a divider."""
+    names = {text.lower() for level in reading.field_levels for text in reading.tree.levels[level].texts}
+    return _in_shards(reading) or bool(names & {*BOUNDARIES, "lengths", "lens"})
+
+
+def _in_shards(reading: Reading) -> bool:
+    return reading.tree.levels[reading.ids[-1]].shards
+
+
+def guesses(drafter: Drafter, loader: Loader) -> list[Draft]:
+    """`drafter` has a reading that takes the arrays for shards."""
+    if len(drafter.spelt) > _MOST_FIELDS:
         return []
-    wanted = [
-        (kind, array)
-        for array in near
-        for kind in DIVIDERS
-        if array.form.dtype.kind in "biu" and array.nbytes <= _MOST_BYTES
-        if any(hint in array.inner.lower() for hint in _HINTS.get(kind, ("",)))
+    return [draft for field in drafter.spelt if (draft := next(_divided_by(field, drafter, loader), None))]
+
+
+def by_rows(drafter: Drafter) -> list[Draft]:
+    tables = [field for field in drafter.spelt if len(field.arrays[0].shape) > 1]
+    if not tables:
+        return []
+    layouts: list[Layout | None] = [
+        None if _rows(field) != _rows(tables[0]) else {"rows": True} if len(field.arrays[0].shape) > 1 else LABEL
+        for field in drafter.spelt
     ]
-    offers: dict[int, Offer] = {}
-    for (kind, divider), division in zip(wanted, loader.divisions(wanted)):
-        if isinstance(division, str) or id(divider) in offers:
+    return [drafter.draft(layouts, "each row is a sequence")]
+
+
+def may_be_rows(reading: Reading) -> bool:
+    """Shards of tables. One file of floats a shard is more often one recording."""
+    first = [reading.tree.arrays[int(field[0])] for field in reading.fields]
+    return _in_shards(reading) and any(len(a.shape) > 1 and (a.root or a.form.dtype.kind != "f") for a in first)
+
+
+def _rows(field: Spelt) -> list[int]:
+    return [array.shape[0] if array.shape else -1 for array in field.arrays[:_SHARDS_TRIED]]
+
+
+def _divided_by(divider: Spelt, drafter: Drafter, loader: Loader) -> Iterator[Draft]:
+    arrays = divider.arrays[:_SHARDS_TRIED]
+    if any(array.form.dtype.kind not in "biu" or array.nbytes > _MOST_BYTES for array in arrays):
+        return
+    for kind in DIVIDERS:
+        if not any(hint in divider.pattern.lower() for hint in _HINTS.get(kind, ("",))):
             continue
-        others = [array for array in near if array is not divider]
-        if values := [a for a in others if not fits(Divided(a, kind, divider, division), loader)]:
-            fields = {_name(a): {"from": _from(a), kind: _from(divider)} for a in values}
-            labels = [a for a in others if a.shape[0] == division.sequences and _name(a) not in fields]
-            fields |= {_name(a): {"from": _from(a), "dims": []} for a in labels}  # type: ignore[dict-item]
-            offers[id(divider)] = f"If {divider.inner} holds {kind}", {"fields": fields}
-    found = list(offers.values())[:3]
-    if tables := [array for array in near if len(array.shape) > 1]:
-        rows = [array for array in near if array.shape[0] == tables[0].shape[0]]
-        layouts: list[dict[str, Any]] = [{"rows": True} if len(a.shape) > 1 else {"dims": []} for a in rows]
-        policy = {"fields": {_name(a): {"from": _from(a), **layout} for a, layout in zip(rows, layouts)}}
-        found.append(("If each row is a sequence", policy))
-    if not found and near:
-        policy = {"fields": {_name(near[0]): {"from": _from(near[0]), "offsets": "offsets"}}}
-        found.append(("If it is flat, once you have saved its N+1 boundaries as offsets", policy))
-    return found
-
-
-def _name(array: Stored) -> str:
-    return safe_name(array.inner.removesuffix(".npy"))
-
-
-def _from(array: Stored) -> str:
-    return escaped(array.inner)
+        divisions = [one for one in loader.divisions([(kind, a) for a in arrays]) if not isinstance(one, str)]
+        if len(divisions) < len(arrays):
+            continue
+        layouts: list[Layout | None] = []
+        for field in drafter.spelt:
+            pairs = [Divided(values, kind, array, one) for values, array, one in zip(field.arrays, arrays, divisions)]
+            if field is divider:
+                layouts.append(None)
+            elif not any(misfit(one, loader) for one in pairs):
+                layouts.append({kind: divider.pattern})
+            else:
+                layouts.append(LABEL if _rows(field) == [one.sequences for one in divisions] else None)
+        if any(layout not in (None, LABEL) for layout in layouts):
+            yield drafter.draft(layouts, f"{divider.pattern} holds {kind}")

@@ -1,129 +1,152 @@
 """What each array is: one sequence, a shard of many, their labels, a divider, or nothing to pad."""
 
 import os
+import re
 from collections import Counter
 from functools import cached_property
 
 from padcli.policy.stated import Policy
 from padcli.sources.catalog import Catalog
-from padcli.sources.infer.flat import Candidate, Pairing, named_dividers, pair
+from padcli.sources.infer.flat import named_dividers, pair, stated_divider
 from padcli.sources.infer.readings import Evidence
+from padcli.sources.infer.unpadded import INDEX
+from padcli.sources.infer.vocabulary import STATISTICS
 from padcli.sources.layouts.loader import Loader
 from padcli.sources.layouts.objects import Columns, Unusable
+from padcli.sources.layouts.plain import Divided
 from padcli.sources.patterns import Pattern
 from padcli.sources.sequences import Sequences
-from padcli.sources.stored import Stored
+from padcli.sources.stored import Stored, forms_of
+
+IDS = "the list of ids"
+ONE_EACH = Evidence(False, lambda a: (a.form.dtype.kind, len(a.shape)) if a.nbytes else None, lambda a: a.shape)
 
 
 class Roles:
+    """Arrays are filed by their `id`. If none is a shard, each is one sequence."""
+
     def __init__(self, policy: Policy, catalog: Catalog, loader: Loader) -> None:
         self.catalog, self.loader, self.defaults = catalog, loader, policy.field("data")
-        self.left_out: dict[str, list[Stored]] = {}
-        self.arrays = [a for a in catalog.arrays if a.form.content == "numbers" and a.path != "_index.npy"]
-        self.shards: dict[int, tuple[int, int]] = {}  # the sequences and the elements in each, by its id
-        self.labels: set[int] = set()
-        self.strays: list[Stored] = []
-        if len(self.arrays) < len(catalog.arrays):
+        self.arrays = catalog.arrays  # those that belong to fields
+        self.left_out: dict[str, list[Stored]] = {}  # by the reason
+        self.shards: dict[int, tuple[int, int]] = {}  # the sequences and the elements in each
+        self.divided: dict[int, list[Divided]] = {}  # each way that it could be
+        self.dividers: list[Stored] = []
+        self.labels: set[int] = set()  # they have a row for each sequence; a divided array may too, by chance
+        self.strays: list[Stored] = []  # beside shards, with no role
+        self._leave_out(
+            "written by unpad", [array for array in self.arrays if array.path.endswith(INDEX) and _name(array) == INDEX]
+        )
+        if ids := policy.general().ids:
+            self._leave_out(IDS, [match.array for match in catalog.select(Pattern(ids))])
+        if any(form.content != "numbers" for form in forms_of(self.arrays)):
             self._sort_out_contents()
-        self.divided, dividers, self.doubtful = self._pairing()
-        for key, divided in self.divided.items():
-            self.shards[key] = divided.division.sequences, divided.values.shape[0]
-        if dividers:
-            used = {id(divided.divider) for divided in self.divided.values()}
-            self._leave_out("a second divider", [a for a in self.arrays if id(a) in dividers - used])
-            self.arrays = [array for array in self.arrays if id(array) not in dividers]
         if self.defaults.rows:
             self.shards = {id(a): (a.shape[0], 0) for a in self.arrays if len(a.shape) > 1} | self.shards
+        else:
+            self._find_dividers()
         if self.shards:
             self._find_labels()
 
     def _leave_out(self, why: str, arrays: list[Stored]) -> None:
         if arrays:
             self.left_out.setdefault(why, []).extend(arrays)
+            self._remove(arrays)
+
+    def _remove(self, arrays: list[Stored]) -> None:
+        gone = set(map(id, arrays))
+        self.arrays = [array for array in self.arrays if id(array) not in gone]
 
     def _sort_out_contents(self) -> None:
-        arrays = self.catalog.arrays
-        self._leave_out("text", [array for array in arrays if array.form.content == "text"])
-        self._leave_out("not numbers", [array for array in arrays if array.form.content == "other"])
-        self._leave_out("written by unpad", [array for array in arrays if array.path == "_index.npy"])
-        ragged = [array for array in arrays if array.form.content in ("vlen", "objects") and array.shape]
+        self._leave_out("text", [array for array in self.arrays if array.form.content == "text"])
+        unusable = [array for array in self.arrays if array.form.content == "other"]
+        ragged = [array for array in self.arrays if array.form.content in ("vlen", "objects") and array.shape]
         for array, columns in zip(ragged, self.loader.elements(ragged)):
             found = [column for column in columns.values() if isinstance(column, Sequences)]
             if columns and not _usable(columns):
-                self._leave_out("not numbers", [array])
+                unusable.append(array)
             elif set(columns) != {None} or not found or found[0].shapes.shape[1]:  # and not of single numbers
                 self.shards[id(array)] = array.shape[0], int(found[0].shapes[:, :1].sum()) if found else 0
-        unused = {id(array) for arrays in self.left_out.values() for array in arrays}
-        self.arrays = [array for array in arrays if id(array) not in unused]
+        self._leave_out("not numbers", unusable)
 
-    def _pairing(self) -> Pairing:
+    def _find_dividers(self) -> None:
         if self.defaults.divider:
             kind, text = self.defaults.divider
-            candidates = []
-            for match in self.catalog.require(Pattern(text), f"the {kind}"):
-                path, last = match.array.path.removesuffix(".npy"), "".join(match.captures[-1:])
-                after = path[-len(last) - 1 :] if last and path.endswith(last) else ""
-                candidates.append(Candidate(match.array, "", (kind,), path.removesuffix(after), after))
-        else:
-            candidates = [] if self.defaults.rows else named_dividers(self.arrays)
-        return pair(self.arrays, candidates, self.loader) if candidates else Pairing({}, set(), False)
+            candidates = [stated_divider(kind, match) for match in self.catalog.require(Pattern(text), f"the {kind}")]
+        elif not (candidates := named_dividers(self.arrays)):
+            return
+        self.divided, dividers = pair(self.arrays, candidates, self.loader, list(self.defaults.ragged))
+        self.dividers = list(dividers.values())
+        for key, (divided, *_) in self.divided.items():
+            self.shards[key] = divided.division.sequences, divided.values.shape[0]
+        used = {id(divided.divider) for ways in self.divided.values() for divided in ways}
+        self._leave_out("a second divider", [array for array in self.dividers if id(array) not in used])
+        self._remove(self.dividers)
+        if matrices := {_place(array) for array in self.dividers if _name(array).startswith("indptr")}:
+            shapes = [a for a in self.arrays if _name(a) in ("shape", "shape.npy") and _place(a) in matrices]
+            self._leave_out("a sparse matrix's shape", shapes)
 
     def _find_labels(self) -> None:
-        """A plain array is a label if it has a row for each sequence of a shard near it."""
-
-        def places(array: Stored) -> list[tuple[int, str]]:
-            return [(array.source, array.path[: array.root] or os.path.dirname(array.path)), (array.source, "\0")]
-
-        counts: dict[tuple[int, str], set[int]] = {}
+        """A plain array is a label if it has a row for each sequence of a shard beside it, or else in its source."""
+        counts: dict[object, set[int]] = {}
         for array in self.arrays:
-            for place in places(array) if id(array) in self.shards else ():
+            for place in (_place(array), array.source) if id(array) in self.shards else ():
                 counts.setdefault(place, set()).add(self.shards[id(array)][0])
-        kept = []
+        self._leave_out("single numbers", [array for array in self.arrays if not array.shape])
         for array in self.arrays:
-            near = next((counts[place] for place in places(array) if place in counts), set())
-            if id(array) in self.shards or array.shape == (0,):
-                kept.append(array)
-            elif not array.shape:
-                self._leave_out("single numbers", [array])
-            elif array.shape[0] in near:
+            near = counts.get(_place(array)) or counts.get(array.source) or set()
+            plain = id(array) not in self.shards or (id(array) in self.divided and array.form.content == "numbers")
+            if plain and array.shape[0] in near and _name(array).removesuffix(".npy") not in STATISTICS:
                 self.labels.add(id(array))
-                kept.append(array)
-            else:
-                self.strays.append(array)
-        self.arrays = kept
+        # One that is named like a shard or its labels is a faulty or empty one, and stays to be judged with them.
+        others = [array for array in self.arrays if id(array) not in self.shards and id(array) not in self.labels]
+        if others:
+            known = {_unnumbered(a) for a in self.arrays if id(a) in self.shards or id(a) in self.labels}
+            self.strays = [a for a in others if _unnumbered(a) not in known and (a.root or a.shape != (0,))]
+            self._remove(self.strays)
 
     def evidence(self) -> Evidence:
         if not self.shards:
-            return Evidence(False, _kind, lambda array: array.shape)
+            return ONE_EACH
         return Evidence(
             True,
-            lambda a: (a.nbytes and (id(a) in self.labels, a.form.dtype.kind, a.shape[1:])) or None,
+            lambda a: (id(a) in self.shards, a.form.dtype.kind, a.shape[1:]) if a.nbytes else None,
             lambda a: self.shards.get(id(a), (a.shape[0], -1)),
         )
 
-    def are_labels(self, arrays: list[Stored]) -> bool:
-        return bool(self.shards) and not any(id(array) in self.shards for array in arrays)
-
     def keys(self, arrays: list[Stored]) -> tuple[list[str | None], list[str | None]]:
         """The keys of a field's dicts that hold numbers, and those that do not. None is an array itself."""
-        if self.defaults.key or not (objects := [array for array in arrays if array.form.content == "objects"]):
-            return [self.defaults.key], []
+        if not any(form.content == "objects" for form in forms_of(arrays)):
+            return [None], []
+        objects = [array for array in arrays if array.form.content == "objects"]
         found = self.loader.elements(objects) if self.shards else [one for _, one in self.loader.wholes(objects)]
         usable = dict.fromkeys(key for columns in found for key in _usable(columns))
         others = dict.fromkeys(key for columns in found for key in columns if key not in usable)
+        if self.defaults.key and set(usable) - {None}:
+            return [self.defaults.key], []
         return list(usable) or [None] * (not others), list(others)
 
     @cached_property
     def _members(self) -> Counter[tuple[int, str]]:
-        return Counter((array.source, array.path[: array.root]) for array in self.catalog.arrays if array.root)
+        return Counter(_place(array) for array in self.catalog.arrays if array.root)
 
     def is_alone(self, array: Stored) -> bool:
-        return self._members[array.source, array.path[: array.root]] == 1
+        """Whether it has a container to itself."""
+        return bool(array.root) and self._members[_place(array)] == 1
+
+
+def _name(array: Stored) -> str:
+    return array.path.rpartition("/")[2]
+
+
+def _place(array: Stored) -> tuple[int, str]:
+    """Its container, or else its folder."""
+    return array.source, array.path[: array.root] or os.path.dirname(array.path)
+
+
+def _unnumbered(array: Stored) -> str:
+    return re.sub("[0-9]+", "0", array.inner)
 
 
 def _usable(columns: Columns) -> list[str | None]:
     return [key for key, column in columns.items() if not isinstance(column, Unusable) or column.numeric]
-
-
-def _kind(array: Stored) -> object:
-    return (array.form.dtype.kind, len(array.shape)) if array.nbytes else None

@@ -1,50 +1,115 @@
-"""What names suggest: a field, a shard, or one of many numbered things."""
+"""What names suggest: fields, shards, or one series of ids."""
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 
+from padcli.sources.splits import splits_in
+
+MOST_FIELDS = 1024
 GENERIC = frozenset("data values value array arrays arr arr_0 flat".split())  # they say nothing of a field
-FIELDS = GENERIC | frozenset(
+STATISTICS = frozenset("mean means std stds stddev var variance stats statistics cmvn scaler vocab".split())
+BOUNDARIES = frozenset("ptr bounds boundaries splits starts ends sizes counts attention_mask".split())
+_FIELDS = (GENERIC | STATISTICS | BOUNDARIES) | frozenset(
     """
     x y src tgt source sources target targets input inputs output outputs label labels feature features feat
     feats token tokens ids mask masks attention text texts question questions answer answers prompt prompts
     response responses completion chosen rejected embedding embeddings logits weights scores sequences seqs
-    mel mels melspec spec spectrogram mfcc fbank pitch f0 lf0 energy audio wav wavs waveform waveforms phones
-    phonemes duration durations alignment alignments speaker speakers acoustic linguistic frames video image
-    images coords coordinates positions conformations distances forces energies atoms species charges obs
-    observation observations state states act acts action actions reward rewards done dones terminals returns
-    offset offsets indptr indices index idx ptr bounds boundaries splits starts ends length lengths lens sizes
-    counts shapes groups mean std stats vocab timestamps
+    corpus tags mel mels melspec spec spectrogram mfcc fbank pitch f0 lf0 energy audio wav wavs wave waveform
+    waveforms phone phones phoneme phonemes duration durations alignment alignments speaker speakers acoustic
+    linguistic frames video image images coords coordinates positions conformations distances forces energies
+    atoms species charges obs observation observations state states act acts action actions reward rewards done
+    dones terminals returns offset offsets indptr indices index idx length lengths lens shapes groups timestamps
     """.split()
 )
-_SHARDS = re.compile(r"(?<![a-z])(shard|part|chunk|batch)(?![a-z])", re.IGNORECASE)
+_SHARD = re.compile(r"(?<![a-z])(?:shard|part|chunk|batch)(?![a-z])", re.IGNORECASE)
+_GAP = re.compile(r"[-_. /]")
 _NO_DIGITS = str.maketrans("", "", "0123456789")
-_SAMPLE = 256
-
-
-def skeletons(names: Sequence[str]) -> set[str]:
-    """The names without their numbers."""
-    return set("\0".join(names).translate(_NO_DIGITS).split("\0"))
-
-
-def numbered(names: Sequence[str]) -> bool:
-    """Whether they are one series, such as demo_0 and demo_1, or part_a and part_b."""
-    return len(names) > 1 and (len(skeletons(names)) == 1 or all(map(_SHARDS.search, names)))
+_FEW = 16
 
 
 def is_shard(name: str) -> bool:
-    return bool(_SHARDS.fullmatch(name))
+    return bool(_SHARD.search(name))
 
 
-def field_words(names: Sequence[str]) -> list[str]:
-    """Those of the names that look more like fields than like ids."""
-    if len(names) > 1 and len(skeletons(names)) == 1:
-        return []
-    exact = [name for name in names if name.lower() in FIELDS]
-    if len(exact) == len(names) or any(len(name) > 1 for name in exact):
-        return exact
-    sample = names[:: len(names) // _SAMPLE + 1]
-    words = {name: FIELDS.intersection(re.split(r"[-_. ]|(?<=[a-z]{2})\d+$", name.lower())) for name in sample}
-    telling = [name for name in sample if words[name]]
-    distinct = {frozenset(words[name]) for name in telling}
-    return telling if len(distinct) > 1 and 2 * len(telling) >= len(sample) else []
+def is_field(name: str) -> bool:
+    return name.lower() in _FIELDS
+
+
+def field_words(name: str) -> frozenset[str]:
+    """The words in a name that people give to fields. A lone x or y counts only as the whole name."""
+    name = name.lower()
+    words = [word if word in _FIELDS else word.rstrip("0123456789") for word in _GAP.split(name)]
+    return _FIELDS.intersection([name, *(word for word in words if len(word) > 1)])
+
+
+class Names:
+    """The distinct names that stand at one place in the paths."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self.texts = texts
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    @cached_property
+    def skeletons(self) -> list[str]:
+        return "\0".join(self.texts).translate(_NO_DIGITS).split("\0")
+
+    @cached_property
+    def numbered(self) -> bool:
+        """demo_0, demo_1"""
+        return len(self) > 1 and len(set(self.skeletons)) == 1
+
+    @property
+    def bare_numbers(self) -> bool:
+        return not any(self.skeletons)
+
+    @property
+    def letters(self) -> bool:
+        return all(len(text) == 1 for text in self.texts)
+
+    @property
+    def shards(self) -> bool:
+        """part_a, part_b; or train and val, which were asked for if they are here."""
+        return all(map(is_shard, self.texts)) or len({splits_in(text) for text in self.texts[:_FEW]} - {()}) > 1
+
+    @cached_property
+    def telling(self) -> list[str]:
+        """Those that look like fields, unlike a_mel and b_mel. Among many, one with a number is an id."""
+        if self.numbered:
+            return []
+        few = len(self) <= _FEW
+        texts = self.texts if few else [text for text, bare in zip(self.texts, self.skeletons) if text == bare]
+        if len(texts) > MOST_FIELDS:
+            return [text for text in texts if is_field(text) and len(text) > 1]
+        words = {text: found for text in texts if (found := field_words(text))}
+        if len(words) == len(self):
+            by_chance = len(set(words.values())) == 1
+        else:
+            by_chance = 2 * len(words) < len(texts) and not Names([t for t in texts if t not in words]).numbered
+        kept = [text for text in words if not by_chance or is_field(text) or words[text] & STATISTICS]
+        return kept if len(kept) == len(self) or max(map(len, kept), default=0) > 1 else []
+
+    @cached_property
+    def odd(self) -> list[str]:
+        """A few names such as mean or labels among ids."""
+        others = len(self) - len(self.telling)
+        return self.telling if others >= len(self.telling) or (others and self._only_statistics) else []
+
+    @property
+    def _only_statistics(self) -> bool:
+        return all(field_words(text) & STATISTICS for text in self.telling)
+
+    @cached_property
+    def are_ids(self) -> bool:
+        if self.numbered or len(self) > MOST_FIELDS or self.shards:
+            return True
+        if not (odd := set(self.odd)):
+            return False
+        rest = Names([text for text in self.texts if text not in odd])
+        return rest.numbered and (len(rest) > _FEW or rest.bare_numbers or self._only_statistics)
+
+    @property
+    def are_fields(self) -> bool:
+        return bool(self.telling) and not self.are_ids

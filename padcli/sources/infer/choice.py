@@ -1,0 +1,165 @@
+"""Choose among the readings of the paths: by the names, then by the arrays, then by custom."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from padcli.sources.infer.readings import Evidence, Reading
+from padcli.sources.infer.tree import Tree, trees
+from padcli.sources.infer.vocabulary import GENERIC, MOST_FIELDS, Names, field_words, is_field, is_shard
+from padcli.sources.splits import splits_in
+from padcli.sources.stored import Stored
+
+_MOST_OPEN_LEVELS = 5
+_MOST_SHOWN = 4
+_FEW = 8
+_LIKELY, _POSSIBLE, _UNLIKELY = 1, 0, -1
+
+
+class Choice(NamedTuple):
+    sure: bool
+    readings: list[Reading]  # the one, or those worth showing with the best first
+
+
+def choose(arrays: Sequence[Stored], dividers: Sequence[Stored], evidence: Evidence, given: Collection[str]) -> Choice:
+    tried: list[Reading] = []
+    for readings in _readings(arrays, dividers, evidence):
+        tried += readings
+        if named := [reading for reading in readings if reading.complete and _names_agree(reading, given)]:
+            best = _likeliest(named)
+            best += _numbered_fields(best[0]) if len(best) == 1 else []
+            if _takes_members_for_shards(best[0]):
+                return Choice(False, readings[:_MOST_SHOWN])
+            return Choice(len(best) == 1 and not _may_be_flat(best[0]), best)
+    tried = [reading for reading in tried if 0 < reading.field_count <= MOST_FIELDS]
+    return Choice(False, sorted(tried, key=lambda reading: (reading.strays, -reading.field_count))[:_MOST_SHOWN])
+
+
+def _readings(arrays: Sequence[Stored], dividers: Sequence[Stored], evidence: Evidence) -> Iterator[list[Reading]]:
+    """In rounds. A later round is for when no reading of the earlier ones will do."""
+    for rivals in trees(arrays, dividers):
+        yield [Reading(tree, ids, evidence) for tree in rivals for ids in _id_levels(tree, evidence.shards)]
+        if not evidence.shards:
+            yield [Reading(tree, ids, evidence) for tree in rivals if (ids := _only_id(tree))]
+
+
+def _id_levels(tree: Tree, shards: bool) -> list[tuple[int, ...]]:
+    """A series of names is ids, unless it is a few that only some groups have. Any other level that varies may be."""
+    levels = {level: names for level, names in enumerate(tree.levels) if level != tree.word}
+    varying = [level for level in levels if len(levels[level]) > 1]
+    few = [level for level in varying if level > tree.main.file and len(levels[level]) <= _FEW]
+    sure = [level for level in varying if levels[level].are_ids and (level not in few or tree.codes[level].min() >= 0)]
+    if shards:  # so that the policy of one shard fits more
+        sure += [level for level in levels if _is_numbered_shard(levels[level])]
+    others = sorted(set(varying).difference(sure), key=lambda level: -len(levels[level]))[:_MOST_OPEN_LEVELS]
+    choices = [
+        tuple(sorted((*sure, *more))) for count in range(len(others) + 1) for more in combinations(others, count)
+    ]
+    return [ids for ids in choices if ids or shards]
+
+
+def _is_numbered_shard(names: Names) -> bool:
+    return len(names) == 1 and is_shard(names.texts[0]) and names.skeletons != names.texts
+
+
+def _only_id(tree: Tree) -> tuple[int, ...]:
+    """In a dataset of one sequence, the level that could be its id: a group with a number, or the file."""
+    if any(len(names) > 1 and names.are_ids for names in tree.levels):
+        return ()
+    file = tree.main.file
+    for level in reversed(range(len(tree.main.levels))):
+        if level != tree.word and len(names := tree.levels[level]) == 1:
+            is_file = any(names.texts) and (level == file or tree.is_affix(level))
+            if is_file or (names.skeletons != names.texts and not is_field(names.texts[0])):
+                return (level,)
+    return ()
+
+
+def _names_agree(reading: Reading, given: Collection[str]) -> bool:
+    """No level of ids looks like fields. Containers given as sources are shards, unless all are named as fields."""
+    first = reading.tree.arrays[0]
+    asked = first.root and first.file.removesuffix("/" + first.inner) in given
+    for level in reading.ids:
+        names = reading.tree.levels[level]
+        if len(names) > 1 and names.are_fields and not (asked and not level and len(names.telling) < len(names)):
+            return False
+    return True
+
+
+def _likeliest(readings: list[Reading]) -> list[Reading]:
+    for merit in (Reading.consistent, Reading.aligned, Reading.regularity, _custom):
+        if len(readings) > 1:
+            merits = [merit(reading) for reading in readings]
+            readings = [reading for reading, own in zip(readings, merits) if own == max(merits)]
+    return readings
+
+
+def _custom(reading: Reading) -> int:
+    """How usual it is to name fields where this reading has names that say nothing."""
+    unknown = [level for level in reading.field_levels if not reading.tree.levels[level].are_fields]
+    return min((_custom_at(reading, level) for level in unknown), default=_POSSIBLE)
+
+
+def _custom_at(reading: Reading, level: int) -> int:
+    tree = reading.tree
+    names, ids = tree.levels[level], [tree.levels[level] for level in reading.ids]
+    is_last = level >= len(tree.main.levels) - 1 or level == tree.word
+    if reading.evidence.shards:
+        if level > tree.main.file:  # a.h5/foo and a.h5/bar; a.h5/foo/values, but perhaps not a.h5/foo/tokens
+            return _LIKELY if is_last or GENERIC.issuperset(tree.levels[-1].texts) else _POSSIBLE
+        named_within = not is_last and (tree.main.contained or any(map(field_words, tree.levels[-1].texts)))
+        return _UNLIKELY if named_within or names.letters else _POSSIBLE  # a.h5/tokens and b.h5/tokens
+    if reading.fullness < (1 if is_last and not tree.is_member(level) else 0.7):
+        return _UNLIKELY
+    if tree.is_member(level):  # utt1.npz/foo and utt1.npz/bar
+        if any(one.shards for one in ids):
+            return _UNLIKELY if names.letters or reading.fullness < 1 else _POSSIBLE
+        if names.letters:
+            return _POSSIBLE if any(one.are_ids for one in ids) else _UNLIKELY
+        return _LIKELY
+    if is_last:  # utt1/foo.npy, or utt1_foo.npy: no more likely than spk1/hello.npy
+        return _UNLIKELY if names.letters or len(names) > _FEW else _POSSIBLE
+    if any(tree.levels[other].are_fields for other in reading.field_levels):  # mel/ann/1.npy
+        return _UNLIKELY
+    # foo/utt1.npy and bar/utt1.npy. But ann/1.npy and bob/1.npy may just be counted alike.
+    return _POSSIBLE if names.letters or ids[-1].bare_numbers or len(names) > _FEW else _LIKELY
+
+
+def _numbered_fields(best: Reading) -> list[Reading]:
+    """cam0 and cam1 are numbered like ids, but may be fields if their arrays go together."""
+    tree, shards = best.tree, best.evidence.shards
+    for level in best.ids:
+        names = tree.levels[level]
+        if not names.numbered or len(names) > _FEW or names.bare_numbers or names.shards:
+            continue
+        others = tuple(other for other in best.ids if other != level)
+        if tree.is_member(level) if shards else others and (level == best.ids[-1] or field_words(names.texts[0])):
+            rival = Reading(tree, others, best.evidence)
+            if rival.complete and rival.consistent() and (shards or rival.aligned() or not best.consistent()):
+                return [rival]
+    return []
+
+
+def _takes_members_for_shards(reading: Reading) -> bool:
+    """a.h5/foo and a.h5/bar, with unequal numbers of sequences, may be two datasets."""
+    members = [reading.tree.levels[level] for level in reading.ids if reading.tree.is_member(level)]
+    return reading.evidence.shards and not all(names.are_ids or len(names) == 1 for names in members)
+
+
+def _may_be_flat(reading: Reading) -> bool:
+    """Whether what it takes for sequences may as well be flat arrays or tables, with nothing to divide them."""
+    tree = reading.tree
+    if reading.evidence.shards:
+        return False
+    if len(reading.fields[0]) > 1:  # equally long, though of different kinds
+        columns = len(tree.arrays) <= 2 * _FEW and len({array.shape[:1] for array in tree.arrays}) == 1
+        return columns and not tree.levels[reading.ids[-1]].numbered and not reading.consistent()
+    if len(tree.levels[reading.ids[-1]]) > 1:
+        return False
+    name, level = tree.levels[reading.ids[-1]].texts[0], reading.ids[-1]
+    if field_words(name) or is_shard(name) or splits_in(name):
+        return True
+    in_folders = any(other < level and other != tree.word for other in reading.field_levels)
+    if level > tree.main.file or in_folders:  # demo_0/x, or mel/a.npy
+        return False
+    return bool(tree.main.contained or reading.field_levels or (len(tree.arrays[0].shape) > 1 and name[1:].isalpha()))

@@ -1,0 +1,56 @@
+"""`padcli pad` with no fields: the right reading, a stop with a policy for each reading, or an error."""
+
+import re
+
+import pytest
+
+from tests.inference import layouts
+from tests.inference.datasets import assert_holds, write
+from tests.support.cli import pad
+
+READ = layouts.ONE_EACH | layouts.MANY_EACH | {f"default {name}": case for name, case in layouts.DEFAULTS.items()}
+
+
+def cases(table):
+    return pytest.mark.parametrize("case", table.values(), ids=table)
+
+
+def holds(fields, out):
+    try:
+        assert_holds(fields, out)
+    except (AssertionError, KeyError):
+        return False
+    return True
+
+
+@cases(READ)
+def test_a_convention_is_read_as_a_plain_loop_would(case):
+    write(case.tree)
+    pad(*case.sources, policy=case.policy)
+    assert_holds(case.outcome)
+
+
+@cases(layouts.STOPS)
+def test_a_doubt_stops_with_policies_that_work(case):
+    write(case.tree)
+    message = pad(*case.sources, policy=case.policy, status=2).stderr
+    assert len(message.splitlines()) <= 30
+    policies = re.split(r"\n\n(?=# )", message)[1:]
+    assert policies
+    for number, policy in enumerate(policies):
+        pad(*case.sources, policy=policy, out=f"out{number}")
+    for reading in case.outcome:
+        assert any(holds(reading, f"out{number}") for number in range(len(policies))), message
+
+
+@cases(layouts.SPLITS)
+def test_splits_are_not_mixed(case):
+    write(case)
+    assert "different splits" in pad("data", status=2).stderr
+
+
+@cases(layouts.ERRORS)
+def test_faulty_data_is_an_error(case):
+    write(case.tree)
+    message = pad(*case.sources, policy=case.policy, status=1).stderr
+    assert [words for words in case.outcome if words not in message] == [], message

@@ -1,0 +1,117 @@
+"""`padcli init` prints a policy that `pad` takes as it is."""
+
+import numpy as np
+import pytest
+from ruamel.yaml import YAML
+
+from tests.inference import layouts
+from tests.inference.datasets import assert_holds, each, floats, offsets, padded, ragged, seqs, write
+from tests.inference.layouts import MEL, T, U, fields_of, under
+from tests.support.cli import arrays, manifest, pad, run
+
+LENGTHS = (9, 2, 14, 5, 5, 1, 20, 7)
+SPLITS = {"train": seqs((3, 6, 2)), "val": seqs((9,), first=31), "test": seqs((4, 4), first=51)}
+
+
+def parsed(text):
+    return YAML(typ="safe", pure=True).load(text)
+
+
+def assert_init_changes_nothing(*arguments):
+    text = run("init", "data", *arguments).stdout
+    pad("data", *arguments, out="direct")
+    pad("data", policy=text)
+    assert parsed(text) == manifest("direct")["policy"] == manifest()["policy"]
+    assert manifest("direct")["parts"] == manifest()["parts"]
+    for part in manifest()["parts"]:
+        np.testing.assert_equal(arrays(f"out/{part['path']}"), arrays(f"direct/{part['path']}"))
+    return parsed(text)
+
+
+@pytest.mark.parametrize("name", ["FastSpeech2", "odd folder", "datasets and a setting", "dicts", "equal shapes"])
+def test_inferred_fields_are_stated(name):
+    write(layouts.ONE_EACH[name].tree)
+    policy = assert_init_changes_nothing()
+    assert all({"from", "dims", "dtype"} <= set(field) for field in policy["fields"].values())
+
+
+@pytest.mark.parametrize(
+    ("settings", "axis"),
+    [
+        (["length=p75", "truncate=random", "seed=3"], {"length": 9, "truncate": "random"}),
+        (["buckets=2", "batch.max_elements=40"], {"length": 20, "buckets": [9, 20]}),
+        (["buckets=2", "length=19", "truncate=drop"], {"length": 19, "buckets": [5, 14, 19], "truncate": "drop"}),
+        (["multiple_of=8", "pad_value=-1e9", "mask=true"], {"length": 24, "multiple_of": 8}),
+        (["length=batch", "batch.size=3", "pad_value=nan"], {"length": "batch"}),
+        (["length=16", "truncate=split", "pack=true"], {"length": 16, "truncate": "split", "pack": True}),
+        (["truncate=keep_end", "length=p50", "max_loss=90%"], {"length": 5, "truncate": "keep_end", "max_loss": "90%"}),
+    ],
+)
+def test_widths_are_stated(settings, axis):
+    write({"a.h5/x": ragged(floats(LENGTHS))})
+    policy = assert_init_changes_nothing(*(f"--set={setting}" for setting in settings))
+    assert policy["axes"] == {"time": axis}
+
+
+def test_text_stays_text():
+    names = {"null": "1e3", "010": "a: b #c", "yes": "[é]\"'", "12": "~"}
+    write({path: array for folder in names.values() for path, array in each(folder + "/{}.npy", T).items()})
+    write({"ids #1.txt": b"c\na\n", "no\nte.npy": np.array(["x"])})
+    fields = {name: {"from": folder + "/{id}.npy", "dims": ["true"]} for name, folder in names.items()}
+    pad("data", policy={"fields": fields, "exclude": ["1.5", "*: x"], "ids": "data/ids #1.txt"}, out="stated")
+    policy = assert_init_changes_nothing("-c", "policy.yaml")
+    assert {name: field["from"] for name, field in policy["fields"].items()} == {
+        n: f["from"] for n, f in fields.items()
+    }
+    assert policy["exclude"] == ["1.5", "*: x"]
+    assert_holds(dict.fromkeys(names, T[::-2]))
+
+
+def flat(prefix, sequences):
+    return under(prefix, tokens=np.concatenate(sequences), offsets=offsets(sequences))
+
+
+@pytest.mark.parametrize(
+    ("source", "tree"),
+    [
+        ("{}", lambda split, found: each(f"{split}/{split}_{{}}.npy", found, "012")),
+        ("{}", lambda split, found: fields_of(f"{split}/{{f}}/{split}-{{f}}-{{}}.npy", mel=found, pitch=found)),
+        ("{}", lambda split, found: flat(f"{split}/{split}_{{}}.npy", found)),
+        ("{}", lambda split, found: {f"{split}/{split}-{at}.h5/x": ragged([one]) for at, one in enumerate(found)}),
+        ("{}.h5", lambda split, found: {f"{split}.h5/tokens": ragged(found)}),
+        ("{}.h5", lambda split, found: fields_of(f"{split}.h5/{{}}/{{f}}", obs=found, action=found)),
+        ("{}.npz", lambda split, found: each(f"{split}.npz/{{}}", found)),
+        ("{}.npz", lambda split, found: flat(f"{split}.npz/{{}}", found)),
+        ("{}.npy", lambda split, found: {f"{split}.npy": ragged(found)}),
+    ],
+)
+def test_one_policy_suits_each_split(source, tree):
+    for split, sequences in SPLITS.items():
+        write(tree(split, sequences), ".")
+    policy = run("init", *map(source.format, SPLITS)).stdout
+    for split, sequences in SPLITS.items():
+        pad(source.format(split), policy=policy)
+        for name in parsed(policy)["fields"]:
+            np.testing.assert_array_equal(arrays()[name], padded([*sequences, range(9)])[:-1], strict=True)
+
+
+def test_a_split_may_lack_a_bucket():
+    for split, sequences in SPLITS.items():
+        write({f"{split}.h5/x": ragged(sequences)}, ".")
+    policy = run("init", "train.h5", "val.h5", "test.h5", "--set", "buckets=2").stdout
+    assert parsed(policy)["axes"]["time"]["buckets"] == [4, 9]
+    pad("test.h5", policy=policy)
+    assert manifest()["axes"]["time"]["widths"] == [4]
+
+
+def test_comments_say_what_was_found():
+    write(fields_of("a.h5/{}/{f}", mel=MEL, tokens=U, name=["x"] * 3))
+    comments = [line.strip() for line in run("init", "data").stdout.splitlines() if line.lstrip().startswith("#")]
+    assert {"# Left out (text): name.", "# (mel, 4), an array a sequence", "# 33.3% padding, nothing lost"} <= set(
+        comments
+    )
+
+
+def test_a_doubt_prints_no_policy():
+    write({"x.npy": padded(T)})
+    assert run("init", "data", status=2).stdout == ""

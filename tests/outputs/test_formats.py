@@ -32,10 +32,11 @@ def test_every_dtype_and_a_dimension_of_no_size(format, codec):
 
 @pytest.mark.parametrize(("format", "codec"), CODECS)
 def test_rows_wider_than_a_tile_do_not_depend_on_the_workers(format, codec):
-    sequences = save([np.arange(length * 7.0).reshape(-1, 7) % 251 for length in (100_001, 3, 50_000, 19)])
+    lengths = (19_001, 3, 10_000, 19, 0, 1, 2, 5, 8, 18_999)  # two tiles a row, and more tiles than one task takes
+    sequences = save([np.arange(length * 7.0).reshape(-1, 7) % 251 for length in lengths])
     for workers in (1, 3):
         pad("data", *stored_as(format, codec), "--batch-size", 2, "--workers", workers, out=f"by{workers}")
-    assert_holds(padded(sequences).reshape(2, 2, -1, 7), "by3")
+    assert_holds(padded(sequences).reshape(5, 2, -1, 7), "by3")
     assert tree("by1", records=False) == tree("by3", records=False)
     run("verify", "by3")
 

@@ -16,14 +16,14 @@ from padcli.sources.layouts.loader import Loader
 
 _MOST_OFFERS = 4
 _MOST_FIELDS = 24
-_FLAT = "If an array is flat, save its N+1 boundaries beside it as offsets."
 
 
 def asked(question: Question, policy: Policy, catalog: Catalog, loader: Loader) -> PolicyError:
     offers = list(islice(_offers(question.drafts, policy, catalog, loader), _MOST_OFFERS))
     way = "Save the policy that is right, and pass it with -c." if offers else "Name the fields in a policy."
-    flat = f" {_FLAT}" * question.problem.startswith("No convention")
-    return PolicyError("\n\n".join([f"{question.problem}, and padcli will not guess. {way}{flat}", *offers]))
+    return PolicyError(
+        "\n\n".join([f"{question.problem}, and padcli will not guess. {way} {question.hint}".rstrip(), *offers])
+    )
 
 
 def _offers(drafts: list[Draft], policy: Policy, catalog: Catalog, loader: Loader) -> Iterator[str]:
@@ -35,9 +35,9 @@ def _offers(drafts: list[Draft], policy: Policy, catalog: Catalog, loader: Loade
     for whole in drafts:
         for draft, extra in working[id(whole)]:
             fields = {name: {k: v for k, v in field.items() if v is not None} for name, field in draft.fields.items()}
-            if fields in seen:
+            if (fields, list(draft.exclude)) in seen:
                 continue
-            seen.append(fields)
+            seen.append((fields, list(draft.exclude)))
             exclude = [*policy.general().exclude, *draft.exclude]
             document = {"fields": dict(islice(fields.items(), _MOST_FIELDS))} | {"exclude": exclude} | extra
             more = f"\n# Add the other {len(fields) - _MOST_FIELDS:,} fields alike." * (len(fields) > _MOST_FIELDS)

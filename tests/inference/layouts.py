@@ -193,6 +193,12 @@ ONE_EACH = {
         None,
         ("data/a.npz", "data/b.npz"),
     ),
+    "one member": Case({"all.npz/a": T[0]}, {"data": T[:1]}),
+    "lettered fields": joined("{f}/{}.npy", DEMOS, a=T, b=U),
+    "lettered members": joined("{}.npz/{f}", DEMOS, a=T, b=U),
+    "masks of ones": joined("{}.npz/{f}", input_ids=T, attention_mask=[np.ones(n, int) for n in N]),
+    "a length in each file": joined("{}.npz/{f}", mel=MEL, tokens=U, length=lengths(T)[:, None]),
+    "names that collide": Case(fields_of("a.h5/{}/{f}", DEMOS, **{"a b": T, "a_b": U}), {"a_b": T, "a_b_2": U}),
     "one split": Case(each("train/{}.npy", T), {"train": T}),
 }
 
@@ -286,6 +292,15 @@ MANY_EACH = {
             *("{f}_{}.npy", "shard_{}.{f}.npy", "shard{}_{f}.npy"),
         )
     },
+    "flat shards, no labels": Case(
+        shards("{f}_{}.npy", tokens=[flat(T), flat(T2)], offsets=[offsets(T), offsets(T2)]), {"tokens": T + T2}
+    ),
+    "one flat shard": divided("shard_0_{}.npy", "offsets", name="foo"),
+    "values and offsets": Case(
+        under("foo.{}.npy", values=flat(T), offsets=offsets(T))
+        | under("bar.{}.npy", values=flat(U), offsets=offsets(U)),
+        {"foo": T, "bar": U},
+    ),
     "flat shards, unnamed": Case(
         each("shard_{}.npy", [flat(T), flat(T2)], "01") | each("shard_{}_offsets.npy", [offsets(T), offsets(T2)], "01"),
         {"data": T + T2},
@@ -406,6 +421,12 @@ DEFAULTS = {
 # The outcome is the readings that must be among those offered.
 STOPS = {
     "one matrix": Case({"x.npy": padded(T)}, [{"x": list(padded(T))}]),
+    "flat shards with no divider": Case(shards("shard_{}.h5/{f}", tokens=[flat(T), flat(T2)]), []),
+    "numbered folders that agree": Case(
+        fields_of("{f}/{}.npy", LJ, layer1=MEL, layer2=MEL), [{"layer1": MEL, "layer2": MEL}, {"data": MEL + MEL}]
+    ),
+    "an id like a field": Case(each("{}.npy", T, ["about", "index", "main"]), [{"data": T}, {"data": T[::2]}]),
+    "labels beside a group": Case(each("a.h5/seqs/{}", T) | {"a.h5/labels": Y}, [{"seqs": T}]),
     "one flat array": Case({"tokens.npy": flat(T)}, [{"data": [flat(T)]}]),
     "a matrix and labels": Case(under("a.npz/{}", X=padded(T), y=Y), [{"X": padded(T), "y": Y}]),
     "a matrix and label files": Case(under("{}.npy", X=padded(T), y=Y), [{"X": padded(T), "y": Y}]),

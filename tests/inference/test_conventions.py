@@ -2,6 +2,7 @@
 
 import re
 
+import h5py
 import pytest
 
 from tests.inference import layouts
@@ -41,6 +42,20 @@ def test_a_doubt_stops_with_policies_that_work(case):
         pad(*case.sources, policy=policy, out=f"out{number}")
     for reading in case.outcome:
         assert any(holds(reading, f"out{number}") for number in range(len(policies))), message
+
+
+def test_a_dict_of_sequences_is_not_taken_for_fields():
+    write({"all.npy": dict(zip(layouts.DEMOS, layouts.T))})
+    assert "np.savez" in pad("data", status=2).stderr
+
+
+def test_what_was_found_and_left_out_is_named():
+    write(layouts.ONE_EACH["SPICE"].tree)
+    with h5py.File("data/all.h5", "a") as file:
+        file["water/conformations"].attrs["units"] = "bohr"
+    lines = pad("data").stdout.splitlines()
+    assert 'Found conformations: {from: "{id}/conformations", dims: [_, time]}' in lines
+    assert {"Left out (text): smiles.", "Left out (attributes): units."} <= set(lines)
 
 
 @cases(layouts.SPLITS)

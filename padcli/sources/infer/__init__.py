@@ -16,7 +16,7 @@ from padcli.policy.stated import Policy
 from padcli.sources.catalog import Catalog
 from padcli.sources.infer.choice import Choice, choose
 from padcli.sources.infer.drafts import Draft, Drafter
-from padcli.sources.infer.guesses import by_rows, guesses, invites_guesses, may_be_rows
+from padcli.sources.infer.guesses import by_divider, by_rows, has_divider_name, in_shards, must_be_shards
 from padcli.sources.infer.readings import Reading
 from padcli.sources.infer.roles import ONE_EACH, Roles
 from padcli.sources.infer.unpadded import INDEX, unpadded_fields
@@ -25,12 +25,14 @@ from padcli.sources.splits import refuse_mixed_splits
 from padcli.sources.stored import Stored
 from padcli.words import counted, some
 
+_FLAT = "If an array is flat, save its N+1 boundaries beside it as offsets."
 _TABLES = ONE_EACH._replace(shards=True, sizes=lambda array: (*array.shape, 0)[:1])
 
 
 class Question(NamedTuple):
     problem: str
     drafts: list[Draft]  # the likeliest first; some may not fit all of the data
+    hint: str = ""
 
 
 def infer(policy: Policy, catalog: Catalog, loader: Loader) -> Draft | Question:
@@ -46,14 +48,18 @@ def infer(policy: Policy, catalog: Catalog, loader: Loader) -> Draft | Question:
     _refuse_mixed_splits(roles.arrays + roles.strays, policy, catalog)
     choice = choose(roles.arrays, roles.dividers, roles.evidence(), catalog.given)
     drafts = [draft for reading in choice.readings for draft in _drafts(reading, roles)]
-    others = [] if roles.shards else _as_shards(choice, roles)
-    if not choice.sure or len(drafts) > 1 or not drafts[0].exact or roles.strays or others:
-        odd = roles.strays + [array for reading in choice.readings[:1] for array in reading.left if array.shape]
-        offers = drafts + others if odd else others + drafts
-        return Question(_problem(odd, roles.arrays, choice.sure or len(choice.readings) > 1), offers)
-    if not drafts[0].fields:
-        raise DataError(f"No sequence of numbers was found: {roles.arrays[0].where} holds none. Check the path.")
-    return drafts[0]
+    as_shards = None if roles.shards else _as_shards(choice, roles)
+    if choice.sure and len(drafts) == 1 and drafts[0].exact and not roles.strays and as_shards is None:
+        if not drafts[0].fields:
+            raise DataError(f"No sequence of numbers was found: {roles.arrays[0].where} holds none. Check the path.")
+        return drafts[0]
+    if odd := roles.strays + [array for reading in choice.readings[:1] for array in reading.left if array.shape]:
+        lenient = [draft._replace(exclude=(), when="those are sequences too") for draft in drafts[:1] if draft.exclude]
+        return Question(f"{_listed(odd)} fit{'s' * (len(odd) == 1)} no field", drafts + lenient + (as_shards or []))
+    if len(drafts) > 1:
+        return Question(f"{_listed(roles.arrays)} can be read in more than one way", drafts)
+    problem = f"No convention says where the sequences are in {_listed(roles.arrays)}"
+    return Question(problem, (as_shards or []) + drafts, "" if as_shards is None else _FLAT)
 
 
 def _refuse_mixed_splits(arrays: list[Stored], policy: Policy, catalog: Catalog) -> None:
@@ -68,26 +74,20 @@ def _drafts(reading: Reading, roles: Roles) -> list[Draft]:
     return [one._replace(when=f"each array is {each}, in {counted(len(one.fields), 'field')}") for one in drafts]
 
 
-def _as_shards(choice: Choice, roles: Roles) -> list[Draft]:
-    """The ways that plain arrays may hold many sequences each."""
+def _as_shards(choice: Choice, roles: Roles) -> list[Draft] | None:
+    """The ways that plain arrays may hold many sequences each; None if there is no cause to think that they do."""
     if not choice.sure:
-        shards = choose(roles.arrays, [], _TABLES, roles.catalog.given).readings
-        drafters = [Drafter(reading, roles) for reading in shards[:2]]
-        return [draft for drafter in drafters for draft in guesses(drafter, roles.loader) + by_rows(drafter)]
+        if any(not reading.is_single and reading.field_count > 1 for reading in choice.readings):
+            return None
+        tables = choose(roles.arrays, [], _TABLES, roles.catalog.given).readings
+        drafters = [Drafter(reading, roles) for reading in tables[:2]]
+        return [draft for one in drafters for draft in by_divider(one, roles.loader, True) + by_rows(one)]
     reading = choice.readings[0]
-    if roles.defaults.dims is not None or not invites_guesses(reading):
-        return []
+    if not in_shards(reading) and not has_divider_name(reading):
+        return None
     drafter = Drafter(Reading(reading.tree, reading.ids, _TABLES), roles)
-    found = guesses(drafter, roles.loader)
-    return found + (by_rows(drafter) if found or may_be_rows(reading) else [])
-
-
-def _problem(odd: list[Stored], arrays: list[Stored], rivals: bool) -> str:
-    if odd:
-        return f"{_listed(odd)} fit{'s' * (len(odd) == 1)} no field"
-    if rivals:
-        return f"{_listed(arrays)} can be read in more than one way"
-    return f"No convention says where the sequences are in {_listed(arrays)}"
+    found = by_divider(drafter, roles.loader, in_shards(reading))
+    return found + by_rows(drafter) if found or must_be_shards(reading) else None
 
 
 def _listed(arrays: list[Stored]) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from padcli.sources.infer.readings import Evidence, Reading
 from padcli.sources.infer.tree import Tree, trees
-from padcli.sources.infer.vocabulary import GENERIC, MOST_FIELDS, Names, field_words, is_field, is_shard
+from padcli.sources.infer.vocabulary import GENERIC, MOST_FIELDS, NUMBERED_SHARD, Names, field_words, is_field, is_shard
 from padcli.sources.splits import splits_in
 from padcli.sources.stored import Stored
 
@@ -27,12 +27,15 @@ def choose(arrays: Sequence[Stored], dividers: Sequence[Stored], evidence: Evide
         tried += readings
         if named := [reading for reading in readings if reading.complete and _names_agree(reading, given)]:
             best = _likeliest(named)
-            best += _numbered_fields(best[0]) if len(best) == 1 else []
             if _takes_members_for_shards(best[0]):
                 return Choice(False, readings[:_MOST_SHOWN])
-            return Choice(len(best) == 1 and not _may_be_flat(best[0]), best)
+            if _may_be_flat(best[0]):
+                break
+            best += _numbered_fields(best[0]) if len(best) == 1 else []
+            return Choice(len(best) == 1, best[:_MOST_SHOWN])
     tried = [reading for reading in tried if 0 < reading.field_count <= MOST_FIELDS]
-    return Choice(False, sorted(tried, key=lambda reading: (reading.strays, -reading.field_count))[:_MOST_SHOWN])
+    faults = [(not _names_agree(one, given), one.is_single and not evidence.shards, one.strays) for one in tried]
+    return Choice(False, [reading for reading, own in zip(tried, faults) if own == min(faults)][:_MOST_SHOWN])
 
 
 def _readings(arrays: Sequence[Stored], dividers: Sequence[Stored], evidence: Evidence) -> Iterator[list[Reading]]:
@@ -59,18 +62,18 @@ def _id_levels(tree: Tree, shards: bool) -> list[tuple[int, ...]]:
 
 
 def _is_numbered_shard(names: Names) -> bool:
-    return len(names) == 1 and is_shard(names.texts[0]) and names.skeletons != names.texts
+    return len(names) == 1 and bool(NUMBERED_SHARD.fullmatch(names.texts[0].strip("-_. ")))
 
 
 def _only_id(tree: Tree) -> tuple[int, ...]:
-    """In a dataset of one sequence, the level that could be its id: a group with a number, or the file."""
+    """In a dataset of one sequence, the level that could be its id: a member or a group, or else the file."""
     if any(len(names) > 1 and names.are_ids for names in tree.levels):
         return ()
-    file = tree.main.file
     for level in reversed(range(len(tree.main.levels))):
-        if level != tree.word and len(names := tree.levels[level]) == 1:
-            is_file = any(names.texts) and (level == file or tree.is_affix(level))
-            if is_file or (names.skeletons != names.texts and not is_field(names.texts[0])):
+        names = tree.levels[level]
+        if level != tree.word and len(names) == 1 and names.texts[0]:
+            is_file = level == tree.main.file or tree.is_affix(level)
+            if is_file or not is_field(names.texts[0]):
                 return (level,)
     return ()
 
@@ -107,6 +110,8 @@ def _custom_at(reading: Reading, level: int) -> int:
     if reading.evidence.shards:
         if level > tree.main.file:  # a.h5/foo and a.h5/bar; a.h5/foo/values, but perhaps not a.h5/foo/tokens
             return _LIKELY if is_last or GENERIC.issuperset(tree.levels[-1].texts) else _POSSIBLE
+        if all(text.endswith(".values") for text in names.texts):
+            return _LIKELY
         named_within = not is_last and (tree.main.contained or any(map(field_words, tree.levels[-1].texts)))
         return _UNLIKELY if named_within or names.letters else _POSSIBLE  # a.h5/tokens and b.h5/tokens
     if reading.fullness < (1 if is_last and not tree.is_member(level) else 0.7):
@@ -114,15 +119,13 @@ def _custom_at(reading: Reading, level: int) -> int:
     if tree.is_member(level):  # utt1.npz/foo and utt1.npz/bar
         if any(one.shards for one in ids):
             return _UNLIKELY if names.letters or reading.fullness < 1 else _POSSIBLE
-        if names.letters:
-            return _POSSIBLE if any(one.are_ids for one in ids) else _UNLIKELY
-        return _LIKELY
+        return _UNLIKELY if names.letters and not any(one.are_ids for one in ids) else _LIKELY
     if is_last:  # utt1/foo.npy, or utt1_foo.npy: no more likely than spk1/hello.npy
         return _UNLIKELY if names.letters or len(names) > _FEW else _POSSIBLE
     if any(tree.levels[other].are_fields for other in reading.field_levels):  # mel/ann/1.npy
         return _UNLIKELY
     # foo/utt1.npy and bar/utt1.npy. But ann/1.npy and bob/1.npy may just be counted alike.
-    return _POSSIBLE if names.letters or ids[-1].bare_numbers or len(names) > _FEW else _LIKELY
+    return _POSSIBLE if ids[-1].bare_numbers or len(names) > _FEW else _LIKELY
 
 
 def _numbered_fields(best: Reading) -> list[Reading]:
@@ -133,7 +136,8 @@ def _numbered_fields(best: Reading) -> list[Reading]:
         if not names.numbered or len(names) > _FEW or names.bare_numbers or names.shards:
             continue
         others = tuple(other for other in best.ids if other != level)
-        if tree.is_member(level) if shards else others and (level == best.ids[-1] or field_words(names.texts[0])):
+        in_folder = level != tree.main.file and not tree.levels[best.ids[-1]].bare_numbers
+        if tree.is_member(level) if shards else others and (level == best.ids[-1] or in_folder):
             rival = Reading(tree, others, best.evidence)
             if rival.complete and rival.consistent() and (shards or rival.aligned() or not best.consistent()):
                 return [rival]
@@ -151,15 +155,16 @@ def _may_be_flat(reading: Reading) -> bool:
     tree = reading.tree
     if reading.evidence.shards:
         return False
-    if len(reading.fields[0]) > 1:  # equally long, though of different kinds
+    level, names = reading.ids[-1], tree.levels[reading.ids[-1]]
+    if len(names) > 1:  # the columns of a table are equally long, though of different kinds
         columns = len(tree.arrays) <= 2 * _FEW and len({array.shape[:1] for array in tree.arrays}) == 1
-        return columns and not tree.levels[reading.ids[-1]].numbered and not reading.consistent()
-    if len(tree.levels[reading.ids[-1]]) > 1:
-        return False
-    name, level = tree.levels[reading.ids[-1]].texts[0], reading.ids[-1]
+        return columns and not names.numbered and not reading.consistent()
+    name = names.texts[0]  # of the only sequence
     if field_words(name) or is_shard(name) or splits_in(name):
         return True
-    in_folders = any(other < level and other != tree.word for other in reading.field_levels)
-    if level > tree.main.file or in_folders:  # demo_0/x, or mel/a.npy
+    if any(other < level and other != tree.word for other in reading.field_levels):  # mel/a.npy and pitch/a.npy
         return False
-    return bool(tree.main.contained or reading.field_levels or (len(tree.arrays[0].shape) > 1 and name[1:].isalpha()))
+    like_an_id = names.letters or names.skeletons != names.texts
+    if tree.main.contained:  # a.h5/demo_0/obs
+        return not (like_an_id and level > tree.main.file)
+    return bool(reading.field_levels) or not (like_an_id or len(tree.arrays[0].shape) <= 1)

@@ -1,5 +1,6 @@
 """Readings of plain arrays that no convention names: by a divider whose arithmetic works, or row by row."""
 
+import re
 from collections.abc import Iterator
 
 from padcli.policy.settings import DIVIDERS
@@ -10,35 +11,45 @@ from padcli.sources.infer.spelling import Spelt
 from padcli.sources.infer.vocabulary import BOUNDARIES
 from padcli.sources.layouts.loader import Loader
 from padcli.sources.layouts.plain import Divided
+from padcli.sources.splits import splits_in
 
 _MOST_FIELDS = 32
 _SHARDS_TRIED = 4
 _MOST_BYTES = 2**28
 # These fit by chance so often that the name must hint at them.
 _HINTS = {
-    "starts": ("start",),
-    "splits": ("split",),
-    "group_by": ("_id", "index", "group", "episode"),
-    "padded_mask": ("mask",),
-    "padded_lengths": ("len", "size"),
+    "starts": "start",
+    "splits": "split",
+    "group_by": r"_id\b|index|group|episode",
+    "padded_mask": "mask",
+    "padded_lengths": "len|size",
 }
+_DIVIDER_NAMES = BOUNDARIES | {"lengths", "lens"}
 
 
-def invites_guesses(reading: Reading) -> bool:
-    """Whether arrays that could be a sequence each are named like shards, or one of them like a divider."""
-    names = {text.lower() for level in reading.field_levels for text in reading.tree.levels[level].texts}
-    return _in_shards(reading) or bool(names & {*BOUNDARIES, "lengths", "lens"})
+def in_shards(reading: Reading) -> bool:
+    """Whether what it takes for the ids of sequences are the names of shards."""
+    return bool(reading.ids) and reading.tree.levels[reading.ids[-1]].shards
 
 
-def _in_shards(reading: Reading) -> bool:
-    return reading.tree.levels[reading.ids[-1]].shards
+def has_divider_name(reading: Reading) -> bool:
+    levels = (reading.tree.levels[level] for level in reading.field_levels)
+    return any(text.lower() in _DIVIDER_NAMES for names in levels for text in names.texts)
 
 
-def guesses(drafter: Drafter, loader: Loader) -> list[Draft]:
+def must_be_shards(reading: Reading) -> bool:
+    """shard_0.h5/tokens, or a table of integers in shard_0.npy. chunk_0.npy of floats is more often one recording."""
+    first = [reading.tree.arrays[int(field[0])] for field in reading.fields]
+    tables = any(len(array.shape) > 1 and (array.root or array.form.dtype.kind != "f") for array in first)
+    named = first[0].root and ("shard" in first[0].path.lower() or splits_in(first[0].path))
+    return in_shards(reading) and bool(tables or named)
+
+
+def by_divider(drafter: Drafter, loader: Loader, any_name: bool) -> list[Draft]:
     """`drafter` has a reading that takes the arrays for shards."""
-    if len(drafter.spelt) > _MOST_FIELDS:
-        return []
-    return [draft for field in drafter.spelt if (draft := next(_divided_by(field, drafter, loader), None))]
+    fields = drafter.spelt if len(drafter.spelt) <= _MOST_FIELDS else []
+    fields = [field for field in fields if any_name or _DIVIDER_NAMES.intersection(map(str.lower, field.names))]
+    return [draft for field in fields if (draft := next(_divided_by(field, drafter, loader), None))]
 
 
 def by_rows(drafter: Drafter) -> list[Draft]:
@@ -52,12 +63,6 @@ def by_rows(drafter: Drafter) -> list[Draft]:
     return [drafter.draft(layouts, "each row is a sequence")]
 
 
-def may_be_rows(reading: Reading) -> bool:
-    """Shards of tables. One file of floats a shard is more often one recording."""
-    first = [reading.tree.arrays[int(field[0])] for field in reading.fields]
-    return _in_shards(reading) and any(len(a.shape) > 1 and (a.root or a.form.dtype.kind != "f") for a in first)
-
-
 def _rows(field: Spelt) -> list[int]:
     return [array.shape[0] if array.shape else -1 for array in field.arrays[:_SHARDS_TRIED]]
 
@@ -66,8 +71,9 @@ def _divided_by(divider: Spelt, drafter: Drafter, loader: Loader) -> Iterator[Dr
     arrays = divider.arrays[:_SHARDS_TRIED]
     if any(array.form.dtype.kind not in "biu" or array.nbytes > _MOST_BYTES for array in arrays):
         return
-    for kind in DIVIDERS:
-        if not any(hint in divider.pattern.lower() for hint in _HINTS.get(kind, ("",))):
+    name = divider.pattern.lower()
+    for kind in ["padded_mask"] if "mask" in name else DIVIDERS:
+        if not re.search(_HINTS.get(kind, ""), name):
             continue
         divisions = [one for one in loader.divisions([(kind, a) for a in arrays]) if not isinstance(one, str)]
         if len(divisions) < len(arrays):

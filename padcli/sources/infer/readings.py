@@ -73,6 +73,11 @@ class Reading:
         return 0 < self.field_count <= MOST_FIELDS and not self.strays
 
     @property
+    def is_single(self) -> bool:
+        """Whether it has just one id."""
+        return all(len(self.tree.levels[level]) == 1 for level in self.ids)
+
+    @property
     def fullness(self) -> float:
         """The share of the pairs of field and id that are there."""
         return int(self._used.sum()) / (self.field_count * len(np.unique(self._id[self._used])))

@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 from padcli.sources.catalog import Catalog
 from padcli.sources.infer.readings import Reading
-from padcli.sources.infer.vocabulary import GENERIC
+from padcli.sources.infer.vocabulary import GENERIC, NUMBERED_SHARD
 from padcli.sources.patterns import Pattern, escaped
 from padcli.sources.stored import Stored
-
-_NUMBERED_SHARD = re.compile(r"(?<![a-z])(shard|part|chunk|batch)[-_. ]?[0-9]+", re.IGNORECASE)
 
 
 class Spelt(NamedTuple):
@@ -121,4 +119,4 @@ def field_names(paths: list[list[str]], lone: list[bool]) -> list[str]:
 
 def _plain(text: str) -> str:
     """As much of it as may stand in a field's name."""
-    return re.sub(r"[^\w-]+", "_", _NUMBERED_SHARD.sub("", text.removesuffix(".values"))).strip("_-")
+    return re.sub(r"[^\w-]+", "_", NUMBERED_SHARD.sub("", text.removesuffix(".values"))).strip("_-")

@@ -152,7 +152,11 @@ def _with_cuts(arrays: Sequence[Stored], branches: list[Branch], dividers: list[
             names = Names(list(dict.fromkeys([*names.texts, *more])))
         if best := _best_cut(names, whole.texts[level]):
             tree = Tree(arrays, [_cut(branch, level, best.pattern) for branch in branches], level + 1)
-            if best.telling or len(tree.levels[level + 1]) == 1:
+            affixes = [Names([text.strip("-_. ") for text in tree.levels[at].texts]) for at in (level, level + 2)]
+            if len(tree.levels[level + 1]) == 1:  # it tells the values from their dividers, and no more
+                if all(len(one) == 1 or one.are_ids or one.letters for one in affixes):
+                    yield [tree]
+            elif best.telling:
                 yield [tree]
             else:
                 found.append(tree)
@@ -181,7 +185,7 @@ def _best_cut(names: Names, required: list[str]) -> _Cut | None:
     for pattern in patterns:
         if found := _words(pattern, sample):
             hopeful.setdefault((*found[0].texts, found[1]), (_are_telling(found[0]), pattern))
-    cuts = []
+    cuts: list[_Cut] = []
     for telling, pattern in sorted(hopeful.values(), key=lambda one: not one[0]):
         if (telling or not any(cut.telling for cut in cuts)) and (found := _words(pattern, texts)):
             words, ids = found

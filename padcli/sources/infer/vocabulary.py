@@ -12,17 +12,18 @@ STATISTICS = frozenset("mean means std stds stddev var variance stats statistics
 BOUNDARIES = frozenset("ptr bounds boundaries splits starts ends sizes counts attention_mask".split())
 _FIELDS = (GENERIC | STATISTICS | BOUNDARIES) | frozenset(
     """
-    x y src tgt source sources target targets input inputs output outputs label labels feature features feat
-    feats token tokens ids mask masks attention text texts question questions answer answers prompt prompts
-    response responses completion chosen rejected embedding embeddings logits weights scores sequences seqs
-    corpus tags mel mels melspec spec spectrogram mfcc fbank pitch f0 lf0 energy audio wav wavs wave waveform
+    x y src tgt source sources target targets input inputs output outputs label labels feature features feat feats
+    token tokens ids mask masks attention text texts question questions answer answers prompt prompts response
+    responses completion chosen rejected embedding embeddings logits weights scores sequences seqs corpus stream
+    dataset tags mel mels melspec spec spectrogram mfcc fbank pitch f0 lf0 energy audio wav wavs wave waveform
     waveforms phone phones phoneme phonemes duration durations alignment alignments speaker speakers acoustic
-    linguistic frames video image images coords coordinates positions conformations distances forces energies
-    atoms species charges obs observation observations state states act acts action actions reward rewards done
-    dones terminals returns offset offsets indptr indices index idx length lengths lens shapes groups timestamps
+    linguistic frames video image images coords coordinates positions conformations distances forces energies atoms
+    species charges obs observation observations state states act acts action actions reward rewards done dones
+    terminals returns offset offsets indptr indices index idx length lengths lens shapes groups timestamps
     """.split()
 )
 _SHARD = re.compile(r"(?<![a-z])(?:shard|part|chunk|batch)(?![a-z])", re.IGNORECASE)
+NUMBERED_SHARD = re.compile(r"(?<![a-z])(?:shard|part|chunk|batch)[-_. ]?[0-9]+", re.IGNORECASE)
 _GAP = re.compile(r"[-_. /]")
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 _FEW = 16

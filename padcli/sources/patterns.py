@@ -114,7 +114,8 @@ class Exclusion:
         paths = {path.removesuffix(".npy"), path[root:].removesuffix(".npy")}
         is_npy = is_npy or path.endswith(".npy")
         return any(
-            any(map(pattern.fullmatch, paths)) or (not is_npy and pattern.fullmatch(path + "/"))
+            any(map(pattern.fullmatch, paths))
+            or (pattern.text.endswith("/**") and not is_npy and pattern.fullmatch(path + "/"))
             for pattern in self.patterns
             if is_npy or not pattern.names_npy
         )

@@ -231,3 +231,22 @@ def test_a_flipped_byte_in_an_npz(size):
     data[data.index(values[5:8].tobytes())] ^= 1
     path.write_bytes(data)
     assert_refused(pad_field(path, lengths="n", status=1), "data.npz/x", "checksum")
+
+
+def test_a_vlen_dataset_that_claims_endless_rows():
+    with h5py.File("data.h5", "w") as file:
+        file.create_dataset("x", (10**15,), h5py.vlen_dtype("int32"), chunks=(10,))
+    assert_refused(pad_field("data.h5", status=1), "data.h5/x")
+
+
+def test_an_npz_entry_that_claims_gigabytes():
+    data = bytearray((path := CONTAINERS["npz"]("data", {"x": [1]})).read_bytes())
+    data[data.index(b"PK\1\2") + 23] = 0xF0
+    path.write_bytes(data)
+    assert_refused(pad_field(path, dims=[], status=1), "data.npz/x", "damaged")
+
+
+def test_zarr_chunk_names_of_an_unknown_kind():
+    metadata = save_zarr("data", {"x": [1]}) / "x/zarr.json"
+    metadata.write_text(metadata.read_text().replace('"default"', '"fanout"'))
+    assert_refused(pad_field("data.zarr", dims=[], status=1), "data.zarr/x", "metadata")

@@ -16,6 +16,7 @@ import zarr
 from tests.support import cli
 from tests.support.datasets import (
     CONTAINERS,
+    PICKLE_CODEC,
     PLUGINS,
     assert_padded,
     assert_refused,
@@ -120,7 +121,7 @@ class Calls:
 def test_a_pickle_never_runs_code(container):
     elements = objects([[1], Calls(os.mkdir, ("ran",))])
     if container == "zarr":
-        write_zarr_objects("data/s.zarr", elements, numcodecs.Pickle())
+        write_zarr_objects("data/s.zarr", elements, PICKLE_CODEC)
     else:
         CONTAINERS[container]("data/s", {"x": elements})
     assert_refused(pad_field(from_="**", status=1), "data/s", "mkdir")
@@ -215,7 +216,7 @@ def test_an_hdf5_file_that_cannot_be_locked():
     assert_padded(TOKENS)
 
 
-@pytest.mark.parametrize("codec", [numcodecs.VLenArray(">i4"), numcodecs.Pickle()], ids=["vlen", "pickle"])
+@pytest.mark.parametrize("codec", [numcodecs.VLenArray(">i4"), PICKLE_CODEC], ids=["vlen", "pickle"])
 def test_zarr_2_arrays_of_arrays(codec):
     write_zarr_objects(save_zarr("data", {}, version=2) / "x", [*TOKENS, TOKENS[0]], codec)
     pad_field(zipped("data.zarr"))
@@ -258,3 +259,10 @@ def test_absent_chunks_are_counted(version):
     result = pad_field("data.zarr", offsets="offsets")
     assert_padded([np.int32([7] * 8 + [1]), np.int32([2])])
     assert "2 absent Zarr chunks" in result.stdout + result.stderr
+
+
+def test_lists_of_arrays_of_no_dimensions():
+    values = {"flag": [False, True], "count": [2**60 + 1, 2], "score": [0.5, 2.0]}
+    save_npy("data", {name: objects([list(map(np.array, some))]) for name, some in values.items()})
+    cli.pad("data", policy={"fields": {name: {} for name in values}})
+    assert {name: cli.arrays()[name][0].tolist() for name in values} == values

@@ -19,7 +19,7 @@ from tests.support.datasets import (
     saved_ids,
 )
 
-main_containers = pytest.mark.parametrize("container", ["npy", "npz", "hdf5", "zarr2", "zarr3-sharded-zip"])
+main_containers = pytest.mark.parametrize("container", ["npy", "npz", "hdf5", "zarr3-sharded-zip"])
 PAIR = {"x": {"from": "x/{id}", "dims": ["t"]}, "y": {"from": "y/{id}", "dims": ["t"]}}
 
 

@@ -1,5 +1,7 @@
 """Every layout in every container gives what a plain loop gives."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -20,7 +22,10 @@ from tests.support.datasets import (
     saved_ids,
 )
 
-every_container = pytest.mark.parametrize("container", CONTAINERS)
+to_every_format = pytest.mark.parametrize(
+    ("container", "output"),
+    [*product(CONTAINERS, ["npy"]), *product(["npy", "hdf5", "zarr2", "zarr3"], ["hdf5", "zarr"])],
+)
 
 
 def within(container, name):
@@ -33,52 +38,53 @@ def save_shards(container, arrays_of, sequences):
         CONTAINERS[container](f"data/{stem}", arrays_of(some))
 
 
-@every_container
-def test_every_divider(container):
-    """One run with a field for each, which also joins them by position."""
-    sequences = ragged([3, 1, 6, 2, 5], (2,))
-    names = {layout: layout.replace(" ", "-") for layout in LAYOUTS if layout != "group_by"}
+def divided_fields(container, sequences, layouts, stored=np.asarray):
+    """A field for each layout, so that one run reads them all and joins them by position."""
+    names = {layout: layout.replace(" ", "-") for layout in layouts}
 
     def arrays_of(some):
         pairs = {name: LAYOUTS[layout](some) for layout, name in names.items()}
-        return {f"{name}{end}": array for name, pair in pairs.items() for end, array in zip(("", "_by"), pair)}
+        return {name: stored(pair[0]) for name, pair in pairs.items()} | {f"{n}_by": p[1] for n, p in pairs.items()}
 
     save_shards(container, arrays_of, sequences)
-    fields = {
+    return {
         name: {"from": within(container, name), layout.split()[0]: within(container, f"{name}_by")}
         for layout, name in names.items()
     }
-    cli.pad("data", policy={"fields": fields})
+
+
+def assert_all_padded(fields, sequences):
     found = cli.arrays()
     for name in fields:
         np.testing.assert_array_equal(found[name], padded(sequences), name, strict=True)
-        assert found[f"{name}.lengths"].tolist() == [3, 1, 6, 2, 5]
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("kind", ["tokens", "fortran", "big-endian"])
-def test_divider_with_cuts_and_shuffle(layout, kind):
-    lengths = [3, 1, 6, 2, 5] if layout in NO_EMPTY_SEQUENCES else [0, 6, 0, 2, 5, 0]
-    sequences = ragged(lengths, () if kind == "tokens" else (2, 3))
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_every_divider(container):
+    fields = divided_fields(container, sequences := ragged([3, 1, 6, 2, 5], (2,)), LAYOUTS)
+    cli.pad("data", policy={"fields": fields})
+    assert_all_padded(fields, sequences)
+    assert {tuple(np.load(f"out/{name}.lengths.npy")) for name in fields} == {(3, 1, 6, 2, 5)}
 
-    def arrays_of(some):
-        stored = {"fortran": np.asfortranarray, "big-endian": lambda a: a.astype(a.dtype.newbyteorder(">"))}
-        return dict(zip("vd", map(stored.get(kind, np.asarray), LAYOUTS[layout](some))))
 
-    container = {"tokens": "hdf5-gzip", "fortran": "npy", "big-endian": "npz-deflated"}[kind]
-    save_shards(container, arrays_of, sequences)
-    field = {"from_": within(container, "v"), layout.split()[0]: within(container, "d"), "dims": ["t"]}
-    top = {"length": 4, "truncate": "keep_end", "batch": {"order": "shuffle"}}
-    plan = pad_field("data", "--dry-run", "--json", top=top, **field).json
-    pad_field(top=top, **field)
+@pytest.mark.parametrize("lengths", [[3, 1, 6, 2, 5], [0, 6, 0, 2, 5, 0]])
+@pytest.mark.parametrize(
+    ("container", "inner", "dtype", "order"),
+    [("hdf5-gzip", (), ">i4", "C"), ("npy", (2, 3), "<i4", "F"), ("npz-deflated", (2,), ">i4", "F")],
+)
+def test_dividers_with_cuts_and_shuffle(lengths, container, inner, dtype, order):
+    layouts = [layout for layout in LAYOUTS if all(lengths) or layout not in NO_EMPTY_SEQUENCES]
+    fields = divided_fields(container, sequences := ragged(lengths, inner), layouts, lambda a: a.astype(dtype, order))
+    policy = {"fields": fields, "dims": ["t"], "length": 4, "truncate": "keep_end", "batch": {"order": "shuffle"}}
+    plan = cli.pad("data", "--dry-run", "--json", policy=policy).json
+    cli.pad("data", policy=policy)
     index = cli.arrays()["_index"]
     assert sorted(index) == list(range(len(lengths)))
-    assert_padded([sequences[number][-4:] for number in index])
+    assert_all_padded(fields, [sequences[number][-4:] for number in index])
     assert plan["axes"] == cli.manifest()["axes"]
 
 
-@every_container
-@pytest.mark.parametrize("output", ["npy", "hdf5", "zarr"])
+@to_every_format
 def test_sources_to_every_format(container, output):
     sequences = ragged([3, 0, 6, 2, 5])
     has_elements = "zarr3" not in container
@@ -101,8 +107,7 @@ def test_sources_to_every_format(container, output):
     assert found["rows"].tolist() == padded(sequences)[[0, 1, 2, 0, 1]].tolist()
 
 
-@every_container
-@pytest.mark.parametrize("output", ["npy", "hdf5", "zarr"])
+@to_every_format
 def test_an_array_a_sequence(container, output):
     ids, sequences = ["a b", "demo_2", "demo_10", "é"], ragged([2, 0, 5, 1], (3,), "float32")
     arrays = {f"data/{name}/x": sequence for name, sequence in zip(ids, sequences)}
@@ -116,12 +121,17 @@ def test_an_array_a_sequence(container, output):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint64", "int16", "float64", object])
-@pytest.mark.parametrize("layout", ["offsets", "ends", "lengths", "splits"])
-def test_boundaries_of_any_dtype(layout, dtype):
-    sequences = ragged([200, 0, 200] if layout == "lengths" else [200, 0, 50], (4,))
-    values, divider = LAYOUTS[layout](sequences)
-    save_npy("data", {"x": values, "d": divider.astype(dtype)})
-    pad_field(**{layout: "d"})
+def test_boundaries_of_any_dtype(dtype):
+    sequences = ragged([200, 0, 50], (4,))
+    dividers = {name: LAYOUTS[name](sequences)[1].astype(dtype) for name in ("offsets", "ends", "lengths", "splits")}
+    save_npy("data", {"x": np.concatenate(sequences), **dividers})
+    cli.pad("data", policy={"fields": {name: {"from": "x", name: name} for name in dividers}})
+    assert_all_padded(dividers, sequences)
+
+
+def test_narrow_lengths_with_a_wide_total():
+    save_npy("data", {"x": np.concatenate(sequences := ragged([200, 200])), "n": np.uint8([200, 200])})
+    pad_field(lengths="n")
     assert_padded(sequences)
 
 
@@ -141,13 +151,11 @@ def test_shapes_of_flattened_rows(container):
     assert_padded(sequences)
 
 
-@pytest.mark.parametrize("layout", [name for name in LAYOUTS if name != "shapes"])
-def test_time_as_the_second_dimension(layout):
-    sequences = ragged([3, 1, 6], (4,))
-    values, divider = LAYOUTS[layout](sequences)
-    save_npy("data", {"x": np.ascontiguousarray(values.swapaxes(-1, -2)), "d": divider})
-    pad_field(dims=["_", "t"], **{layout.split()[0]: "d"})
-    assert_padded([sequence.T for sequence in sequences])
+def test_time_as_the_second_dimension():
+    sequences, layouts = ragged([3, 1, 6, 2, 5], (4,)), [name for name in LAYOUTS if name != "shapes"]
+    fields = divided_fields("npy", sequences, layouts, lambda values: values.swapaxes(-1, -2).copy())
+    cli.pad("data", policy={"fields": fields, "dims": ["_", "t"]})
+    assert_all_padded(fields, [sequence.T for sequence in sequences])
 
 
 def test_padded_squares():

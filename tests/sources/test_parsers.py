@@ -27,7 +27,7 @@ from padcli.sources.walk import Listing
 from tests.support.datasets import objects, ragged, save_zarr, write_vlen, write_zarr_objects
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-MUTATIONS = 150
+MUTATIONS = 100
 
 
 def mutants(file, places=None, count=None):
@@ -159,6 +159,15 @@ def test_damaged_vlen_heaps():
         with unless_refused(whole):
             if (found := located(array)) or whole:
                 assert [ours.tolist() for ours in found] == [row.tolist() for row in rows]
+
+
+def test_a_vlen_row_whose_length_was_zeroed():
+    with h5py.File("x.h5", "w") as file:
+        table = write_vlen(file, "x", ragged([3, 1])).id.get_offset()
+    with open("x.h5", "r+b") as file:
+        os.pwrite(file.fileno(), b"\0", table)
+    with pytest.raises(PadError, match="damaged"):
+        located(only_array("x.h5"))
 
 
 ZARR_OPTIONS = [

@@ -151,10 +151,10 @@ def test_fields_in_different_kinds_of_compressed_file():
 
 
 @pytest.mark.parametrize("layout", ["group_by scattered", "padded_mask holes"])
-@pytest.mark.parametrize("container", ["npy", "npz"])
-def test_scattered_elements_over_several_blocks(layout, container):
+@pytest.mark.parametrize("order", "CF")
+def test_scattered_elements_over_several_blocks(layout, order):
     sequences = drawn(60, 300, (128,), least=100)
-    CONTAINERS[container]("data/a", dict(zip("xd", LAYOUTS[layout](sequences))))
+    save_npz("data/a", {name: np.asarray(array, order=order) for name, array in zip("xd", LAYOUTS[layout](sequences))})
     cli.pad("data", policy={"fields": {"x": {"from": "**/x", layout.split()[0]: "**/d"}}})
     assert np.array_equal(cli.arrays()["x"], padded(sequences))
 

@@ -1,9 +1,11 @@
 """Save sequences in every container and layout, and pad them with a plain loop."""
 
 import json
+import pickle
 import zipfile
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import hdf5plugin
@@ -143,6 +145,7 @@ CONTAINERS = {
     "zarr3": save_zarr,
     "zarr3-sharded-zip": lambda stem, arrays: zipped(save_zarr(stem, arrays, sharded=True)),
 }
+PICKLE_CODEC = SimpleNamespace(get_config=lambda: {"id": "pickle"}, encode=lambda chunk: pickle.dumps(chunk, 5))
 PLUGINS = {"blosc": hdf5plugin.Blosc(), "zstd": hdf5plugin.Zstd(), "lz4": hdf5plugin.LZ4()}
 
 
@@ -154,12 +157,12 @@ def _flat(divider):
 
 
 def _owners(offsets):
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    return np.repeat(np.arange(len(offsets) - 1) * 7 - 9, np.diff(offsets))
 
 
 def _interleaved(sequences):
     order = np.concatenate([np.arange(len(sequence)) for sequence in sequences]).argsort(kind="stable")
-    return np.concatenate(sequences)[order], (_owners(offsets_of(sequences)) * 7 - 9)[order]
+    return np.concatenate(sequences)[order], _owners(offsets_of(sequences))[order]
 
 
 def _masked(places):

@@ -35,7 +35,7 @@ def locate_rows(stored: Stored, first: int, stop: int) -> tuple[Ints, Ints] | No
         return None
     lengths = descriptors["length"].astype(np.int64)
     offsets = np.zeros(len(lengths), np.int64)
-    used = slice(None) if lengths.all() else lengths.nonzero()[0]
+    used = slice(None) if lengths.all() else ((lengths > 0) | (descriptors["collection"] > 0)).nonzero()[0]
     if len(indices := descriptors["index"][used].astype(np.int64)):
         found = _objects(memory, descriptors["collection"][used] + base, indices)
         if found is None:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,6 +24,22 @@ class _InMemory:
 
     def read(self, box: tuple[slice, ...]) -> Array:
         return self.array[box] if box else self.array
+
+
+class _Joined(io.RawIOBase):
+    """Pieces as one file, so that they need not all be held at once."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self.pieces, self.rest = filter(None, pieces), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, target: Any) -> int:
+        self.rest = self.rest or memoryview(next(self.pieces, b""))
+        count = min(len(target), len(self.rest))
+        target[:count], self.rest = self.rest[:count], self.rest[count:]
+        return count
 
 
 def zip_member(stored: Stored) -> tuple[zips.Member, int]:
@@ -98,9 +115,15 @@ class Opener:
     def _unpickled(self, stored: Stored) -> Array:
         from padcli.sources.containers.pickles import load_array
 
-        with io.BytesIO(self.member_bytes(stored)) if stored.form.storage == "zip" else open(stored.file, "rb") as file:
-            file.seek(stored.offset)
-            array = load_array(file)
+        if stored.form.storage == "zip":
+            with io.BufferedReader(_Joined(pieces := member_stream(stored))) as file:
+                array = load_array(file, zip_member(stored)[0].size)
+            for _ in pieces:
+                pass  # its checksum is checked at its end
+        else:
+            with open(stored.file, "rb") as file:
+                file.seek(stored.offset)
+                array = load_array(file, os.fstat(file.fileno()).st_size)
         if array.shape != stored.shape:
             raise ValueError("its pickle does not match its header")
         return array
@@ -138,7 +161,7 @@ def row_blocks(stored: Stored) -> Iterator[Array]:
 def member_stream(stored: Stored) -> Iterator[bytes]:
     """The data of an .npz member in pieces, however large it is."""
     member, header = zip_member(stored)
-    with open(stored.file, "rb", buffering=0) as file:
+    with reading(stored.where), open(stored.file, "rb", buffering=0) as file:
         for piece in zips.stream(file.fileno(), member):
             yield piece[header:]
             header = max(header - len(piece), 0)

@@ -5,7 +5,6 @@ cannot lay an object dtype over raw bytes.
 """
 
 import math
-import os
 import pickle
 import re
 import resource
@@ -67,6 +66,16 @@ class PickledArray(Struct, eq=False):
         if real.kind == "V":
             return np.zeros(0, real)
         return np.frombuffer(data, real).reshape(shape, order="F" if fortran else "C")
+
+    # NumPy converts one of no dimensions, within a list, as it does a Python number.
+    def __bool__(self) -> bool:
+        return bool(self.__array__())
+
+    def __int__(self) -> int:
+        return int(self.__array__())
+
+    def __float__(self) -> float:
+        return float(self.__array__())
 
 
 def alike(elements: list[Any]) -> tuple[DType, Ints, Sequence[bytes]] | None:
@@ -152,10 +161,8 @@ def _memory_limit(allowance: int) -> Iterator[None]:
             resource.setrlimit(resource.RLIMIT_AS, before)
 
 
-def load_array(file: IO[bytes]) -> Array:
+def load_array(file: IO[bytes], size: int) -> Array:
     """Arrays among its elements stay `PickledArray`s, which NumPy converts on demand."""
-    start, size = file.tell(), file.seek(0, os.SEEK_END)
-    file.seek(start)
     with _memory_limit(2**27 + _MOST_GROWTH * size):
         loaded = _Unpickler(file, encoding="latin1").load()
     if not isinstance(loaded, PickledArray):

@@ -85,7 +85,7 @@ def _version_3(about: dict[str, Any]) -> tuple[DType, Content, Chunking]:
         dtype = dtype.newbyteorder(">" if first.get("configuration", {}).get("endian") == "big" else "<")
         codecs = json.dumps([{"id": codec["name"]} for codec in reversed(rest)])
     keys = about["chunk_key_encoding"]
-    prefix = ("c",) if keys["name"] == "default" else ()
+    prefix = {"default": ("c",), "v2": ()}[keys["name"]]
     separator = keys.get("configuration", {}).get("separator", "/" if prefix else ".")
     chunks = tuple(about["chunk_grid"]["configuration"]["chunk_shape"])
     if about.get("storage_transformers") or str(about["fill_value"]).startswith("0x"):
@@ -99,7 +99,7 @@ def _decoders(codecs: str) -> list[Callable[[Any], Any]]:
 
     def decoder(codec: dict[str, Any]) -> Callable[[Any], Any]:
         if codec["id"] == "pickle":  # numcodecs would run whatever the pickle says
-            return lambda data: load_array(io.BytesIO(data))
+            return lambda data: load_array(io.BytesIO(data), len(data))
         if codec["id"] == "vlen-array" and np.dtype(codec["dtype"]).hasobject:
             raise ValueError("its Zarr metadata is damaged")
         decode = numcodecs.get_codec(codec).decode

@@ -49,6 +49,8 @@ def stream(descriptor: int, member: Member, step: int = _STEP) -> Iterator[bytes
     crc = size = 0
     for at in range(0, member.packed, step):
         packed = os.pread(descriptor, min(step, member.packed - at), member.offset + at)
+        if not packed or size > member.size:
+            break
         while piece := inflater.decompress(packed, step) if inflater else packed:
             crc, size = deflate.crc32(piece, crc), size + len(piece)
             if size > member.size:

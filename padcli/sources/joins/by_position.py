@@ -109,7 +109,8 @@ def _column(name: str, field: Field, arrays: list[Stored], divided: list[Divided
     sequences = concatenated(parts, lambda at: arrays[at].where)
     bounds = boundaries(np.array([len(part.offset) for part in parts]))
     along_first = layout == "vlen elements" if divided is None else divided[0].kind != "shapes"
-    return Column(sequences, layout, arrays, bounds, along_first or (bool(ragged) and sequences.shapes.shape[1] == 1))
+    along_first = along_first or (bool(ragged) and sequences.shapes.shape[1] == 1)
+    return Column(sequences, layout, arrays, bounds, along_first, [one.divider for one in divided or ()])
 
 
 def _divide(

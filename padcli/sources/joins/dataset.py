@@ -1,5 +1,6 @@
 """What a scan finds: fields of equally many sequences."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ class Column(NamedTuple):
     origins: list[Stored]
     bounds: Ints | None = None  # of each origin's sequences; None if each is one
     divided: bool = False  # whether its layout makes dimension 0 ragged
+    dividers: Sequence[Stored] = ()
 
     def where(self, number: int) -> str:
         if self.bounds is None:

@@ -55,6 +55,9 @@ class Loader:
     def elements(self, arrays: Sequence[Stored]) -> list[Columns]:
         """The sequences in vlen and object arrays."""
         pending = [array for array in arrays if id(array) not in self._elements]
+        for array in pending:
+            with reading(array.where):
+                np.empty((*array.shape[:1], 2), np.int64)  # fails at once if it claims more rows than memory can index
         self._locate([array for array in pending if array.form.content == "vlen"])
         pending = [array for array in pending if id(array) not in self._elements]
         tasks = [partial(unpack_elements, array, self.scratch.new_file()) for array in pending]

@@ -1,11 +1,12 @@
 """Bring together the elements of sequences that lie apart: an unsorted group_by, or a mask with holes."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from padcli.arrays import as_bytes, boundaries
 from padcli.disk import open_in_place, writable_map
 from padcli.errors import reading
-from padcli.sources.containers.opening import Opener, row_blocks
+from padcli.sources.containers.opening import Opener, member_stream, row_blocks
 from padcli.sources.layouts.dividers import Division, group_ids
 from padcli.sources.layouts.plain import Divided, flat
 from padcli.sources.scratch import in_scratch
@@ -28,8 +29,17 @@ def gathered(divided: Divided, dim: int, file: str) -> Sequences:
     return found._replace(shapes=found.shapes[:, order], strides=found.stride_table()[:, order])
 
 
+def _unzipped(array: Stored, file: str) -> Stored:
+    """An .npz member can be sliced only by holding all of it."""
+    if array.form.storage != "zip" or array.form.content != "numbers":
+        return array
+    with open_in_place(file) as scratch:
+        scratch.writelines(member_stream(array))
+    return replace(array, form=array.form._replace(storage="raw"), detail=file)
+
+
 def gather(values: Stored, kind: str, divider: Stored, dim: int, file: str) -> None:
-    at = 0
+    at, values = 0, _unzipped(values, f"{file}-values") if values.form.fortran else values
     if kind == "group_by":
         order = group_ids(divider).argsort(kind="stable")
         place = np.empty_like(order)
@@ -43,6 +53,7 @@ def gather(values: Stored, kind: str, divider: Stored, dim: int, file: str) -> N
                 target[place[rows]] = block
             at += len(block)
         return
+    divider = _unzipped(divider, f"{file}-mask")
     with Opener() as opener, open_in_place(file) as scratch:
         with reading(divider.where):
             mask = opener.open(divider)

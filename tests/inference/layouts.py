@@ -193,6 +193,7 @@ ONE_EACH = {
         None,
         ("data/a.npz", "data/b.npz"),
     ),
+    "shards that repeat their ids": Case(fields_of("{f}.h5/{}", DEMOS, a=T, b=T), {"data": T + T}),
     "one member": Case({"all.npz/a": T[0]}, {"data": T[:1]}),
     "lettered fields": joined("{f}/{}.npy", DEMOS, a=T, b=U),
     "lettered members": joined("{}.npz/{f}", DEMOS, a=T, b=U),
@@ -295,6 +296,9 @@ MANY_EACH = {
     "flat shards, no labels": Case(
         shards("{f}_{}.npy", tokens=[flat(T), flat(T2)], offsets=[offsets(T), offsets(T2)]), {"tokens": T + T2}
     ),
+    "a sequence a shard": Case(shards("s{}.npz/{f}", tokens=T[:2], lengths=[[3], [5]]), {"tokens": T[:2]}),
+    "vlen shards of equal sizes": Case(each("{}.h5/tokens", [ragged(T), ragged(T)]), {"tokens": T + T}),
+    "object shards of equal sizes": Case(each("{}.npy", [ragged(T), ragged(T)]), {"data": T + T}),
     "one flat shard": divided("shard_0_{}.npy", "offsets", name="foo"),
     "values and offsets": Case(
         under("foo.{}.npy", values=flat(T), offsets=offsets(T))
@@ -427,6 +431,11 @@ STOPS = {
     ),
     "an id like a field": Case(each("{}.npy", T, ["about", "index", "main"]), [{"data": T}, {"data": T[::2]}]),
     "labels beside a group": Case(each("a.h5/seqs/{}", T) | {"a.h5/labels": Y}, [{"seqs": T}]),
+    "a table beside groups": Case(each("a.h5/data/{}/obs", MEL, DEMOS) | {"a.h5/meta/bounds": Y}, [{"obs": MEL}]),
+    "y among files": Case(each("seq{}.npy", T, "012") | {"y.npy": Y}, [{"data": T}]),
+    "files of fields or shards": Case(
+        fields_of("{f}.h5/{}", DEMOS, can=T, lift=U), [{"can": T, "lift": U}, {"data": T + U}]
+    ),
     "one flat array": Case({"tokens.npy": flat(T)}, [{"data": [flat(T)]}]),
     "a matrix and labels": Case(under("a.npz/{}", X=padded(T), y=Y), [{"X": padded(T), "y": Y}]),
     "a matrix and label files": Case(under("{}.npy", X=padded(T), y=Y), [{"X": padded(T), "y": Y}]),

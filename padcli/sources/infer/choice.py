@@ -84,17 +84,22 @@ def _names_agree(reading: Reading, given: Collection[str]) -> bool:
     asked = first.root and first.file.removesuffix("/" + first.inner) in given
     for level in reading.ids:
         names = reading.tree.levels[level]
-        if len(names) > 1 and names.are_fields and not (asked and not level and len(names.telling) < len(names)):
+        excused = names.odd or (asked and not level and len(names.telling) < len(names))  # odd ones are strays
+        if len(names) > 1 and names.are_fields and not excused:
             return False
     return True
 
 
 def _likeliest(readings: list[Reading]) -> list[Reading]:
-    for merit in (Reading.consistent, Reading.aligned, Reading.regularity, _custom):
+    for merit in (Reading.consistent, Reading.regularity, _is_customary, Reading.aligned, _custom):
         if len(readings) > 1:
             merits = [merit(reading) for reading in readings]
             readings = [reading for reading, own in zip(readings, merits) if own == max(merits)]
     return readings
+
+
+def _is_customary(reading: Reading) -> bool:
+    return _custom(reading) != _UNLIKELY
 
 
 def _custom(reading: Reading) -> int:
@@ -124,6 +129,8 @@ def _custom_at(reading: Reading, level: int) -> int:
         return _UNLIKELY if names.letters or len(names) > _FEW else _POSSIBLE
     if any(tree.levels[other].are_fields for other in reading.field_levels):  # mel/ann/1.npy
         return _UNLIKELY
+    if tree.main.contained and level == tree.main.file:  # foo.h5/utt1 and bar.h5/utt1 are as often shards
+        return _UNLIKELY if names.letters else _POSSIBLE
     # foo/utt1.npy and bar/utt1.npy. But ann/1.npy and bob/1.npy may just be counted alike.
     return _POSSIBLE if ids[-1].bare_numbers or len(names) > _FEW else _LIKELY
 

@@ -55,8 +55,8 @@ def named_dividers(arrays: Sequence[Stored]) -> list[Candidate]:
             if array.shape[1:] in ((), (1,)) or (word == "shapes" and len(array.shape) == 2):
                 candidates.append(Candidate(array, word, _KINDS[word], before, after))
     # One length in each of many files describes that file's sequence, and divides nothing.
-    single = [one for one in candidates if one.word in _ALSO_FIELDS and one.array.shape[0] == 1]
-    return [] if len(single) == len(candidates) > 1 and not is_shard(single[0].array.path) else candidates
+    single = [one for one in candidates if one.word in ("length", "index") and one.array.shape[0] == 1]
+    return [] if len(single) == len(candidates) > 1 else candidates
 
 
 def stated_divider(kind: str, match: Match) -> Candidate:

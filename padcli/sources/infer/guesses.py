@@ -60,7 +60,7 @@ def by_rows(drafter: Drafter) -> list[Draft]:
         None if _rows(field) != _rows(tables[0]) else {"rows": True} if len(field.arrays[0].shape) > 1 else LABEL
         for field in drafter.spelt
     ]
-    return [drafter.draft(layouts, "each row is a sequence")]
+    return [drafter.draft(layouts, "each row is a sequence")] if 2 * layouts.count(None) <= len(layouts) else []
 
 
 def _rows(field: Spelt) -> list[int]:

@@ -8,7 +8,7 @@ from padcli.sources.splits import splits_in
 
 MOST_FIELDS = 1024
 GENERIC = frozenset("data values value array arrays arr arr_0 flat".split())  # they say nothing of a field
-STATISTICS = frozenset("mean means std stds stddev var variance stats statistics cmvn scaler vocab".split())
+STATISTICS = frozenset("mean means std stds stddev var variance stats statistics cmvn scaler norm vocab".split())
 BOUNDARIES = frozenset("ptr bounds boundaries splits starts ends sizes counts attention_mask".split())
 _FIELDS = (GENERIC | STATISTICS | BOUNDARIES) | frozenset(
     """
@@ -20,6 +20,7 @@ _FIELDS = (GENERIC | STATISTICS | BOUNDARIES) | frozenset(
     linguistic frames video image images coords coordinates positions conformations distances forces energies atoms
     species charges obs observation observations state states act acts action actions reward rewards done dones
     terminals returns offset offsets indptr indices index idx length lengths lens shapes groups timestamps
+    classes metadata
     """.split()
 )
 _SHARD = re.compile(r"(?<![a-z])(?:shard|part|chunk|batch)(?![a-z])", re.IGNORECASE)
@@ -90,7 +91,8 @@ class Names:
         else:
             by_chance = 2 * len(words) < len(texts) and not Names([t for t in texts if t not in words]).numbered
         kept = [text for text in words if not by_chance or is_field(text) or words[text] & STATISTICS]
-        return kept if len(kept) == len(self) or max(map(len, kept), default=0) > 1 else []
+        in_alphabet = 0 < len(kept) < len(self) and all(len(text) == 1 for text in kept)  # w, x, y
+        return [] if in_alphabet and not Names([t for t in self.texts if t not in kept]).numbered else kept
 
     @cached_property
     def odd(self) -> list[str]:

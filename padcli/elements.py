@@ -10,6 +10,7 @@ from padcli.arrays import Array, DType, Ints, Shape
 from padcli.errors import DataError
 
 NUMBER_KINDS = "biufc"
+_MOST_LISTED = 2**28
 
 
 def as_sequence(element: Any) -> tuple[Array, bool]:
@@ -19,13 +20,15 @@ def as_sequence(element: Any) -> tuple[Array, bool]:
     """
     if isinstance(element, np.ma.MaskedArray):
         raise ValueError("is a masked array, whose mask would be lost")
-    leaf = element
+    leaf, count = element, 1
     for _ in range(64):
         if not isinstance(leaf, list | tuple | range) or not leaf:
             break
-        leaf = leaf[0]
+        leaf, count = leaf[0], count * len(leaf)
     else:
         raise ValueError("is nested without end")
+    if count > _MOST_LISTED:  # a few bytes of pickle can repeat one list within itself
+        raise ValueError(f"has over {_MOST_LISTED:,} numbers in lists, the limit for one that is not an array")
     try:
         array = np.asarray(element)
     except ValueError:

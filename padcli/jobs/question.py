@@ -29,11 +29,8 @@ def asked(question: Question, policy: Policy, catalog: Catalog, loader: Loader) 
 def _offers(drafts: list[Draft], policy: Policy, catalog: Catalog, loader: Loader) -> Iterator[str]:
     seen = []
     drafts = [draft for draft in drafts if draft.fields and len(draft.exclude) <= _MOST_FIELDS]
-    # Copies of a catalog share what they have matched, so those that exclude nothing are tried first.
-    in_turn = sorted(drafts, key=lambda draft: bool(draft.exclude))
-    working = {id(draft): list(_working(draft, policy, catalog, loader)) for draft in in_turn}
     for whole in drafts:
-        for draft, extra in working[id(whole)]:
+        for draft, extra in _working(whole, policy, catalog, loader):
             fields = {name: {k: v for k, v in field.items() if v is not None} for name, field in draft.fields.items()}
             if (fields, list(draft.exclude)) in seen:
                 continue

@@ -83,9 +83,10 @@ def survey(policy: Policy, catalog: Catalog, loader: Loader) -> Survey:
         name: Filling.of(name, field, np.dtype(field.dtype) if field.dtype else columns[name].dtype(name))
         for name, field in settings.fields.items()
     }
-    if still := [name for name in fields if fields[name].dims is None and not settled[name].ragged and fixed[name]]:
+    if still := [name for name in fields if fields[name].dims is None and not settled[name].ragged]:
         notes.append(f"Copied unpadded, as nothing varies in size: {some(still)}.")
-    stores = {id(a): a for column in columns.values() for a in column.origins if a.form.storage == "zarr"}
+    read = (array for column in columns.values() for array in (*column.origins, *column.dividers))
+    stores = {id(array): array for array in read if array.form.storage == "zarr"}
     if sparse := [array for array in stores.values() if array.detail.absent]:
         chunks = counted(sum(array.detail.absent for array in sparse), "absent Zarr chunk")
         notes.append(f"{chunks} read as the fill value, in {some(array.where for array in sparse)}.")

@@ -25,7 +25,7 @@ class Catalog:
     def leave_out(self, patterns: Iterable[str]) -> None:
         if exclusion := Exclusion(patterns):
             self.arrays = [array for array in self.arrays if not exclusion.covers(array)]
-            self._selected.clear()
+            self._selected = {}
 
     def select(self, pattern: Pattern) -> list[Match]:
         if pattern.text not in self._selected:

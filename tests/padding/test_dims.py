@@ -48,6 +48,7 @@ def test_fields_within_the_tolerance_are_one_axis():
 def test_a_field_in_which_nothing_varies_is_copied_and_the_summary_says_so():
     assert "Copied unpadded, as nothing varies in size: y." in pad({"x": [1, 2], "y": [3, 3]}).stdout
     assert set(cli.arrays()) == {"x", "x.lengths", "y", "_index"}
+    assert "Copied unpadded, as nothing varies in size: y." in pad({"x": [1, 2], "y": [(), ()]}).stdout
 
 
 @pytest.mark.parametrize("flags", [["--length", "9"], ["--length", "batch", "--batch-size", "2"]])

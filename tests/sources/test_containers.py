@@ -261,6 +261,19 @@ def test_absent_chunks_are_counted(version):
     assert "2 absent Zarr chunks" in result.stdout + result.stderr
 
 
+def test_absent_chunks_of_a_divider_are_counted():
+    save_zarr("data", {"x": np.arange(1, 9), "first": np.arange(8) == 0})
+    assert "1 absent Zarr chunk " in pad_field("data.zarr", start_flags="first").stdout
+
+
+def test_a_list_that_repeats_itself_is_refused():
+    doubling = [1]
+    for _ in range(40):
+        doubling = [doubling, doubling]
+    save_npy("data", {"x": np.fromiter([doubling], object)})
+    assert "the limit" in pad_field(status=1).stderr
+
+
 def test_lists_of_arrays_of_no_dimensions():
     values = {"flag": [False, True], "count": [2**60 + 1, 2], "score": [0.5, 2.0]}
     save_npy("data", {name: objects([list(map(np.array, some))]) for name, some in values.items()})

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def as_sequence(element: Any) -> tuple[Array, bool]:
     for _ in range(64):
         if not isinstance(leaf, list | tuple | range) or not leaf:
             break
-        leaf, count = leaf[0], count * len(leaf)
+        leaf, count = cast(Any, leaf[0]), count * len(leaf)
     else:
         raise ValueError("is nested without end")
     if count > _MOST_LISTED:  # a few bytes of pickle can repeat one list within itself

@@ -1,7 +1,7 @@
 """The first half of every job on sources: find the sequences, and settle the settings that depend on them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,6 +21,9 @@ from padcli.sources.scratch import Scratch
 from padcli.sources.walk import Listing
 from padcli.words import counted, some
 from padcli.workers import Workers
+
+if TYPE_CHECKING:
+    from padcli.sources.infer.drafts import Draft
 
 
 class Survey(NamedTuple):
@@ -53,7 +56,7 @@ class Survey(NamedTuple):
 def check_early(policy: Policy) -> None:
     """What a policy that names all its fields and dims gets wrong is known before any file is read."""
     fields = {name: policy.field(name) for name in policy.names["fields"]}
-    if fields and all(field.dims is not None for field in fields.values()):
+    if policy.lists_fields and all(field.dims is not None for field in fields.values()):
         resolve(policy, fields)
     for name, field in fields.items():
         if field.dtype:
@@ -68,7 +71,12 @@ def survey_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Sur
 
 
 def survey(policy: Policy, catalog: Catalog, loader: Loader) -> Survey:
-    fields, exclude, notes = _fields(policy, catalog, loader)
+    if draft := _inferred(policy, catalog, loader):
+        fields = {name: policy.field(name, settings) for name, settings in draft.fields.items()}
+        exclude, notes = draft.exclude, [f"Left out ({why}): {some(names, 6)}." for why, names in draft.left_out]
+        catalog.leave_out(exclude)
+    else:
+        fields, exclude, notes = {name: policy.field(name) for name in policy.names["fields"] or ["data"]}, (), []
     dataset = scan(fields, policy, catalog, loader)
     loader.forget()
     columns = dataset.columns
@@ -90,20 +98,20 @@ def survey(policy: Policy, catalog: Catalog, loader: Loader) -> Survey:
     if sparse := [array for array in stores.values() if array.detail.absent]:
         chunks = counted(sum(array.detail.absent for array in sparse), "absent Zarr chunk")
         notes.append(f"{chunks} read as the fill value, in {some(array.where for array in sparse)}.")
-    return Survey(settings, dataset, measured, fillings, fixed, not policy.names["fields"], notes)
+    return Survey(settings, dataset, measured, fillings, fixed, draft is not None, notes)
 
 
-def _fields(policy: Policy, catalog: Catalog, loader: Loader) -> tuple[dict[str, Field], list[str], list[str]]:
-    """The fields, the patterns to exclude for them, and notes."""
-    if names := policy.names["fields"] or ["data"] * ("from" in policy.own()):
-        return {name: policy.field(name) for name in names}, [], []
+def _inferred(policy: Policy, catalog: Catalog, loader: Loader) -> "Draft | None":
+    """None if the policy says what the fields are."""
+    if policy.lists_fields or "from" in policy.own():
+        return None
     from padcli.sources.infer import Question, infer
 
-    found = infer(policy, catalog, loader)
+    found, named = infer(policy, catalog, loader), policy.names["fields"]
+    if named and (isinstance(found, Question) or not found.fields.keys() >= set(named)):
+        return None  # the names in the flags are those of arrays
     if isinstance(found, Question):
         from padcli.jobs.question import asked
 
         raise asked(found, policy, catalog, loader)
-    catalog.leave_out(found.exclude)
-    notes = [f"Left out ({why}): {some(names, 6)}." for why, names in found.left_out]
-    return {name: policy.field(name, settings) for name, settings in found.fields.items()}, list(found.exclude), notes
+    return found

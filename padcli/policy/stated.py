@@ -30,6 +30,7 @@ class Policy:
         self.values: dict[Keys, Any] = {}
         self.origins: dict[Keys, str] = {}
         self.names: dict[str, list[str]] = {"fields": [], "axes": []}
+        self.lists_fields = False  # else they are inferred, and flags only adjust those that they name
         self.file: str | None = None
         self.ids_folder = ""  # where a relative `ids` path starts
 
@@ -41,6 +42,7 @@ class Policy:
             self.merge((), policy)
         elif policy is not None:
             self._read(os.fspath(policy))
+        listed = bool(self.names["fields"])
         for flag, dotted, value in flags:
             keys = tuple(dotted.split("."))
             if keys[-1] in ("same_as", "max_per_row") and len(keys) > 1:
@@ -52,6 +54,8 @@ class Policy:
             self.merge((), value, blame=flag)
             if keys == ("ids",):
                 self.ids_folder = ""
+        locates = any(keys[-1] in ("from", "key", *_LAYOUTS) for keys in self.values if keys[0] == "fields")
+        self.lists_fields = listed or locates
         return self
 
     def _read(self, path: str) -> None:
@@ -152,7 +156,7 @@ class Policy:
 
     def signature(self) -> str:
         """Equal for two policies that say the same, however they are laid out."""
-        return ascii([self.names["fields"], sorted(self.values.items())])
+        return ascii([self.lists_fields, self.names["fields"], sorted(self.values.items())])
 
 
 def _redirect(key: str, sections: list[type[Section]]) -> str:

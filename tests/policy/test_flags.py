@@ -46,3 +46,11 @@ def test_a_wrong_flag_is_named(flags, message):
     fields = {name: field | {"pad_value": 1} for name, field in FIELDS.items()}
     policy = {"fields": fields, "axes": {"t": {"length": 8}, "u": {"length": 9}}}
     assert message in cli.pad("data", *flags.split(), policy=policy, status=2).stderr
+
+
+def test_a_flag_for_one_field_keeps_the_others_that_are_inferred():
+    cli.pad("data", "--set", "fields.y.pad_value=-100")
+    assert (cli.arrays()["x"][0, -1], cli.arrays()["y"][0, -1]) == (0, -100)
+    assert "'z'" in cli.pad("data", "--set", "fields.z.pad_value=-100", status=2).stderr
+    cli.pad("data", "--set", "fields.only.from=y/{id}.npy")
+    assert list(cli.manifest()["policy"]["fields"]) == ["only"]

@@ -26,6 +26,7 @@ from padcli.sources.stored import Stored
 from padcli.words import counted, some
 
 _FLAT = "If an array is flat, save its N+1 boundaries beside it as offsets."
+_SEVERAL = "If this is several datasets, pad each by itself."
 _TABLES = ONE_EACH._replace(shards=True, sizes=lambda array: (*array.shape, 0)[:1])
 
 
@@ -55,7 +56,8 @@ def infer(policy: Policy, catalog: Catalog, loader: Loader) -> Draft | Question:
         return drafts[0]
     if odd := roles.strays + [array for reading in choice.readings[:1] for array in reading.left if array.shape]:
         lenient = [draft._replace(exclude=(), when="those are sequences too") for draft in drafts[:1] if draft.exclude]
-        return Question(f"{_listed(odd)} fit{'s' * (len(odd) == 1)} no field", drafts + lenient + (as_shards or []))
+        problem = f"{_listed(odd)} fit{'s' * (len(odd) == 1)} no field"
+        return Question(problem, drafts + lenient + (as_shards or []), _SEVERAL * (len(odd) > 3))
     if len(drafts) > 1:
         return Question(f"{_listed(roles.arrays)} can be read in more than one way", drafts)
     problem = f"No convention says where the sequences are in {_listed(roles.arrays)}"

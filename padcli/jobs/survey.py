@@ -10,7 +10,7 @@ from padcli.kernel.targets import Filling
 from padcli.plan.dims import with_dims
 from padcli.plan.lengths import Measured, fixed_sizes
 from padcli.policy.resolve import resolve
-from padcli.policy.settings import Field, SameAs, Settings
+from padcli.policy.settings import SameAs, Settings
 from padcli.policy.stated import Policy
 from padcli.sources.catalog import Catalog
 from padcli.sources.joins.dataset import Dataset

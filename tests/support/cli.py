@@ -1,7 +1,9 @@
 """Run the real command line in a process of its own."""
 
+import importlib
 import json
 import os
+import pkgutil
 import signal
 import sys
 import tempfile
@@ -15,9 +17,11 @@ import numpy as np
 import zarr
 
 import padcli.cli
-import padcli.jobs.pad  # imported once here, and not again by each fork
-import padcli.policy.text
-import padcli.sources.infer
+
+# padcli imports its parts as it needs them. Importing them here spares each of the many forks the work.
+for module in pkgutil.walk_packages(padcli.__path__, "padcli."):
+    if not module.name.endswith(("__main__", ".linear")):
+        importlib.import_module(module.name)
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "padcli"]  # for tests that need a process started afresh

@@ -436,6 +436,11 @@ STOPS = {
     "files of fields or shards": Case(
         fields_of("{f}.h5/{}", DEMOS, can=T, lift=U), [{"can": T, "lift": U}, {"data": T + U}]
     ),
+    "flat folders of fields or shards": Case(
+        under("premise/{}.npy", values=flat(T), offsets=offsets(T))
+        | under("reply/{}.npy", values=flat(U), offsets=offsets(U)),
+        [{"premise": T, "reply": U}, {"values": T + U}],
+    ),
     "one flat array": Case({"tokens.npy": flat(T)}, [{"data": [flat(T)]}]),
     "a matrix and labels": Case(under("a.npz/{}", X=padded(T), y=Y), [{"X": padded(T), "y": Y}]),
     "a matrix and label files": Case(under("{}.npy", X=padded(T), y=Y), [{"X": padded(T), "y": Y}]),

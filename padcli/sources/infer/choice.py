@@ -117,7 +117,8 @@ def _custom_at(reading: Reading, level: int) -> int:
             return _LIKELY if is_last or GENERIC.issuperset(tree.levels[-1].texts) else _POSSIBLE
         if all(text.endswith(".values") for text in names.texts):
             return _LIKELY
-        named_within = not is_last and (tree.main.contained or any(map(field_words, tree.levels[-1].texts)))
+        telling = any(field_words(text) - GENERIC for text in tree.levels[-1].texts)  # unlike foo/values.npy
+        named_within = not is_last and (tree.main.contained or telling)
         return _UNLIKELY if named_within or names.letters else _POSSIBLE  # a.h5/tokens and b.h5/tokens
     if reading.fullness < (1 if is_last and not tree.is_member(level) else 0.7):
         return _UNLIKELY

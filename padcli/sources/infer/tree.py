@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Ints
+from padcli.arrays import Array, Ints
 from padcli.sources.infer.vocabulary import Names, field_words, is_field
 from padcli.sources.stored import Stored
 
@@ -67,7 +67,7 @@ class Tree:
         return np.array([array.source for array in self.arrays])
 
     @cached_property
-    def solid(self) -> Ints:
+    def solid(self) -> Array:
         """False for single numbers, which may be left out."""
         solid = np.array([bool(array.shape) or array.form.content != "numbers" for array in self.arrays])
         return solid if solid.any() else ~solid

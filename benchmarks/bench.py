@@ -94,8 +94,8 @@ class Bench:
     def peer_pad(self, dataset: Dataset, out: Path, fill: str, output: str = "npy") -> Process:
         return Process(peer_script("pad", **self.peer_arguments(dataset, out, fill, output)), out, True)
 
-    def race(self, contenders: dict[str, Process | Call], repeats: int) -> dict[str, float]:
-        return timing.race(contenders, repeats, self.problems)
+    def race(self, contenders: dict[str, Process | Call], repeats: int, warm: bool = False) -> dict[str, float]:
+        return timing.race(contenders, repeats, self.problems, warm)
 
     def peak_memory(self, process: Process) -> float:
         try:

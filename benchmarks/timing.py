@@ -23,6 +23,7 @@ from benchmarks.floor import files_under
 
 # Under `make -j` padcli would take one worker.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "MAKEFLAGS"}
+WARM_BYTES = 5 * 2**28  # more than any workload on tmpfs writes
 
 
 def digest_arrays(arrays) -> str:
@@ -56,6 +57,14 @@ def remove(out: Path | None) -> None:
         descriptor = os.open(out.parent, os.O_RDONLY)
         os.fsync(descriptor)
         os.close(descriptor)
+
+
+def warm_memory() -> None:
+    """A virtual machine hands idle free pages back to its host, and the first run to use them would pay for that."""
+    with tempfile.TemporaryFile(dir="/dev/shm") as file:
+        piece = bytes(2**20)
+        for offset in range(0, WARM_BYTES, len(piece)):
+            os.pwrite(file.fileno(), piece, offset)
 
 
 def private_bytes(process: psutil.Process) -> int:
@@ -144,7 +153,9 @@ class Call:
             remove(self.out)
 
 
-def race(contenders: dict[str, Process | Call], repeats: int, problems: list[str]) -> dict[str, float]:
+def race(
+    contenders: dict[str, Process | Call], repeats: int, problems: list[str], warm: bool = False
+) -> dict[str, float]:
     """The best time of each contender, taking turns. One that fails gets NaN and an entry in `problems`."""
     best = dict.fromkeys(contenders, math.inf)
     digests = {}
@@ -152,6 +163,8 @@ def race(contenders: dict[str, Process | Call], repeats: int, problems: list[str
         for name, contender in contenders.items():
             if math.isnan(best[name]):
                 continue
+            if warm:
+                warm_memory()
             try:
                 seconds, digest = contender.measure(check=turn == 0)
             except Exception as error:

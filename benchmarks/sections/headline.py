@@ -21,7 +21,7 @@ def contenders(bench: Bench, dataset: Dataset, out: Path) -> dict[str, Process]:
 
 def time_row(bench: Bench, name: str, folder: Path, repeats: int, speed_ups: list[float]) -> dict[str, str]:
     dataset = bench.scaled(HEADLINE[name])
-    times = bench.race(contenders(bench, dataset, folder / "out"), repeats)
+    times = bench.race(contenders(bench, dataset, folder / "out"), repeats, warm=True)
     speed_up = min(times[peer] for peer in PEERS if peer in times) / times["padcli"]
     over_floor = times["padcli"] / times["Floor"]
     speed_ups.append(speed_up)
@@ -45,8 +45,8 @@ def memory_row(bench: Bench, name: str) -> dict[str, str]:
 
 def tables(bench: Bench):
     for place, folder, repeats in (
-        ("tmpfs", bench.tmpfs, bench.repeats(3)),
-        ("disk", bench.disk, bench.repeats(1)),
+        ("tmpfs", bench.tmpfs, bench.repeats(5)),
+        ("disk", bench.disk, bench.repeats(2)),
     ):
         table = Table(
             f"Headline on {place}",

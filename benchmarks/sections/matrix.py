@@ -30,7 +30,7 @@ def row(bench: Bench, dataset: Dataset, output: str, repeats: int, least: float 
         "padcli": bench.padcli_pad(dataset, out, compared=True, output=setting),
         "Peer": bench.peer_pad(dataset, out, fill, output),
     }
-    times = bench.race(contenders, repeats)
+    times = bench.race(contenders, repeats, warm=least is not None)
     cells = {"Sequences": f"{dataset.count:,}", "Padded": size(dataset.padded_bytes)} | durations(times)
     return cells | speed_up(times["padcli"], times["Peer"], least)
 

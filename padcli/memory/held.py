@@ -1,7 +1,9 @@
 """A field's sequences in memory, and the kernel's reader for them."""
 
+import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from operator import countOf
 from typing import Any
 
@@ -21,20 +23,38 @@ class Held:
         self.name, self.arrays = name, sequences
         self.plain: list[bool] | None = None  # which were Python numbers, whose dtype has no say
         self.fixed: Mapping[int, int] = {}
+        self.joined: Array | None = None
         if countOf(map(type, sequences), np.ndarray) != len(sequences):
+            if self._join_lists():
+                return
             self._convert()
-        self.dtypes = self._dtypes()
+        self.dtypes: list[DType] = self._dtypes()
         if any(dtype.kind not in NUMBER_KINDS for dtype in self.dtypes):
             self._convert()
             self.dtypes = self._dtypes()
-        self.joined: Array | None = None
         first = self.arrays[0]
         if first.ndim == 1 and len(self.dtypes) == 1:
             # The joined bytes show whether the others are 1-D too, which spares a pass over them.
             with suppress(TypeError):
-                if self._join(np.fromiter(map(len, self.arrays), np.int64, len(sequences))[:, None]):
+                if self._join(self._lengths()):
                     return
         self._join(self._shapes())
+
+    def _lengths(self) -> Ints:
+        return np.fromiter(map(len, self.arrays), np.int64, len(self.arrays))[:, None]
+
+    def _join_lists(self) -> bool:
+        """Whether they are lists of Python integers, as token ids are, which are then converted all at once."""
+        lists = self.arrays
+        if countOf(map(type, lists), list) != len(lists) or type(next(chain.from_iterable(lists), None)) is not int:
+            return False
+        try:
+            values = np.frombuffer(b"".join([struct.pack(f"{len(one)}q", *one) for one in lists]), np.int64)
+        except struct.error:  # another kind of element, or too large a one
+            return False
+        self.dtypes, self.shapes, self.joined = [values.dtype], self._lengths(), values.view(np.uint8)
+        self.offsets = boundaries(self.shapes[:, 0] * values.itemsize)
+        return True
 
     def _dtypes(self) -> list[DType]:
         dtypes = [array.dtype for array in self.arrays]
@@ -99,10 +119,12 @@ class Held:
                 offsets += within * self.dtypes[0].itemsize
             yield Found(slice(None), Side(self.joined, offsets, strides), self.dtypes[0])
             return
-        arrays = [np.ascontiguousarray(self.arrays[number]) for number in numbers.tolist()]
+        arrays = list(map(np.ascontiguousarray, map(self.arrays.__getitem__, numbers.tolist())))
         offsets = np.zeros(len(numbers), np.int64) + within
+        if len(self.dtypes) == 1:
+            yield Found(slice(None), Side(arrays, offsets * self.dtypes[0].itemsize, strides), self.dtypes[0])
+            return
         for dtype in self.dtypes:
-            if mine := [at for at, array in enumerate(arrays) if array.dtype == dtype]:
-                which = slice(None) if len(mine) == len(arrays) else np.array(mine)
-                buffers = [arrays[at] for at in mine]
+            if len(which := np.flatnonzero([array.dtype == dtype for array in arrays])):
+                buffers = [arrays[at] for at in which]
                 yield Found(which, Side(buffers, offsets[which] * dtype.itemsize, pick(strides, which)), dtype)

@@ -26,6 +26,7 @@ from padcli.workers.local import default_workers
 
 _NONE = np.zeros(0, np.int64)
 _TILE_BYTES = 2**23  # large, so that threads seldom wait for one another
+_UNJOINED_TILE_BYTES = 2**26  # sequences that are copied one by one gain nothing from the cache
 _MOST_THREADS = 4
 
 keep_freed_memory()
@@ -80,13 +81,15 @@ class Padded(tuple[Any, Any]):
         return painted(targets.index(self._part))
 
 
-def painted(target: Target) -> Array:
+def painted(target: Target, tile_bytes: int = _TILE_BYTES) -> Array:
     array = np.zeros(target.shape, target.dtype)
     if array.nbytes <= _TILE_BYTES:
         if array.size:
             target.painter.paint(array, 0, (0,) * len(target.row_shape))
         return array
-    grid, cells = Grid.of(target.shape, array.itemsize, 1, _TILE_BYTES), array.reshape(-1)
+    threads = min(_MOST_THREADS, default_workers())
+    share = array.nbytes // threads + array[0].nbytes
+    grid, cells = Grid.of(target.shape, array.itemsize, 1, min(share, tile_bytes)), array.reshape(-1)
 
     def paint(number: int) -> None:
         tile = grid.tile(number)
@@ -95,7 +98,7 @@ def painted(target: Target) -> Array:
 
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(min(_MOST_THREADS, default_workers())) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         list(pool.map(paint, range(grid.tiles)))
     return array
 
@@ -136,7 +139,7 @@ def pad_sequences(
         forms[name] = row = targets.row_of(setting, held[name].fixed, part.widths, resolved)
         try:
             target = targets.values(name, setting, filling, row, part, held[name], zeroed=True)
-            padded[name] = painted(target)
+            padded[name] = painted(target, _UNJOINED_TILE_BYTES if held[name].joined is None else _TILE_BYTES)
         except MisfitError as error:
             raise error.explained(_where) from None
         if row.ragged:

@@ -171,3 +171,18 @@ def test_refused(given, settings, kind, message):
 def test_unpad_refuses_lengths_that_do_not_fit(lengths, message):
     with pytest.raises(ValueError, match=message):
         unpad_sequences(np.ones((2, 2)), lengths)
+
+
+@pytest.mark.parametrize(
+    ("lists", "dtype"),
+    [
+        ([[], [1, -(2**63)], [2**63 - 1, True]], "int64"),
+        ([[1], [2**63, 0]], "uint64"),
+        ([[1, 2], [0.5]], "float64"),
+        ([[True], [False, True]], "bool"),
+    ],
+)
+def test_lists_keep_their_values_whatever_the_first_one_holds(lists, dtype):
+    padded, lengths = pad_sequences(lists)
+    assert padded.dtype == dtype
+    assert [row.tolist() for row in unpad_sequences(padded, lengths)] == lists

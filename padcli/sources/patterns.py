@@ -39,7 +39,6 @@ class Pattern:
         wild = [token for name in tokens for token in name[1::2] if token[0] != "\\"]
         uses = Counter(token[1:-1] for token in wild if token[0] == "{")
         self.placeholders = list(uses)
-        self.wildcards = len(wild) - uses.total()
         repeated = {name for name, count in uses.items() if count > 1}
         if sum(token.startswith("**") for token in wild) > _MOST_DEEP_WILDCARDS or len(repeated) > _MOST_REPEATED:
             raise PolicyError(f"The pattern '{text}' has over three ** or repeated placeholders. Use fewer.")

@@ -1,5 +1,6 @@
 """Array types and the few NumPy idioms that every layer uses."""
 
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -68,6 +69,13 @@ def c_strides(sizes: Sizes | Shape) -> Sizes:
     for dim in range(len(sizes) - 1, 0, -1):
         strides[dim - 1] = times(strides[dim], sizes[dim])
     return strides
+
+
+def sequence_strides(shapes: Ints, fixed: Mapping[int, int], numbers: Ints) -> Sizes:
+    """The strides of some C-ordered sequences. A `fixed` size stays one number, which lets copies merge runs."""
+    ndim = shapes.shape[1]
+    inner: Sizes = [fixed[dim] if dim in fixed else shapes[numbers, dim] for dim in range(1, ndim)]
+    return c_strides([0, *inner][:ndim])
 
 
 def times(left: Size, right: Size) -> Size:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, Sizes, boundaries, c_strides, dot, pick
+from padcli.arrays import Array, DType, Ints, Sizes, boundaries, dot, pick, sequence_strides
 from padcli.elements import NUMBER_KINDS, as_sequence, common_dtype, shape_table
 from padcli.errors import DataError
 from padcli.kernel.copy import Side
@@ -110,8 +110,7 @@ class Held:
         return self
 
     def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[Found]:
-        inner: Sizes = [self.fixed[d] if d in self.fixed else self.shapes[numbers, d] for d in range(1, len(start))]
-        strides = c_strides([0, *inner][: len(start)])
+        strides = sequence_strides(self.shapes, self.fixed, numbers)
         within = dot(start, strides)
         if self.joined is not None:
             offsets = self.offsets[numbers]

@@ -10,7 +10,7 @@ from padcli.plan.arrange import arrange, in_packed_rows
 from padcli.plan.cuts import cut, split
 from padcli.plan.lengths import AxisLengths, Measured, axis_lengths
 from padcli.plan.pieces import AxisReport, Part, Pieces, Plan, Spans
-from padcli.plan.widths import choose_buckets, choose_limits, needed, rounded
+from padcli.plan.widths import as_fraction, choose_buckets, choose_limits, needed, rounded
 from padcli.policy.settings import CUTS, Settings
 from padcli.words import percent
 
@@ -131,8 +131,8 @@ def _check_losses(reports: Mapping[str, AxisReport], settings: Settings) -> None
     for name, report in reports.items():
         if (allowed := settings.axes[name].max_loss) is None:
             continue
-        whole, _, decimals = allowed.rstrip(" %").partition(".")
-        if report.lost * 100 * 10 ** len(decimals) > report.elements * int(whole + decimals):
+        part, whole = as_fraction(allowed.rstrip(" %"))
+        if report.lost * whole > report.elements * part:
             raise DataError(
                 f"Axis '{name}' would lose {report.lost:,} of its {report.elements:,} elements "
                 f"({percent(report.lost, report.elements)}), more than max_loss: {allowed}. "

@@ -14,10 +14,16 @@ from padcli.policy.settings import Field, SameAs, Settings
 Width = TypeVar("Width", int, Ints)
 
 
-def covered(count: int, share: str) -> int:
-    """How many are `share` percent, rounded up. In whole numbers, as 99.9 % of 1000 must be 999."""
+def as_fraction(share: str) -> tuple[int, int]:
+    """A percentage in whole numbers, as 99.9 % of 1000 must be exactly 999."""
     whole, _, decimals = share.partition(".")
-    return int(-(-count * int(whole + decimals) // (100 * 10 ** len(decimals))))
+    return int(whole + decimals), 100 * 10 ** len(decimals)
+
+
+def covered(count: int, share: str) -> int:
+    """How many are `share` percent, rounded up."""
+    part, whole = as_fraction(share)
+    return -(-count * part // whole)
 
 
 def percentile(lengths: Ints, share: str) -> int:

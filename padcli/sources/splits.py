@@ -31,7 +31,7 @@ def refuse_mixed_splits(paths: Sequence[tuple[Stored, str]], given: Collection[s
         return
     seen: dict[tuple[int | None, ...], tuple[int | None, str]] = {}
     for array, path in paths:
-        asked = array.file.removesuffix("/" + array.inner if array.root else "") in given
+        asked = array.outer_file in given
         above: tuple[int | None, ...] = (array.source,)  # train_data/train and train_data/test part at the second
         for found in _WORDS.finditer(path, (array.root or len(path)) if asked else 0):
             name = path[: found.end()] + path[found.end() :].partition("/")[0]

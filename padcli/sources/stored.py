@@ -53,6 +53,11 @@ class Stored(Struct, gc=False):
         return self.path[self.root :]
 
     @property
+    def outer_file(self) -> str:
+        """The file or store that a user would name. Each array of a Zarr store has a folder of its own in it."""
+        return self.file.removesuffix("/" + self.inner) if self.root else self.file
+
+    @property
     def raw_file(self) -> str:
         """The file that `offset` is in."""
         return self.detail or self.file

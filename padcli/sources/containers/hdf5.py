@@ -122,7 +122,7 @@ class _Lister:
         except FileNotFoundError as error:
             self.add(path, BROKEN, (), detail=str(error))
         else:
-            self.add(path, form._replace(storage="hdf5"), shape, detail=_chunks(dataset.get_create_plist()))
+            self.add(path, form._replace(storage="hdf5"), shape, detail=_chunks(dataset.get_create_plist(), len(shape)))
 
     def form_of(self, kind: Any) -> Form:
         for known, form in self.forms:
@@ -137,8 +137,8 @@ def _file_of(item: Any) -> str:
     return os.path.abspath(os.fsdecode(h5py.h5f.get_name(item)))
 
 
-def _chunks(properties: Any) -> Shape | None:
-    return tuple(properties.get_chunk()) if properties.get_layout() == h5d.CHUNKED else None
+def _chunks(properties: Any, ndim: int) -> Shape:
+    return tuple(properties.get_chunk()) if properties.get_layout() == h5d.CHUNKED else (1,) * ndim
 
 
 def _form_of(kind: Any) -> Form:
@@ -195,14 +195,11 @@ class Hdf5Array:
     def __init__(self, file: Any, stored: Stored) -> None:
         self.id = h5o.open(file.id, os.fsencode(stored.inner))
         self.stored = stored
+        self.chunks: Shape = stored.detail
         self.properties = self.id.get_create_plist()
         self.filters = [self.properties.get_filter(n)[0] for n in range(self.properties.get_nfilters())]
         if not _BUILT_IN_FILTERS.issuperset(self.filters) or self.properties.get_layout() == h5d.VIRTUAL:
             import hdf5plugin  # noqa: F401 - importing it registers its filters
-
-    @property
-    def chunks(self) -> Shape:
-        return self.stored.detail or (1,) * len(self.stored.shape)
 
     def read(self, box: tuple[slice, ...]) -> Array:
         form, shape = self.stored.form, self.stored.shape

@@ -52,7 +52,7 @@ def chunks_of(stored: Stored) -> Shape:
     if stored.form.storage == "zarr":
         return tuple(stored.detail.chunking.chunks)
     if stored.form.storage == "hdf5":
-        return stored.detail or (1,) * len(stored.shape)
+        return tuple(stored.detail)
     return stored.shape
 
 

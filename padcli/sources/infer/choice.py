@@ -81,7 +81,7 @@ def _only_id(tree: Tree) -> tuple[int, ...]:
 def _names_agree(reading: Reading, given: Collection[str]) -> bool:
     """No level of ids looks like fields. Containers given as sources are shards, unless all are named as fields."""
     first = reading.tree.arrays[0]
-    asked = first.root and first.file.removesuffix("/" + first.inner) in given
+    asked = first.root and first.outer_file in given
     for level in reading.ids:
         names = reading.tree.levels[level]
         excused = names.odd or (asked and not level and len(names.telling) < len(names))  # odd ones are strays

@@ -28,9 +28,7 @@ def join_by_name(
 ) -> Dataset:
     placeholders = _placeholders(fields, patterns)
     matches = {name: catalog.require(patterns[name], f"the from of field '{name}'") for name in fields}
-    in_containers = all(match.from_root for found in matches.values() for match in found)
-    if len(fields) == 1:
-        in_containers = True
+    in_containers = len(fields) == 1 or all(match.from_root for found in matches.values() for match in found)
     found = {name: _by_key(name, matches[name], patterns[name], placeholders, in_containers) for name in fields}
     lead = next(iter(fields))
     keys = list(found[lead])

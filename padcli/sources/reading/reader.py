@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, Sizes, c_strides, dot, pick, plus, times
+from padcli.arrays import Array, DType, Ints, Sizes, dot, pick, plus, sequence_strides, times
 from padcli.kernel.copy import Side
 from padcli.kernel.transfer import Found
 from padcli.sources.reading.fetch import MOST_MAPS, Fetcher
@@ -75,8 +75,6 @@ class FieldReader:
     def _strides(self, numbers: Ints) -> Sizes:
         shapes, strides = self.sequences.shapes, self.sequences.strides
         if strides is None:
-            dims = range(1, shapes.shape[1])
-            inner: Sizes = [self.fixed[dim] if dim in self.fixed else shapes[numbers, dim] for dim in dims]
-            return c_strides([0, *inner][: shapes.shape[1]])
+            return sequence_strides(shapes, self.fixed, numbers)
         columns: Array = strides[numbers].T
         return [int(column[0]) if (column == column[0]).all() else column for column in columns]

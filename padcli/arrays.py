@@ -20,7 +20,7 @@ def boundaries(lengths: Array) -> Ints:
     return offsets
 
 
-def counting(lengths: Array) -> Ints:
+def index_in_run(lengths: Array) -> Ints:
     """0, 1, ... within each run: [2, 3] gives [0, 1, 0, 1, 2]."""
     offsets = boundaries(lengths)
     return np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)
@@ -41,8 +41,8 @@ def stable_order(keys: Array) -> Ints:
     return tagged
 
 
-def stretches(keys: Array) -> Ints:
-    """The boundaries of the stretches of equal neighbours: [5, 5, 7] gives [0, 2, 3]."""
+def run_bounds(keys: Array) -> Ints:
+    """The boundaries of the runs of equal neighbours: [5, 5, 7] gives [0, 2, 3]."""
     if not len(keys):
         return np.zeros(1, np.int64)
     return np.concatenate(([0], (keys[1:] != keys[:-1]).nonzero()[0] + 1, [len(keys)]))
@@ -55,7 +55,7 @@ def histogram(lengths: Array) -> tuple[Ints, Ints]:
         distinct = counts.nonzero()[0]
         return distinct, counts[distinct]
     ordered = np.sort(lengths)
-    edges = stretches(ordered)
+    edges = run_bounds(ordered)
     return ordered[edges[:-1]], np.diff(edges)
 
 
@@ -67,7 +67,7 @@ def c_strides(sizes: Sizes | Shape) -> Sizes:
     """The strides, in elements, of C-ordered arrays of these sizes."""
     strides: Sizes = [1] * len(sizes)
     for dim in range(len(sizes) - 1, 0, -1):
-        strides[dim - 1] = times(strides[dim], sizes[dim])
+        strides[dim - 1] = strides[dim] * sizes[dim]
     return strides
 
 
@@ -78,36 +78,22 @@ def sequence_strides(shapes: Ints, fixed: Mapping[int, int], numbers: Ints) -> S
     return c_strides([0, *inner][:ndim])
 
 
-def times(left: Size, right: Size) -> Size:
-    """A product that makes no pass over an array to multiply it by 0 or 1."""
-    if isinstance(right, int):
-        left, right = right, left
-    if isinstance(left, int) and left in (0, 1):
-        return right if left else 0
-    return left * right
-
-
-def plus(left: Size, right: Size) -> Size:
-    if isinstance(right, int):
-        left, right = right, left
-    return right if isinstance(left, int) and not left else left + right
-
-
 def product(sizes: Sizes) -> Size:
     total: Size = 1
     for size in sizes:
-        total = times(total, size)
+        total = total * size
     return total
 
 
 def dot(left: Sizes, right: Sizes) -> Size:
     total: Size = 0
     for one, other in zip(left, right):
-        total = plus(total, times(one, other))
+        total = total + one * other
     return total
 
 
-def each(size: Size, count: int) -> Ints:
+def as_column(size: Size, count: int) -> Ints:
+    """An array of `count` sizes, whether one number or an array was given."""
     return np.full(count, size) if isinstance(size, int) else size
 
 

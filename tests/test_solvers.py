@@ -9,7 +9,7 @@ import pytest
 
 from padcli.plan import packing
 from padcli.plan.buckets import least_padding_widths
-from padcli.plan.packing import Pattern, pack_patterns
+from padcli.plan.packing import RowPattern, pack_patterns
 from padcli.plan.packing.best_fit import best_fit
 from padcli.plan.packing.exact_fill import exact_fill
 from padcli.plan.packing.linear import linear_programme
@@ -129,7 +129,7 @@ def test_no_sequences_need_no_rows():
 
 
 def test_lengths_that_never_occur_are_ignored():
-    assert pack_patterns(np.array([2, 4]), np.array([0, 6]), 8, None) == [Pattern((4,), (2,), 3)]
+    assert pack_patterns(np.array([2, 4]), np.array([0, 6]), 8, None) == [RowPattern((4,), (2,), 3)]
 
 
 def test_best_fit_builds_the_rows_of_the_plain_method():

@@ -11,9 +11,9 @@ import numpy as np
 
 from padcli.arrays import Array, Ints, Shape, boundaries
 from padcli.errors import PolicyError
-from padcli.jobs.finished import Finished
+from padcli.jobs.output_reader import OutputReader
 from padcli.plan.arrange import row_order
-from padcli.plan.chance import permutation
+from padcli.plan.rng import permutation
 from padcli.sources.stored import Stored
 
 _RowArray = tuple[str, Stored, Shape, int]  # with the shape of a row, and its elements
@@ -25,7 +25,7 @@ class Batches:
     def __init__(self, out: str, epoch: int | None, rank: int, world_size: int, filler: bool) -> None:
         if not 0 <= rank < world_size:
             raise PolicyError(f"rank is {rank}, and must be at least 0 and below world_size, which is {world_size}.")
-        self._output = output = Finished(out)
+        self._output = output = OutputReader(out)
         self.manifest: dict[str, Any] = output.manifest
         self._filler = filler
         self._firsts = [0, *accumulate(map(_items, output.parts))]

@@ -6,7 +6,7 @@ from typing import Any
 
 from padcli.disk import stamp_of
 from padcli.errors import DataError, PolicyError
-from padcli.marks import MANIFEST, RECORDS
+from padcli.filenames import MANIFEST, RECORDS
 from padcli.outputs.records import owned_files
 from padcli.policy.stated import Policy
 from padcli.sources.catalog import Catalog

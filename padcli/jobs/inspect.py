@@ -51,7 +51,7 @@ def _field(found: Survey, name: str) -> dict[str, Any]:
         **dict([field.divider] if field.divider else []),
         "layout": column.layout,
         "arrays": len(set(map(id, column.origins))),
-        "dtype": found.fillings[name].dtype.name,
+        "dtype": found.pad_values[name].dtype.name,
         "dims": list(field.dims or ()),
         "shape": found.shape(name),
         "count": found.measured.sequences - len(found.measured.missing),
@@ -98,6 +98,6 @@ def _row_bytes(found: Survey, widths: dict[str, int]) -> int:
     """Of all the fields, without masks and sidecars."""
     return sum(
         math.prod(widths[size] if isinstance(size, str) else size for size in found.shape(name))
-        * filling.dtype.itemsize
-        for name, filling in found.fillings.items()
+        * pad_values.dtype.itemsize
+        for name, pad_values in found.pad_values.items()
     )

@@ -11,7 +11,7 @@ from padcli.jobs.survey import Survey
 from padcli.kernel import targets
 from padcli.kernel.targets import Target
 from padcli.outputs.manifest import FORMAT_VERSION, Manifest
-from padcli.outputs.parts import Contents
+from padcli.outputs.parts import PartArrays
 from padcli.plan.pieces import Part, Plan
 from padcli.plan.savings import advice
 from padcli.policy.render import as_document
@@ -29,26 +29,26 @@ _USUAL_BLOCK = 4096  # a file system that reports larger ones packs small files
 class Layout:
     def __init__(self, survey: Survey, plan: Plan) -> None:
         self.survey, self.plan, self.output = survey, plan, survey.settings.output
-        for name, filling in survey.fillings.items():
-            if self.output.format == "zarr" and filling.dtype.name in ("float96", "float128", "complex256"):
+        for name, pad_values in survey.pad_values.items():
+            if self.output.format == "zarr" and pad_values.dtype.name in ("float96", "float128", "complex256"):
                 raise PolicyError(
-                    f"Field '{name}' is {filling.dtype.name}, which Zarr cannot store. Give it a narrower dtype, "
+                    f"Field '{name}' is {pad_values.dtype.name}, which Zarr cannot store. Give it a narrower dtype, "
                     "or use the format npy or hdf5."
                 )
         fetcher, columns = Fetcher(), survey.dataset.columns
         self.readers = {name: FieldReader(columns[name].sequences, survey.fixed[name], fetcher) for name in columns}
-        self.parts = [Contents(part.path, self._targets(part)) for part in plan.parts]
+        self.parts = [PartArrays(part.path, self._targets(part)) for part in plan.parts]
         tables = {"_batches": plan.batches, "_dropped": plan.dropped[:, None] if len(plan.dropped) else None}
         beside = [
             targets.table(name, rows.shape[:1], list(rows.T)) for name, rows in tables.items() if rows is not None
         ]
-        self.folders = [*self.parts, Contents(".", beside)]
+        self.folders = [*self.parts, PartArrays(".", beside)]
 
     def _targets(self, part: Part) -> list[Target]:
         found, settings = [], self.survey.settings
         for name, field in settings.fields.items():
             row = targets.row_of(field, self.survey.fixed[name], part.widths, settings)
-            found.append(targets.values(name, field, self.survey.fillings[name], row, part, self.readers[name]))
+            found.append(targets.values(name, field, self.survey.pad_values[name], row, part, self.readers[name]))
             found += targets.companions(name, field, row, part)
         return [*found, targets.index(part)]
 
@@ -65,7 +65,7 @@ class Layout:
         arrays = [file for contents in self.folders for file in contents.files(self.output)]
         return arrays + [IDS] * (self.survey.dataset.ids is not None)
 
-    def check_room(self, out: str, pending: list[Contents], shared: bool) -> None:
+    def check_room(self, out: str, pending: list[PartArrays], shared: bool) -> None:
         """Where workers cannot share a file, a part is on the disk twice while it is put together."""
         status = os.statvfs(out)
         rooms = [contents.least_room(self.output, min(status.f_frsize or 1, _USUAL_BLOCK)) for contents in pending]
@@ -115,6 +115,6 @@ class Layout:
         return found
 
 
-def _described(part: Part, contents: Contents) -> dict[str, Any]:
+def _described(part: Part, contents: PartArrays) -> dict[str, Any]:
     arrays = {target.name: {"shape": list(target.shape), "dtype": target.dtype.name} for target in contents.targets}
     return {"path": part.path, "rows": part.rows, "widths": part.widths, "arrays": arrays}

@@ -9,16 +9,16 @@ import xxhash
 
 from padcli.disk import stamp_of, write_file
 from padcli.errors import DataError, writing
+from padcli.filenames import MANIFEST
 from padcli.jobs.inputs import Inputs, stated_files
 from padcli.jobs.layout import IDS, Layout
 from padcli.jobs.survey import Survey, check_early, survey, survey_only
 from padcli.kernel.cast import MisfitError
-from padcli.marks import MANIFEST
 from padcli.outputs.checksums import Record, completed
 from padcli.outputs.lock import locked
 from padcli.outputs.manifest import Manifest, read_manifest, sealed
 from padcli.outputs.parts import Progress, write_parts
-from padcli.outputs.raw import Places
+from padcli.outputs.raw import Workspace
 from padcli.outputs.records import read_state, stamps_of
 from padcli.outputs.staging import Staging, new_scratch, refuse_foreign, tidy
 from padcli.plan.planner import make_plan
@@ -145,9 +145,9 @@ def _fill(layout: Layout, staging: Staging, loader: Loader, progress: Progress) 
     layout.check_room(staging.folder, list(pending.values()), loader.workers.local)
     refuse_foreign(staging.out, layout.files())
     layout.prepare_readers(loader)
-    places = Places(staging.folder, loader.scratch.new_file, loader.workers.local)
+    workspace = Workspace(staging.folder, loader.scratch.new_file, loader.workers.local)
     safe = not any(reader.may_crash for reader in layout.readers.values())
-    written = write_parts(list(pending.values()), layout.output, places, loader.workers, safe, progress)
+    written = write_parts(list(pending.values()), layout.output, workspace, loader.workers, safe, progress)
     try:
         with closing(written):
             for files, number in zip(written, pending):

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.kernel.targets import Filling
+from padcli.kernel.targets import PadValues
 from padcli.plan.dims import with_dims
-from padcli.plan.lengths import Measured, fixed_sizes
+from padcli.plan.lengths import ShapeTable, fixed_sizes
 from padcli.policy.resolve import resolve
 from padcli.policy.settings import SameAs, Settings
 from padcli.policy.stated import Policy
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 class Survey(NamedTuple):
     settings: Settings
     dataset: Dataset
-    measured: Measured
-    fillings: dict[str, Filling]
+    measured: ShapeTable
+    pad_values: dict[str, PadValues]
     fixed: dict[str, dict[int, int]]  # the sizes of each field's fixed dimensions
     inferred: bool  # whether padcli chose the fields
     notes: list[str]
@@ -49,7 +49,7 @@ class Survey(NamedTuple):
             if axis.length != "batch" and not isinstance(axis.length, SameAs):
                 axis = replace(axis, length=limits[name])
             axes[name] = axis
-        fields = {name: replace(f, dtype=self.fillings[name].dtype.name) for name, f in settings.fields.items()}
+        fields = {name: replace(f, dtype=self.pad_values[name].dtype.name) for name, f in settings.fields.items()}
         return replace(settings, fields=fields, axes=axes)
 
 
@@ -60,7 +60,7 @@ def check_early(policy: Policy) -> None:
         resolve(policy, fields)
     for name, field in fields.items():
         if field.dtype:
-            Filling.of(name, field, np.dtype(field.dtype))
+            PadValues.of(name, field, np.dtype(field.dtype))
 
 
 def survey_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Survey:
@@ -82,13 +82,13 @@ def survey(policy: Policy, catalog: Catalog, loader: Loader) -> Survey:
     columns = dataset.columns
     shapes = {name: column.sequences.shapes for name, column in columns.items()}
     count = len(next(iter(shapes.values())))
-    measured = Measured(count, shapes, dataset.missing, lambda number, field: columns[field].where(number))
+    measured = ShapeTable(count, shapes, dataset.missing, lambda number, field: columns[field].where(number))
     settled = with_dims(fields, measured, [name for name in columns if columns[name].divided], policy)
     settings = resolve(policy, settled)
     settings = replace(settings, exclude=(*settings.exclude, *exclude), ids=ids_file(policy) or settings.ids)
     fixed = {name: fixed_sizes(measured, settings, name) for name in fields}
-    fillings = {
-        name: Filling.of(name, field, np.dtype(field.dtype) if field.dtype else columns[name].dtype(name))
+    pad_values = {
+        name: PadValues.of(name, field, np.dtype(field.dtype) if field.dtype else columns[name].dtype(name))
         for name, field in settings.fields.items()
     }
     if still := [name for name in fields if fields[name].dims is None and not settled[name].ragged]:
@@ -98,7 +98,7 @@ def survey(policy: Policy, catalog: Catalog, loader: Loader) -> Survey:
     if sparse := [array for array in stores.values() if array.detail.absent]:
         chunks = counted(sum(array.detail.absent for array in sparse), "absent Zarr chunk")
         notes.append(f"{chunks} read as the fill value, in {some(array.where for array in sparse)}.")
-    return Survey(settings, dataset, measured, fillings, fixed, draft is not None, notes)
+    return Survey(settings, dataset, measured, pad_values, fixed, draft is not None, notes)
 
 
 def _inferred(policy: Policy, catalog: Catalog, loader: Loader) -> "Draft | None":

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, Sizes, as_bytes, boundaries, c_strides, dot, each, pick, plus, product, times
+from padcli.arrays import Array, Ints, Sizes, as_bytes, as_column, boundaries, c_strides, dot, pick, product
 from padcli.disk import sync, writable_map, write_file
 from padcli.errors import PolicyError, writing
-from padcli.jobs.finished import Finished
+from padcli.filenames import RECORDS
+from padcli.jobs.output_reader import OutputReader
 from padcli.jobs.verify import damage
 from padcli.kernel.boxes import Boxes, Row, kept_boxes
-from padcli.kernel.copy import Side, copy_boxes
+from padcli.kernel.copy import Strided, copy_boxes
 from padcli.kernel.tiles import Grid
-from padcli.marks import RECORDS
 from padcli.outputs.fill import TILES_A_TASK
 from padcli.outputs.raw import npy_header
 from padcli.plan.pieces import Pieces, Spans
@@ -33,7 +33,7 @@ class _Destination(NamedTuple):
 
 def unpad(out: str, folder: str, workers: Workers) -> dict[str, Any]:
     """Returns the output's manifest, with the number of sequences written."""
-    output = Finished(out)
+    output = OutputReader(out)
     with writing(folder), _staged(folder) as staging:
         output.refuse(damage(out, output.manifest, workers))
         pieces = [_pieces(output, part) for part in output.parts]
@@ -75,7 +75,7 @@ def _save(path: str, array: Array) -> None:
     write_file(path, npy_header(array.dtype, array.shape), as_bytes(np.ascontiguousarray(array)).data)
 
 
-def _pieces(output: Finished, part: dict[str, Any]) -> Pieces:
+def _pieces(output: OutputReader, part: dict[str, Any]) -> Pieces:
     """Only the windows of a split have a start: any other cut leaves a sequence that begins where it was cut."""
     axes = output.settings.axes
     if "_segments" in part["arrays"]:
@@ -93,7 +93,9 @@ def _pieces(output: Finished, part: dict[str, Any]) -> Pieces:
     return Pieces(output.column(part, "_index")[:, 0], spans, np.arange(part["rows"]))
 
 
-def _unpad_field(output: Finished, name: str, pieces: list[Pieces], count: int, folder: str, workers: Workers) -> None:
+def _unpad_field(
+    output: OutputReader, name: str, pieces: list[Pieces], count: int, folder: str, workers: Workers
+) -> None:
     ragged, about = output.settings.fields[name].ragged, output.parts[0]["arrays"][name]
     dtype, sizes = np.dtype(about["dtype"]), list[Any](about["shape"][output.leading :])
     for dim, axis in ragged.items():
@@ -104,14 +106,14 @@ def _unpad_field(output: Finished, name: str, pieces: list[Pieces], count: int, 
                 sizes[dim][some.sequence] = length
             else:
                 np.maximum.at(sizes[dim], some.sequence, start + length)
-    offsets = boundaries(each(product(sizes), count))
+    offsets = boundaries(as_column(product(sizes), count))
     if not ragged:
         file, shape = f"{folder}/{name}.npy", (count, *sizes)
     elif list(ragged) == [0]:
         _save(f"{folder}/{name}.offsets.npy", rows := offsets if len(sizes) == 1 else boundaries(sizes[0]))
         file, shape = f"{folder}/{name}.values.npy", (int(rows[-1]), *sizes[1:])
     else:
-        _save(f"{folder}/{name}.shapes.npy", np.stack([each(size, count) for size in sizes], axis=1))
+        _save(f"{folder}/{name}.shapes.npy", np.stack([as_column(size, count) for size in sizes], axis=1))
         file, shape = f"{folder}/{name}.values.npy", (int(offsets[-1]),)
     write_file(file, header := npy_header(dtype, shape))
     destination = _Destination(as_bytes(writable_map(file, dtype, shape, len(header))), offsets, sizes)
@@ -127,7 +129,7 @@ def _unpad_field(output: Finished, name: str, pieces: list[Pieces], count: int, 
 
 
 def _copy_tiles(
-    output: Finished, path: str, name: str, pieces: Pieces, grid: Grid, numbers: range, destination: _Destination
+    output: OutputReader, path: str, name: str, pieces: Pieces, grid: Grid, numbers: range, destination: _Destination
 ) -> None:
     row = Row(grid.shape[grid.leading :], output.settings.fields[name].ragged, output.settings.axes)
     for tile in map(grid.tile, numbers):
@@ -138,8 +140,8 @@ def _copy_tiles(
             cells = output.read(output.stored(path, name), tile.offset // grid.itemsize, (tile.rows, *window))
             strides = c_strides(pick(destination.sizes, boxes.sequence))
             offsets = (destination.offsets[boxes.sequence] + dot(boxes.start, strides)) * grid.itemsize
-            source = Side(as_bytes(cells), *boxes.offsets(cells, tile.first_row))
-            copy_boxes(Side(destination.memory, offsets, strides), source, boxes.extent, grid.itemsize)
+            source = Strided(as_bytes(cells), *boxes.offsets(cells, tile.first_row))
+            copy_boxes(Strided(destination.memory, offsets, strides), source, boxes.extent, grid.itemsize)
 
 
 def _new_boxes(pieces: Pieces, row: Row) -> Boxes:
@@ -151,7 +153,7 @@ def _new_boxes(pieces: Pieces, row: Row) -> Boxes:
         if axis not in row.ragged.values():
             return boxes.take(spans.start == 0)
         dim = next(dim for dim, name in row.ragged.items() if name == axis)
-        repeated = times((spans.start > 0).astype(np.int64), row.axes[axis].overlap)
+        repeated = (spans.start > 0) * row.axes[axis].overlap
         boxes.start[dim] = spans.start + repeated
-        boxes.extent[dim], boxes.corner[dim] = spans.length - repeated, plus(boxes.corner[dim], repeated)
+        boxes.extent[dim], boxes.corner[dim] = spans.length - repeated, boxes.corner[dim] + repeated
     return boxes

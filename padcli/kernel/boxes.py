@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, Shape, Size, Sizes, c_strides, dot, pick, plus, product
+from padcli.arrays import Array, Ints, Shape, Size, Sizes, c_strides, dot, pick, product
 from padcli.plan.pieces import Pieces
 from padcli.policy.settings import Axis, PadSide
 
@@ -82,7 +82,7 @@ def source_boxes(pieces: Pieces, row: Row) -> list[Boxes]:
         runs: list[tuple[Size, Size, Size]] = [(0 if skipped is None else skipped, length, 0)]
         if (axis.protect_start or axis.protect_end) and (is_cut := original > length).any():
             head, tail = is_cut * axis.protect_start, is_cut * axis.protect_end
-            middle = (plus(head, runs[0][0]), length - head - tail, head)
+            middle = (head + runs[0][0], length - head - tail, head)
             runs = [(0, head, 0), middle, (original - tail, tail, length - tail)]
         sets = [_with_run(boxes, dim, *run) for boxes in sets for run in runs]
     return sets
@@ -90,5 +90,5 @@ def source_boxes(pieces: Pieces, row: Row) -> list[Boxes]:
 
 def _with_run(boxes: Boxes, dim: int, start: Size, extent: Size, shift: Size) -> Boxes:
     starts, extents, corners = list(boxes.start), list(boxes.extent), list(boxes.corner)
-    starts[dim], extents[dim], corners[dim] = start, extent, plus(corners[dim], shift)
+    starts[dim], extents[dim], corners[dim] = start, extent, corners[dim] + shift
     return Boxes(boxes.sequence, boxes.row, starts, extents, corners)

@@ -4,7 +4,7 @@ import numpy as np
 
 from padcli.arrays import Array, DType
 from padcli.errors import DataError, PolicyError
-from padcli.plan.pieces import Namer
+from padcli.plan.pieces import SequenceNamer
 from padcli.policy.settings import Value
 
 
@@ -14,7 +14,7 @@ class MisfitError(Exception):
     def __init__(self, field: str, number: int, value: str, dtype: str) -> None:
         super().__init__(field, number, value, dtype)
 
-    def explained(self, name: Namer) -> DataError:
+    def explained(self, name: SequenceNamer) -> DataError:
         field, number, value, dtype = self.args
         return DataError(
             f"Field '{field}' has the value {value} in {name(number, field)}, which {dtype} cannot hold. "

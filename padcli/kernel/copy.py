@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, Size, Sizes, as_bytes, counting, each, pick, product, times
+from padcli.arrays import Array, DType, Ints, Size, Sizes, as_bytes, as_column, index_in_run, pick, product
 
 # Beyond these, a box is worth a step of Python to itself.
 _LONG_RUN = 8192
@@ -15,7 +15,7 @@ _FEW_BOXES = 48
 _WITHOUT_GIL = 2**15  # bytes, from which NumPy copies a run: unlike a memoryview, it lets other threads go on
 
 
-class Side(NamedTuple):
+class Strided(NamedTuple):
     """Where boxes lie."""
 
     buffer: Array | list[Array]  # bytes; or, for a source, a C-ordered array for each box
@@ -23,16 +23,16 @@ class Side(NamedTuple):
     strides: Sizes  # in elements
 
 
-def copy_boxes(target: Side, source: Side, extent: Sizes, itemsize: int) -> None:
+def copy_boxes(target: Strided, source: Strided, extent: Sizes, itemsize: int) -> None:
     """Every box holds at least one element."""
     count = len(target.offset)
     run: Size = 1  # the elements that are contiguous on both sides
     outer = [dim for dim, size in enumerate(extent) if not _same(size, 1)]
     while outer and _same(target.strides[outer[-1]], run) and _same(source.strides[outer[-1]], run):
-        run = times(run, extent[outer.pop()])
+        run = run * extent[outer.pop()]
     sizes = [extent[dim] for dim in outer]
-    to, of = ([times(side.strides[dim], itemsize) for dim in outer] for side in (target, source))
-    run_bytes = times(run, itemsize)
+    to, of = ([side.strides[dim] * itemsize for dim in outer] for side in (target, source))
+    run_bytes = run * itemsize
     if (
         count <= _FEW_BOXES
         or isinstance(source.buffer, list)
@@ -42,12 +42,12 @@ def copy_boxes(target: Side, source: Side, extent: Sizes, itemsize: int) -> None
         if outer or _mean(run_bytes) > _WITHOUT_GIL:
             _copy_strided(target, [*to, itemsize], source, [*of, itemsize], [*sizes, run], itemsize)
         else:
-            _copy_slices(target, source, each(run_bytes, count))
+            _copy_slices(target, source, as_column(run_bytes, count))
         return
     into, out_of = target.offset, source.offset
     while sizes:  # make a box of each index along the outermost dimension
-        size = each(sizes.pop(0), len(into))
-        box, index = np.arange(len(into)).repeat(size), counting(size)
+        size = as_column(sizes.pop(0), len(into))
+        box, index = np.arange(len(into)).repeat(size), index_in_run(size)
         sizes, to, of, (run_bytes,) = (pick(column, box) for column in (sizes, to, of, [run_bytes]))
         into, out_of = into[box] + index * to.pop(0), out_of[box] + index * of.pop(0)
     assert not isinstance(target.buffer, list)
@@ -64,7 +64,7 @@ def _mean(size: Size) -> float:
     return size if isinstance(size, int) else int(size.sum()) / len(size)
 
 
-def _copy_slices(target: Side, source: Side, sizes: Ints) -> None:
+def _copy_slices(target: Strided, source: Strided, sizes: Ints) -> None:
     assert not isinstance(target.buffer, list)
     memory = target.buffer.data
     if isinstance(source.buffer, list):
@@ -75,7 +75,7 @@ def _copy_slices(target: Side, source: Side, sizes: Ints) -> None:
         memory[into : into + size] = other[out_of : out_of + size]
 
 
-def _copy_strided(target: Side, to: Sizes, source: Side, of: Sizes, extent: Sizes, itemsize: int) -> None:
+def _copy_strided(target: Strided, to: Sizes, source: Strided, of: Sizes, extent: Sizes, itemsize: int) -> None:
     dtype = _opaque(itemsize)
     buffers = source.buffer if isinstance(source.buffer, list) else repeat(source.buffer)
     shapes, tos, ofs = (

@@ -4,9 +4,9 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, Shape, as_bytes, counting, each, stretches
+from padcli.arrays import Array, Ints, Shape, as_bytes, as_column, index_in_run, run_bounds
 from padcli.kernel.boxes import Row, kept_boxes, source_boxes
-from padcli.kernel.copy import Side, copy_boxes
+from padcli.kernel.copy import Strided, copy_boxes
 from padcli.kernel.modes import fold, repeat_data
 from padcli.kernel.transfer import Reader, transfer
 from padcli.plan.pieces import Pieces
@@ -19,7 +19,7 @@ class Painter(Protocol):
         """A painter of these rows alone, small enough to send to another machine."""
 
 
-class Values(NamedTuple):
+class DataPainter(NamedTuple):
     """A field's data."""
 
     field: str
@@ -31,7 +31,7 @@ class Values(NamedTuple):
     boundary_value: Array | None = None
     zeroed: bool = False  # whether its tiles come full of zeros
 
-    def only(self, first_row: int, stop_row: int) -> "Values":
+    def only(self, first_row: int, stop_row: int) -> "DataPainter":
         pieces = self.pieces.in_rows(first_row, stop_row)
         return self._replace(pieces=pieces, reader=self.reader.only(pieces.sequence))
 
@@ -54,13 +54,15 @@ class Values(NamedTuple):
             as_bytes(tile).fill(0)  # memset
         for whole in source_boxes(pieces, self.row):
             boxes = whole.clipped(origin, tile.shape[1:], self.row.shape)
-            transfer(self.reader, boxes, Side(as_bytes(tile), *boxes.offsets(tile, first_row)), tile.dtype, self.field)
+            transfer(
+                self.reader, boxes, Strided(as_bytes(tile), *boxes.offsets(tile, first_row)), tile.dtype, self.field
+            )
         if self.boundary_value is not None:
             (dim,) = self.row.ragged
             boxes = kept_boxes(pieces, self.row)
             place = boxes.corner[dim] - origin[dim]
             inside = (boxes.extent[dim] > 0) & (place >= 0) & (place < tile.shape[dim + 1])
-            place = each(place, len(boxes.row))[inside]
+            place = as_column(place, len(boxes.row))[inside]
             np.moveaxis(tile, dim + 1, 1)[boxes.row[inside] - first_row, place] = self.boundary_value
 
     def _repeat_in_window(self, tile: Array, pieces: Pieces, first_row: int, origin: Shape) -> None:
@@ -87,20 +89,20 @@ class Values(NamedTuple):
             tile[(slice(None),) * (along + 1) + (chosen if far.any() else slice(None),)] = window
 
 
-class Marks(NamedTuple):
+class MaskPainter(NamedTuple):
     """What is known from lengths alone. Each is copied like data, from a run of ones or of rising numbers."""
 
     kind: Literal["mask", "positions", "segments"]
     row: Row
     pieces: Pieces
 
-    def only(self, first_row: int, stop_row: int) -> "Marks":
+    def only(self, first_row: int, stop_row: int) -> "MaskPainter":
         return self._replace(pieces=self.pieces.in_rows(first_row, stop_row))
 
     def paint(self, tile: Array, first_row: int, origin: Shape) -> None:
         pieces = self.pieces.in_rows(first_row, first_row + len(tile))
         if self.kind == "segments":  # a box carries its number in place of its sequence's
-            pieces = pieces._replace(sequence=counting(np.diff(stretches(pieces.row))) + 1)
+            pieces = pieces._replace(sequence=index_in_run(np.diff(run_bounds(pieces.row))) + 1)
         boxes = kept_boxes(pieces, self.row).clipped(origin, tile.shape[1:], self.row.shape)
         offsets, strides = boxes.offsets(tile, first_row)
         count = len(offsets)
@@ -114,25 +116,27 @@ class Marks(NamedTuple):
         if not count:
             return
         if self.kind == "mask":
-            source = Side(np.ones(tile[0].size, np.uint8), np.zeros(count, np.int64), strides)
+            source = Strided(np.ones(tile[0].size, np.uint8), np.zeros(count, np.int64), strides)
         else:
             # Only a window's first box can start past the beginning of its sequence.
-            start, width = each(boxes.start[0], count), tile.shape[1]
+            start, width = as_column(boxes.start[0], count), tile.shape[1]
             rising = np.arange(width, dtype=tile.dtype)
-            source = Side(as_bytes(np.append(rising, rising + int(start[0]))), (start > 0) * rising.nbytes, [1])
-        copy_boxes(Side(as_bytes(tile), offsets, strides), source, boxes.extent, tile.itemsize)
+            source = Strided(as_bytes(np.append(rising, rising + int(start[0]))), (start > 0) * rising.nbytes, [1])
+        copy_boxes(Strided(as_bytes(tile), offsets, strides), source, boxes.extent, tile.itemsize)
 
 
-class Columns(NamedTuple):
+class SidecarPainter(NamedTuple):
     """A sidecar, from the plan's own arrays. None stands for zeros."""
 
     columns: list[Ints | None]
     filler: int = 0
     first_row: int = 0
 
-    def only(self, first_row: int, stop_row: int) -> "Columns":
+    def only(self, first_row: int, stop_row: int) -> "SidecarPainter":
         rows = slice(first_row - self.first_row, stop_row - self.first_row)
-        return Columns([None if column is None else column[rows] for column in self.columns], self.filler, first_row)
+        return SidecarPainter(
+            [None if column is None else column[rows] for column in self.columns], self.filler, first_row
+        )
 
     def paint(self, tile: Array, first_row: int, origin: Shape) -> None:
         for target, column in zip(tile.reshape(len(tile), -1).T, self.only(first_row, first_row + len(tile)).columns):

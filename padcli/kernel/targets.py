@@ -8,7 +8,7 @@ import numpy as np
 from padcli.arrays import Array, DType, Ints, Shape
 from padcli.kernel.boxes import Row
 from padcli.kernel.cast import fitted
-from padcli.kernel.painters import Columns, Marks, Painter, Values
+from padcli.kernel.painters import DataPainter, MaskPainter, Painter, SidecarPainter
 from padcli.kernel.tiles import Grid
 from padcli.kernel.transfer import Reader
 from padcli.plan.pieces import Part
@@ -17,7 +17,7 @@ from padcli.policy.settings import Field, Settings
 _INT64 = np.dtype(np.int64)
 
 
-class Filling(NamedTuple):
+class PadValues(NamedTuple):
     """What a field's rows are made of."""
 
     dtype: DType
@@ -25,7 +25,7 @@ class Filling(NamedTuple):
     boundary_value: Array | None
 
     @classmethod
-    def of(cls, name: str, field: Field, dtype: DType) -> "Filling":
+    def of(cls, name: str, field: Field, dtype: DType) -> "PadValues":
         boundary = field.boundary_value
         return cls(
             dtype,
@@ -51,7 +51,7 @@ class Target(NamedTuple):
 
     @property
     def sidecar(self) -> bool:
-        return isinstance(self.painter, Columns)
+        return isinstance(self.painter, SidecarPainter)
 
 
 def row_of(field: Field, fixed: Mapping[int, int], widths: Mapping[str, int], settings: Settings) -> Row:
@@ -61,16 +61,18 @@ def row_of(field: Field, fixed: Mapping[int, int], widths: Mapping[str, int], se
 
 
 def values(
-    name: str, field: Field, filling: Filling, row: Row, part: Part, reader: Reader, zeroed: bool = False
+    name: str, field: Field, pad_values: PadValues, row: Row, part: Part, reader: Reader, zeroed: bool = False
 ) -> Target:
-    painter = Values(name, row, part.pieces, reader, filling.pad_value, field.pad_mode, filling.boundary_value, zeroed)
-    return Target(name, filling.dtype, part.leading, row.shape, painter)
+    painter = DataPainter(
+        name, row, part.pieces, reader, pad_values.pad_value, field.pad_mode, pad_values.boundary_value, zeroed
+    )
+    return Target(name, pad_values.dtype, part.leading, row.shape, painter)
 
 
 def companion(name: str, kind: str, row: Row, part: Part) -> Target:
     """A field's mask, positions, segments, lengths, original_lengths or starts."""
     if kind == "mask" or kind == "positions" or kind == "segments":
-        marks = Marks(kind, row.ragged_only(), part.pieces)  # type: ignore[arg-type]
+        marks = MaskPainter(kind, row.ragged_only(), part.pieces)  # type: ignore[arg-type]
         dtype = np.dtype(bool if kind == "mask" else np.int32)
         return Target(f"{name}.{kind}", dtype, part.leading, marks.row.shape, marks)
     spans = [part.pieces.spans[axis] for axis in row.ragged.values()]
@@ -82,7 +84,7 @@ def companion(name: str, kind: str, row: Row, part: Part) -> Target:
 
 
 def table(name: str, leading: Shape, columns: list[Ints | None], filler: int = 0) -> Target:
-    return Target(name, _INT64, leading, (len(columns),) * (len(columns) > 1), Columns(columns, filler))
+    return Target(name, _INT64, leading, (len(columns),) * (len(columns) > 1), SidecarPainter(columns, filler))
 
 
 def index(part: Part) -> Target:

@@ -5,42 +5,42 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, Sizes, as_bytes, boundaries, c_strides, each, pick, product
+from padcli.arrays import Array, DType, Ints, Sizes, as_bytes, as_column, boundaries, c_strides, pick, product
 from padcli.kernel.boxes import Boxes
 from padcli.kernel.cast import MisfitError, checked_cast
-from padcli.kernel.copy import Side, copy_boxes
+from padcli.kernel.copy import Strided, copy_boxes
 
 
-class Found(NamedTuple):
+class BoxData(NamedTuple):
     """Some of the boxes that were asked for. The buffer may be reused for the next ones."""
 
     which: Array | slice
-    side: Side
+    side: Strided
     dtype: DType
 
 
 class Reader(Protocol):
-    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterable[Found]:
+    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterable[BoxData]:
         """Find one box in each of these sequences."""
 
     def only(self, numbers: Ints) -> "Reader":
         """A reader of these sequences alone, small enough to send to another machine."""
 
 
-def transfer(reader: Reader, boxes: Boxes, target: Side, dtype: DType, field: str) -> None:
+def transfer(reader: Reader, boxes: Boxes, target: Strided, dtype: DType, field: str) -> None:
     if not len(boxes.sequence):
         return
     for which, source, stored in reader.read(boxes.sequence, boxes.start, boxes.extent):
         extent = pick(boxes.extent, which)
-        into = Side(target.buffer, target.offset[which], pick(target.strides, which))
+        into = Strided(target.buffer, target.offset[which], pick(target.strides, which))
         if stored != dtype:  # only the elements kept are checked, so gather them first
-            offsets, strides = boundaries(each(product(extent), len(into.offset))), c_strides(extent)
+            offsets, strides = boundaries(as_column(product(extent), len(into.offset))), c_strides(extent)
             kept = np.empty(offsets[-1], stored)
-            gathered = Side(as_bytes(kept), offsets[:-1] * stored.itemsize, strides)
+            gathered = Strided(as_bytes(kept), offsets[:-1] * stored.itemsize, strides)
             copy_boxes(gathered, source, extent, stored.itemsize)
             cast, misfit = checked_cast(kept, dtype)
             if misfit is not None:
                 number = boxes.sequence[which][offsets.searchsorted(misfit, "right") - 1]
                 raise MisfitError(field, int(number), str(kept[misfit]), dtype.name)
-            source = Side(as_bytes(cast), offsets[:-1] * dtype.itemsize, strides)
+            source = Strided(as_bytes(cast), offsets[:-1] * dtype.itemsize, strides)
         copy_boxes(into, source, extent, dtype.itemsize)

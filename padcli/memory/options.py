@@ -5,7 +5,7 @@ from typing import Any
 
 from padcli.arrays import DType
 from padcli.errors import PolicyError
-from padcli.kernel.targets import Filling
+from padcli.kernel.targets import PadValues
 from padcli.policy.resolve import resolve
 from padcli.policy.settings import DIVIDERS, FIXED, Field, Settings
 from padcli.policy.stated import Policy
@@ -13,7 +13,7 @@ from padcli.policy.stated import Policy
 _FOR_FILES = {*DIVIDERS, "from", "key", "rows", "ids", "missing", "exclude", "buckets", "size", "max_elements"}
 _REMEMBERED = 256
 _settings: dict[str, Settings] = {}
-_fillings: dict[tuple[object, ...], Filling] = {}
+_pad_values: dict[tuple[object, ...], PadValues] = {}
 
 
 def settings_for(ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any]) -> Settings:
@@ -25,12 +25,12 @@ def settings_for(ndims: Mapping[str, int], axis: int | None, options: Mapping[st
     return found
 
 
-def filling_for(name: str, field: Field, dtype: DType) -> Filling:
+def pad_values_for(name: str, field: Field, dtype: DType) -> PadValues:
     key = dtype, repr((field.pad_value, field.boundary_value))
-    if (found := _fillings.get(key)) is None:
-        if len(_fillings) > _REMEMBERED:
-            _fillings.clear()
-        found = _fillings[key] = Filling.of(name, field, dtype)
+    if (found := _pad_values.get(key)) is None:
+        if len(_pad_values) > _REMEMBERED:
+            _pad_values.clear()
+        found = _pad_values[key] = PadValues.of(name, field, dtype)
     return found
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, each, histogram
+from padcli.arrays import Array, Ints, as_column, histogram
 from padcli.errors import DataError, PolicyError
 from padcli.heap import keep_freed_memory
 from padcli.kernel import targets
@@ -17,9 +17,9 @@ from padcli.kernel.boxes import Row, left_padding
 from padcli.kernel.cast import MisfitError
 from padcli.kernel.targets import Target
 from padcli.kernel.tiles import Grid
-from padcli.memory.held import Held
-from padcli.memory.options import filling_for, settings_for
-from padcli.plan.lengths import Measured, fixed_sizes
+from padcli.memory.field import MemoryField
+from padcli.memory.options import pad_values_for, settings_for
+from padcli.plan.lengths import ShapeTable, fixed_sizes
 from padcli.plan.pieces import Part
 from padcli.plan.planner import make_plan
 from padcli.workers.local import default_workers
@@ -123,9 +123,9 @@ def pad_sequences(
     given = sequences if isinstance(sequences, Mapping) else {"data": sequences}
     lists = {name: some if type(some) is list else list(some) for name, some in given.items()}
     count = _count(lists)
-    held = {name: Held(name, some) for name, some in lists.items()}
+    held = {name: MemoryField(name, some) for name, some in lists.items()}
     resolved = settings_for({name: field.shapes.shape[1] for name, field in held.items()}, axis, settings)
-    measured = Measured(count, {name: field.shapes for name, field in held.items()}, _NONE, _where)
+    measured = ShapeTable(count, {name: field.shapes for name, field in held.items()}, _NONE, _where)
     for name, field in held.items():
         field.fixed = fixed_sizes(measured, resolved, name)
     (part,) = make_plan(measured, resolved).parts
@@ -135,10 +135,10 @@ def pad_sequences(
         part = part._replace(leading=(rows,))
     padded, lengths, forms = {}, {}, {}
     for name, setting in resolved.fields.items():
-        filling = filling_for(name, setting, np.dtype(setting.dtype) if setting.dtype else held[name].dtype())
+        pad_values = pad_values_for(name, setting, np.dtype(setting.dtype) if setting.dtype else held[name].dtype())
         forms[name] = row = targets.row_of(setting, held[name].fixed, part.widths, resolved)
         try:
-            target = targets.values(name, setting, filling, row, part, held[name], zeroed=True)
+            target = targets.values(name, setting, pad_values, row, part, held[name], zeroed=True)
             padded[name] = painted(target, _UNJOINED_TILE_BYTES if held[name].joined is None else _TILE_BYTES)
         except MisfitError as error:
             raise error.explained(_where) from None
@@ -197,7 +197,7 @@ def unpad_sequences(
         length, width = table[:, list(ragged).index(dim)], padded.shape[dim + 1]
         check_lengths(length, width)
         distinct, _ = histogram(length)
-        lefts = each(left_padding(distinct, width, settings.axes[ragged[dim]].pad_side), len(distinct))
+        lefts = as_column(left_padding(distinct, width, settings.axes[ragged[dim]].pad_side), len(distinct))
         slices = np.fromiter(map(slice, lefts.tolist(), (lefts + distinct).tolist()), object, len(distinct))
         columns.append(slices[distinct.searchsorted(length)].tolist())
     return list(map(getitem, repeat(padded), zip(range(len(padded)), *columns)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, boundaries, stable_order, stretches
+from padcli.arrays import Array, Ints, boundaries, run_bounds, stable_order
 from padcli.errors import DataError, PolicyError
 from padcli.kernel.cast import fitted
 from padcli.memory.padding import check_lengths, whole_lengths
@@ -89,7 +89,7 @@ def _blocks(
     Steps with the same batch size form a rectangle there, so the work in Python grows with neither length.
     """
     offsets, rectangles = boundaries(batch_sizes), []
-    for first, stop in pairwise(stretches(batch_sizes).tolist()):
+    for first, stop in pairwise(run_bounds(batch_sizes).tolist()):
         cells = data[offsets[first] : offsets[stop]].reshape(stop - first, batch_sizes[first], *data.shape[1:])
         rectangles.append((slice(first, stop), cells.swapaxes(0, 1)))
     step = max(_BLOCK_BYTES // max(len(batch_sizes) * data[:1].nbytes, 1), _LEAST_ROWS)

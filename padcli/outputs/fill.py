@@ -20,7 +20,7 @@ class Sink(Protocol):
     def write(self, tiles: Tiles) -> list[Block]: ...
 
 
-class Fill:
+class WriteTask:
     """Running it twice writes the same bytes to the same places."""
 
     def __init__(self, target: Target, numbers: range, sink: Sink) -> None:
@@ -33,7 +33,7 @@ class Fill:
         """Only its own slice of the plan travels with it."""
         first, last = (self.target.grid.tile(self.numbers[at]) for at in (0, -1))
         painter = self.target.painter.only(first.first_row, last.first_row + last.rows)
-        return Fill, (self.target._replace(painter=painter), self.numbers, self.sink)
+        return WriteTask, (self.target._replace(painter=painter), self.numbers, self.sink)
 
     @property
     def nbytes(self) -> int:

@@ -15,23 +15,23 @@ from padcli.disk import open_in_place, sync
 from padcli.kernel.targets import Target
 from padcli.kernel.tiles import Grid
 from padcli.outputs.checksums import Block, read_back
-from padcli.outputs.fill import Fill, Tiles, shares, whole_chunk
-from padcli.outputs.raw import Places, Writing, in_file
+from padcli.outputs.fill import Tiles, WriteTask, shares, whole_chunk
+from padcli.outputs.raw import FilePlan, Workspace, in_file
 
 GZIP_LEVEL = 4
 
 
-def write_hdf5(file: str, targets: list[Target], codec: str, places: Places) -> Writing:
-    path = f"{places.staging}/{file}"
+def write_hdf5(file: str, targets: list[Target], codec: str, workspace: Workspace) -> FilePlan:
+    path = f"{workspace.staging}/{file}"
     if codec == "none":
-        return in_file(file, _laid_out(path, targets), places)
+        return in_file(file, _laid_out(path, targets), workspace)
     tasks, datasets = [], []
     for target in targets:
-        spills = {numbers: places.new_scratch() for numbers in shares(target)}
-        tasks += [Fill(target, numbers, _Deflated(spill, target.grid.chunk)) for numbers, spill in spills.items()]
+        spills = {numbers: workspace.new_scratch() for numbers in shares(target)}
+        tasks += [WriteTask(target, numbers, _Deflated(spill, target.grid.chunk)) for numbers, spill in spills.items()]
         datasets.append((target.name, target.dtype, target.grid, spills))
-    finish = partial(_assemble, places.staging, file, datasets, places.new_scratch())
-    return Writing([file], tasks, finish, [spill for *_, spills in datasets for spill in spills.values()])
+    finish = partial(_assemble, workspace.staging, file, datasets, workspace.new_scratch())
+    return FilePlan([file], tasks, finish, [spill for *_, spills in datasets for spill in spills.values()])
 
 
 @contextmanager

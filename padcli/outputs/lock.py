@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from padcli.disk import sync
 from padcli.errors import DataError
-from padcli.marks import RECORDS
+from padcli.filenames import RECORDS
 from padcli.outputs.records import STATE
 from padcli.workers.local import uninterrupted
 

@@ -7,7 +7,7 @@ from typing import Any
 import xxhash
 
 from padcli.errors import DataError
-from padcli.marks import MANIFEST
+from padcli.filenames import MANIFEST
 from padcli.version import __version__
 
 FORMAT_VERSION = 1

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from padcli.disk import sync
 from padcli.kernel.targets import Target
 from padcli.outputs.checksums import Block, Record, completed
-from padcli.outputs.raw import Places, Writing, write_npy
+from padcli.outputs.raw import FilePlan, Workspace, write_npy
 from padcli.policy.settings import Output
 from padcli.workers import Workers
 
@@ -22,7 +22,7 @@ _LIGHT_BYTES = 2**22  # forking costs more than writing this much
 Progress = Callable[[int, int], None]  # the bytes done, and in all
 
 
-class Contents(NamedTuple):
+class PartArrays(NamedTuple):
     """The arrays of one folder of the output."""
 
     path: str
@@ -67,10 +67,15 @@ class Contents(NamedTuple):
 
 
 def write_parts(
-    folders: list[Contents], output: Output, places: Places, workers: Workers, in_process: bool, progress: Progress
+    folders: list[PartArrays],
+    output: Output,
+    workspace: Workspace,
+    workers: Workers,
+    in_process: bool,
+    progress: Progress,
 ) -> Generator[dict[str, Record], None, None]:
     """Each folder's files, as soon as they are whole and on the disk. A small job may run `in_process`."""
-    writings = [list(_writings(contents, output, places)) for contents in folders]
+    writings = [list(_writings(contents, output, workspace)) for contents in folders]
     tasks = [task for some in writings for writing in some for task in writing.tasks]
     done, total = 0, sum(task.nbytes for task in tasks)
     progress(done, total)
@@ -88,23 +93,23 @@ def write_parts(
                 blocks[block.file].append(block)
             for writing in some:
                 for file in writing.files:
-                    sync(f"{places.staging}/{file}")
+                    sync(f"{workspace.staging}/{file}")
                 for spill in writing.spills:
                     os.remove(spill)
-            yield {file: completed(places.staging, file, known) for file, known in blocks.items()}
+            yield {file: completed(workspace.staging, file, known) for file, known in blocks.items()}
 
 
-def _writings(contents: Contents, output: Output, places: Places) -> Iterator[Writing]:
-    os.makedirs(f"{places.staging}/{contents.path}", exist_ok=True)
+def _writings(contents: PartArrays, output: Output, workspace: Workspace) -> Iterator[FilePlan]:
+    os.makedirs(f"{workspace.staging}/{contents.path}", exist_ok=True)
     if contained := contents.contained(output):
         container = contents.within(CONTAINERS[output.format])
         if output.format == "hdf5":
             from padcli.outputs.hdf5 import write_hdf5
 
-            yield write_hdf5(container, contained, output.codec, places)
+            yield write_hdf5(container, contained, output.codec, workspace)
         else:
             from padcli.outputs.zarrs import write_zarr
 
-            yield write_zarr(container, contained, output.codec, places)
+            yield write_zarr(container, contained, output.codec, workspace)
     for file, target in contents.loose(output).items():
-        yield write_npy(file, target, places)
+        yield write_npy(file, target, workspace)

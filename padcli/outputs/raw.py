@@ -13,10 +13,10 @@ from padcli.arrays import DType, Shape, as_bytes
 from padcli.disk import open_in_place, write_at
 from padcli.kernel.targets import Target
 from padcli.outputs.checksums import Block
-from padcli.outputs.fill import Fill, Tiles, shares
+from padcli.outputs.fill import Tiles, WriteTask, shares
 
 
-class Places(NamedTuple):
+class Workspace(NamedTuple):
     """Where a run writes."""
 
     staging: str
@@ -24,11 +24,11 @@ class Places(NamedTuple):
     shared: bool  # whether several tasks may write to one file, which is safe only on one machine
 
 
-class Writing(NamedTuple):
+class FilePlan(NamedTuple):
     """How to make one file, or one store."""
 
     files: list[str]  # from OUT; besides those that the tasks report
-    tasks: list[Fill]
+    tasks: list[WriteTask]
     finish: Callable[[], list[Block]] | None = None  # a task to run after them
     spills: Sequence[str] = ()  # scratch files that it puts together
 
@@ -52,15 +52,15 @@ class _Stretch(NamedTuple):
         return [Block(self.file, start, start + size, hasher.hexdigest())]
 
 
-def in_file(file: str, bases: Mapping[int, Target], places: Places) -> Writing:
+def in_file(file: str, bases: Mapping[int, Target], workspace: Workspace) -> FilePlan:
     """The arrays that start at these offsets of a staged file."""
-    path, tasks, spills = f"{places.staging}/{file}", [], []
+    path, tasks, spills = f"{workspace.staging}/{file}", [], []
     for base, target in bases.items():
         for numbers in shares(target):
-            sink = _Stretch(path if places.shared else places.new_scratch(), file, base, not places.shared)
-            tasks.append(Fill(target, numbers, sink))
+            sink = _Stretch(path if workspace.shared else workspace.new_scratch(), file, base, not workspace.shared)
+            tasks.append(WriteTask(target, numbers, sink))
             spills += [(sink.path, base + target.grid.tile(numbers[0]).offset)] * sink.spill
-    return Writing([file], tasks, partial(_assemble, path, spills) if spills else None, [spill for spill, _ in spills])
+    return FilePlan([file], tasks, partial(_assemble, path, spills) if spills else None, [spill for spill, _ in spills])
 
 
 def _assemble(path: str, spills: list[tuple[str, int]]) -> list[Block]:
@@ -78,8 +78,8 @@ def npy_header(dtype: DType, shape: Shape) -> bytes:
     return header.getvalue()
 
 
-def write_npy(file: str, target: Target, places: Places) -> Writing:
+def write_npy(file: str, target: Target, workspace: Workspace) -> FilePlan:
     header = npy_header(target.dtype, target.shape)
-    with open_in_place(f"{places.staging}/{file}") as opened:
+    with open_in_place(f"{workspace.staging}/{file}") as opened:
         opened.write(header)
-    return in_file(file, {len(header): target}, places)
+    return in_file(file, {len(header): target}, workspace)

@@ -8,7 +8,7 @@ from typing import Any
 
 from padcli.disk import replace_file
 from padcli.errors import DataError
-from padcli.marks import MANIFEST, RECORDS
+from padcli.filenames import MANIFEST, RECORDS
 from padcli.outputs.manifest import is_inside, read_manifest, sealed
 
 STATE = "state.json"

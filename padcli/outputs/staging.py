@@ -14,7 +14,7 @@ from typing import Any
 
 from padcli.disk import sync, write_file
 from padcli.errors import DataError
-from padcli.marks import MANIFEST, RECORDS
+from padcli.filenames import MANIFEST, RECORDS
 from padcli.outputs.checksums import Record
 from padcli.outputs.manifest import Manifest, as_json
 from padcli.outputs.records import (

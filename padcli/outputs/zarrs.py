@@ -13,8 +13,8 @@ from padcli.arrays import Array, Shape, as_bytes
 from padcli.disk import open_in_place, sync, write_file
 from padcli.kernel.targets import Target
 from padcli.outputs.checksums import Block
-from padcli.outputs.fill import Fill, Tiles, shares, whole_chunk
-from padcli.outputs.raw import Places, Writing
+from padcli.outputs.fill import Tiles, WriteTask, shares, whole_chunk
+from padcli.outputs.raw import FilePlan, Workspace
 
 _CODECS: dict[str, dict[str, Any]] = {
     "blosc": {"cname": "lz4", "clevel": 5, "shuffle": "shuffle", "blocksize": 0},
@@ -23,18 +23,18 @@ _CODECS: dict[str, dict[str, Any]] = {
 }
 
 
-def write_zarr(store: str, targets: list[Target], codec: str, places: Places) -> Writing:
+def write_zarr(store: str, targets: list[Target], codec: str, workspace: Workspace) -> FilePlan:
     nodes = {store: {"node_type": "group"}} | {f"{store}/{t.name}": _metadata(t, codec) for t in targets}
     for node, about in nodes.items():
-        os.makedirs(f"{places.staging}/{node}", exist_ok=True)
+        os.makedirs(f"{workspace.staging}/{node}", exist_ok=True)
         text = json.dumps({"zarr_format": 3, **about, "attributes": {}}, indent=2)
-        write_file(f"{places.staging}/{node}/zarr.json", text.encode())
+        write_file(f"{workspace.staging}/{node}/zarr.json", text.encode())
     tasks = [
-        Fill(target, numbers, _Chunks(places.staging, f"{store}/{target.name}", target.grid.chunk, codec))
+        WriteTask(target, numbers, _Chunks(workspace.staging, f"{store}/{target.name}", target.grid.chunk, codec))
         for target in targets
         for numbers in shares(target)
     ]
-    return Writing([f"{node}/zarr.json" for node in nodes], tasks)
+    return FilePlan([f"{node}/zarr.json" for node in nodes], tasks)
 
 
 def _metadata(target: Target, codec: str) -> dict[str, Any]:

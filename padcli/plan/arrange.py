@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, counting, stable_order, stretches
+from padcli.arrays import Ints, boundaries, index_in_run, run_bounds, stable_order
 from padcli.errors import PolicyError
-from padcli.plan.chance import permutation
 from padcli.plan.pieces import Part, Pieces
+from padcli.plan.rng import permutation
 from padcli.plan.widths import cells, needed, rounded, tied
 from padcli.policy.settings import Settings
 
@@ -53,7 +53,7 @@ def in_packed_rows(pieces: Pieces, settings: Settings, name: str, width: int) ->
     row = renumbered[row]
     pieces = pieces._replace(row=row).take(stable_order(row if lengths.all() else 2 * row + (lengths == 0)))
     place = boundaries(pieces.spans[name].length)[:-1]
-    place -= place[stretches(pieces.row)[:-1]][pieces.row]
+    place -= place[run_bounds(pieces.row)[:-1]][pieces.row]
     return pieces._replace(place=place)
 
 
@@ -92,7 +92,7 @@ def arrange(
     if not first_ranks:
         return parts, None
     counts = np.array([len(ranks) for ranks in first_ranks])
-    batches = np.stack([np.arange(len(parts)).repeat(counts), counting(counts)], axis=1)
+    batches = np.stack([np.arange(len(parts)).repeat(counts), index_in_run(counts)], axis=1)
     if batch.order == "shuffle" and len(groups) > 1:  # by first row, the short last batches would end it
         return parts, batches[permutation(len(batches), settings.seed, "batches")]
     return parts, batches[stable_order(np.concatenate(first_ranks))]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from padcli.arrays import Ints, counting
+from padcli.arrays import Ints, index_in_run
 from padcli.errors import PolicyError
-from padcli.plan.chance import draws
 from padcli.plan.pieces import Pieces, Spans
+from padcli.plan.rng import draws
 from padcli.policy.settings import Axis
 
 
@@ -36,6 +36,6 @@ def split(pieces: Pieces, name: str, axis: Axis, width: int) -> Pieces:
         raise PolicyError(f"On axis '{name}', overlap must be less than the width, {width}. Lower it.")
     windows = 1 + (np.maximum(pieces.spans[name].length - width, 0) + step - 1) // step
     pieces = pieces.take(np.arange(len(windows)).repeat(windows))
-    original, start = pieces.spans[name].length, counting(windows) * step
+    original, start = pieces.spans[name].length, index_in_run(windows) * step
     spans = Spans(original, start, np.minimum(original - start, width))
     return pieces._replace(spans=pieces.spans | {name: spans}, row=np.arange(len(start)))

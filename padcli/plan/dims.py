@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from padcli.arrays import Array, Ints
 from padcli.errors import PolicyError
-from padcli.plan.lengths import Measured
+from padcli.plan.lengths import ShapeTable
 from padcli.policy.render import as_document, as_yaml
 from padcli.policy.settings import DIVIDERS, FIXED, Axis, Field, Settings
 from padcli.policy.stated import Policy
@@ -16,7 +16,7 @@ Dimension = tuple[str, int]
 
 
 def with_dims(
-    fields: Mapping[str, Field], data: Measured, divided: Collection[str], policy: Policy
+    fields: Mapping[str, Field], data: ShapeTable, divided: Collection[str], policy: Policy
 ) -> dict[str, Field]:
     """`divided` names the fields that their layout makes ragged on dimension 0."""
     open_fields = [name for name, field in fields.items() if field.dims is None]

@@ -7,17 +7,17 @@ import numpy as np
 
 from padcli.arrays import Ints
 from padcli.errors import DataError, PolicyError
-from padcli.plan.pieces import Namer
+from padcli.plan.pieces import SequenceNamer
 from padcli.policy.settings import Settings
 
 
-class Measured(NamedTuple):
+class ShapeTable(NamedTuple):
     """A dataset as the planner sees it."""
 
     sequences: int
     shapes: Mapping[str, Ints]  # (sequences, dimensions) for each field
     missing: Ints  # sequences that some field lacks, and where their shapes are zeros
-    name: Namer
+    name: SequenceNamer
 
 
 class AxisLengths(NamedTuple):
@@ -26,7 +26,7 @@ class AxisLengths(NamedTuple):
     field: str  # the first of them
 
 
-def fixed_sizes(data: Measured, settings: Settings, name: str) -> dict[int, int]:
+def fixed_sizes(data: ShapeTable, settings: Settings, name: str) -> dict[int, int]:
     """The size of each fixed dimension. A sequence that is empty on a ragged one has no say."""
     shapes, field = data.shapes[name], settings.fields[name]
     ragged, ndim = field.ragged, shapes.shape[1]
@@ -55,7 +55,7 @@ def fixed_sizes(data: Measured, settings: Settings, name: str) -> dict[int, int]
     return {dim: int(shapes[first, dim]) for dim in fixed}
 
 
-def axis_lengths(data: Measured, settings: Settings, axis: str) -> AxisLengths:
+def axis_lengths(data: ShapeTable, settings: Settings, axis: str) -> AxisLengths:
     uses = [
         (name, data.shapes[name][:, dim])
         for name, field in settings.fields.items()

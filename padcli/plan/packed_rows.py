@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, counting, histogram, stable_order
-from padcli.plan.chance import permutation
+from padcli.arrays import Ints, boundaries, histogram, index_in_run, stable_order
 from padcli.plan.packing import pack_patterns
+from padcli.plan.rng import permutation
 from padcli.policy.settings import Axis, Pack
 
 
@@ -20,7 +20,7 @@ def pack_rows(lengths: Ints, axis: Axis, width: int, seed: int | None) -> Ints:
         for length, copies in zip(pattern.lengths, pattern.copies)
     )
     _, first_rows, rows, copies = np.array(runs, np.int64).reshape(-1, 4).T
-    slots = (counting(rows) + first_rows.repeat(rows)).repeat(copies.repeat(rows))
+    slots = (index_in_run(rows) + first_rows.repeat(rows)).repeat(copies.repeat(rows))
     if empties := len(lengths) - len(slots):
         slots = np.concatenate([_rows_for_empties(slots, firsts[-1], empties, cap), slots])
     if seed is None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from padcli.arrays import Array, Ints, Shape
 
 # Names a sequence for a message, given its number and a field.
-Namer = Callable[[int, str], str]
+SequenceNamer = Callable[[int, str], str]
 
 
 class Spans(NamedTuple):

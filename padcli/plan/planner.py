@@ -8,7 +8,7 @@ from padcli.arrays import Array
 from padcli.errors import DataError
 from padcli.plan.arrange import arrange, in_packed_rows
 from padcli.plan.cuts import cut, split
-from padcli.plan.lengths import AxisLengths, Measured, axis_lengths
+from padcli.plan.lengths import AxisLengths, ShapeTable, axis_lengths
 from padcli.plan.pieces import AxisReport, Part, Pieces, Plan, Spans
 from padcli.plan.widths import as_fraction, choose_buckets, choose_limits, needed, rounded
 from padcli.policy.settings import CUTS, Settings
@@ -18,7 +18,7 @@ from padcli.words import percent
 class Fitting:
     """The steps up to and including `truncate`, which leave a piece for each row, in source order."""
 
-    def __init__(self, data: Measured, settings: Settings) -> None:
+    def __init__(self, data: ShapeTable, settings: Settings) -> None:
         self.data, self.settings = data, settings
         self.lengths = {name: axis_lengths(data, settings, name) for name in settings.axes}
         numbers = np.arange(data.sequences)
@@ -70,7 +70,7 @@ class Fitting:
         return reports
 
 
-def make_plan(data: Measured, settings: Settings) -> Plan:
+def make_plan(data: ShapeTable, settings: Settings) -> Plan:
     fitting = Fitting(data, settings)
     pieces, limits, reasons = fitting.pieces, fitting.limits, fitting.reasons
     fitted, buckets = len(pieces.row), []

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, histogram, stretches
+from padcli.arrays import Ints, boundaries, histogram, run_bounds
 from padcli.policy.settings import Settings
 
 HIGH_PADDING = 0.25
@@ -27,7 +27,7 @@ def savings(lengths: Ints, width: int, axis: str, settings: Settings) -> list[Sa
 
     distinct, counts = histogram(lengths)
     grain = -(-int(distinct[-1]) // _STEPS)
-    edges = stretches(-(-distinct // grain))
+    edges = run_bounds(-(-distinct // grain))
     tops, counts = np.maximum(distinct[edges[1:] - 1], 1), np.diff(boundaries(counts)[edges])
     if len(tops) > 1 and tops[0] == tops[1]:  # empty sequences, beside those of one element
         tops, counts = tops[1:], np.append(counts[:2].sum(), counts[2:])

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, Shape, c_strides, each
+from padcli.arrays import Array, Ints, Shape, as_column, c_strides
 from padcli.errors import DataError
 from padcli.sources.stored import Stored
 
@@ -36,7 +36,7 @@ class Sequences(NamedTuple):
             return self.strides
         table = np.empty_like(self.shapes, order="C")
         for dim, stride in enumerate(c_strides(list(self.shapes.T))):
-            table[:, dim] = each(stride, len(table))
+            table[:, dim] = as_column(stride, len(table))
         return table
 
     def filled(self) -> Array:

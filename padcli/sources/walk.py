@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from padcli.errors import DataError, PolicyError, reading, unreadable
-from padcli.marks import MANIFEST, RECORDS
+from padcli.filenames import MANIFEST, RECORDS
 from padcli.sources.order import naturally
 from padcli.sources.patterns import Exclusion
 from padcli.sources.stored import MOST_DEPTH

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from padcli.outputs.fill import Fill
+from padcli.outputs.fill import WriteTask
 from tests.support.cli import arrays, manifest
 
 FORMATS = ["npy", "hdf5", "zarr"]
@@ -83,7 +83,7 @@ def before_call(owner, name, action, when=lambda *arguments: True):
 
 
 def while_filling(action):
-    return before_call(Fill, "__call__", action)
+    return before_call(WriteTask, "__call__", action)
 
 
 def at_step(step, action, start, calls):

@@ -133,7 +133,7 @@ def test_a_task_carries_only_its_slice_of_the_plan(dask):
     def log_sizes():
         def run(self, tasks, light=False, real=cluster.ClusterWorkers.run):
             with open("sizes", "a") as log:
-                print(*(len(pickle.dumps(task)) for task in tasks if "Fill" in type(task).__name__), file=log)
+                print(*(len(pickle.dumps(task)) for task in tasks if "WriteTask" in type(task).__name__), file=log)
             return real(self, tasks, light)
 
         cluster.ClusterWorkers.run = run

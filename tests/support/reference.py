@@ -242,15 +242,15 @@ class Reference:
 
     def batches(self, rows, buckets):
         """The widths and rows of each batch, in the order of their first rows. Unbatched, a row is a batch."""
-        batches, filling = [], {}
+        batches, pad_values = [], {}
         for row in rows:
             bucketed = [name for name, axis in self.axes.items() if axis["buckets"]]
             chosen = {name: min(width for width in buckets if width >= self.needed(row, name)) for name in bucketed}
             shape, size = tuple(chosen.values()), self.batch_size(self.tied_widths(chosen))
-            if shape not in filling or len(filling[shape]) == size:
-                filling[shape] = []
-                batches.append((chosen, size, filling[shape]))
-            filling[shape].append(row)
+            if shape not in pad_values or len(pad_values[shape]) == size:
+                pad_values[shape] = []
+                batches.append((chosen, size, pad_values[shape]))
+            pad_values[shape].append(row)
         by_batch = [name for name, axis in self.axes.items() if axis["length"] == "batch"]
         return [
             (self.tied_widths(chosen | {name: max(self.needed(row, name) for row in mine) for name in by_batch}), mine)

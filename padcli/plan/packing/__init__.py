@@ -1,6 +1,6 @@
 """Pack a histogram of lengths into few rows.
 
-Methods run from cheap to dear, and stop once the rows are within a hair of a lower bound. Their effort is
+Methods run from cheap to dear, and stop once the rows are within a small slack of a lower bound. Their effort is
 limited by counts and never by the clock, so that the result does not depend on the machine's speed.
 """
 
@@ -8,16 +8,16 @@ from padcli.arrays import Ints
 from padcli.plan.packing.best_fit import best_fit
 from padcli.plan.packing.exact_fill import exact_fill
 from padcli.plan.packing.linear import DEEPEST, linear_programme
-from padcli.plan.packing.patterns import Pattern, Problem, total_rows
+from padcli.plan.packing.patterns import Problem, RowPattern, total_rows
 from padcli.plan.packing.slots import fill_slots
 
-__all__ = ["Pattern", "pack_patterns"]
+__all__ = ["RowPattern", "pack_patterns"]
 
 # Each method, the most distinct lengths that it is given, and the most distinct lengths × width.
 _REFINEMENTS = ((exact_fill, 4096, 2**29), (linear_programme, 512, 2**19))
 
 
-def pack_patterns(lengths: Ints, counts: Ints, width: int, max_per_row: int | None) -> list[Pattern]:
+def pack_patterns(lengths: Ints, counts: Ints, width: int, max_per_row: int | None) -> list[RowPattern]:
     """Rows that hold `counts[i]` sequences of `lengths[i]` in all, and no more of them than best fit takes.
 
     `lengths` are distinct, ascending and between 1 and `width`.
@@ -31,15 +31,15 @@ def pack_patterns(lengths: Ints, counts: Ints, width: int, max_per_row: int | No
         return plan
     rows = total_rows(plan)
     # The same share of rows is more to save, and its search less of the whole run, in a large dataset.
-    hair = 1e-4 if sequences > 4_000_000 else 5e-4
+    slack = 1e-4 if sequences > 4_000_000 else 5e-4
     for method, most_lengths, most_cells in _REFINEMENTS:
-        if rows <= problem.fewest_rows() * (1 + hair):
+        if rows <= problem.fewest_rows() * (1 + slack):
             break
         coarse, step = problem, 1
         while len(coarse.lengths) > most_lengths or len(coarse.lengths) * coarse.width > most_cells:
             step *= 2
             coarse = problem.coarsened(step)
-        if rows <= coarse.fewest_rows() * (1 + hair):
+        if rows <= coarse.fewest_rows() * (1 + slack):
             continue
         if method is linear_programme and sequences > DEEPEST * rows:
             continue

@@ -5,10 +5,10 @@ from bisect import bisect_left, bisect_right
 import numpy as np
 
 from padcli.arrays import Ints
-from padcli.plan.packing.patterns import Pattern, Problem, repeated
+from padcli.plan.packing.patterns import Problem, RowPattern, repeated
 
 
-def exact_fill(problem: Problem) -> list[Pattern]:
+def exact_fill(problem: Problem) -> list[RowPattern]:
     """Build a row around the longest sequence left, repeat it while stocks last, and start again."""
     lengths, counts, width, cap = problem
     stock = np.zeros(lengths[-1] + 1, np.int64)

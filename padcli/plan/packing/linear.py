@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from padcli.arrays import Array, Ints
 from padcli.plan.packing.best_fit import best_fit
 from padcli.plan.packing.exact_fill import exact_fill
-from padcli.plan.packing.patterns import Pattern, Problem, repeated, total_rows
+from padcli.plan.packing.patterns import Problem, RowPattern, repeated, total_rows
 from padcli.plan.packing.slots import fill_slots
 
 DEEPEST = 12  # sequences in a generated row; the greedy methods do well on rows of more
@@ -16,7 +16,7 @@ _ROUNDS = 60
 _TOLERANCE = 5e-5
 
 
-def linear_programme(problem: Problem) -> list[Pattern]:
+def linear_programme(problem: Problem) -> list[RowPattern]:
     """Improve on the greedy rows until they are all but optimal, or the pivots allowed are spent."""
     import highspy
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, stretches
+from padcli.arrays import Ints, boundaries, run_bounds
 
 
-class Pattern(NamedTuple):
+class RowPattern(NamedTuple):
     """`rows` rows, each holding `copies[i]` sequences of `lengths[i]`."""
 
     lengths: tuple[int, ...]
@@ -16,11 +16,11 @@ class Pattern(NamedTuple):
     rows: int
 
 
-def repeated(row: Mapping[int, int], rows: int) -> Pattern:
-    return Pattern(tuple(row), tuple(row.values()), rows)
+def repeated(row: Mapping[int, int], rows: int) -> RowPattern:
+    return RowPattern(tuple(row), tuple(row.values()), rows)
 
 
-def total_rows(patterns: list[Pattern]) -> int:
+def total_rows(patterns: list[RowPattern]) -> int:
     return sum(pattern.rows for pattern in patterns)
 
 
@@ -39,7 +39,7 @@ class Problem(NamedTuple):
     def coarsened(self, grain: int) -> "Problem":
         """A smaller problem in units of `grain`, rounded so that what fits there fits here."""
         width, lengths = self.width // grain, self.in_units(grain)
-        edges = stretches(lengths)
+        edges = run_bounds(lengths)
         return Problem(lengths[edges[:-1]], np.diff(boundaries(self.counts)[edges]), width, self.cap)
 
     def fewest_rows(self) -> int:

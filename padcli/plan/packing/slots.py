@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from padcli.plan.packing.patterns import Pattern, Problem, repeated
+from padcli.plan.packing.patterns import Problem, RowPattern, repeated
 
 
-def fill_slots(plan: list[Pattern], problem: Problem, sizes: list[int]) -> tuple[list[Pattern], Problem]:
+def fill_slots(plan: list[RowPattern], problem: Problem, sizes: list[int]) -> tuple[list[RowPattern], Problem]:
     """Give each slot of the plan, widest first, the longest sequences that fit; also return those left over.
 
     `sizes[i]` is the narrowest slot that takes `problem.lengths[i]`.
@@ -33,7 +33,7 @@ def fill_slots(plan: list[Pattern], problem: Problem, sizes: list[int]) -> tuple
     return patterns, problem._replace(lengths=problem.lengths[counts > 0], counts=counts[counts > 0])
 
 
-def _dealt(columns: list[tuple[int, list[list[int]]]]) -> list[Pattern]:
+def _dealt(columns: list[tuple[int, list[list[int]]]]) -> list[RowPattern]:
     """Rows that take `each` sequences from every queue of [length, count], until the queues run out."""
     patterns = []
     while columns[0][1]:

@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 from h5py import h5d, h5z
 
-from padcli.arrays import Array, Ints, stretches
+from padcli.arrays import Array, Ints, run_bounds
 from padcli.sources.containers.hdf5 import Hdf5Array, is_standard, open_file
 from padcli.sources.stored import Stored
 
@@ -71,7 +71,7 @@ def _objects(memory: Array, addresses: Ints, indices: Ints) -> tuple[Ints, Ints]
     """The offset and size of each object. All collections are walked at once, an object a step."""
     headers: Array = np.ndarray((len(memory) - _HEADER + 1,), f"V{_HEADER}", memory, 0, (1,))
 
-    edges = stretches(addresses)
+    edges = run_bounds(addresses)
     starts, stretch_collection = np.unique(addresses[edges[:-1]], return_inverse=True)
     if starts[0] < 0 or starts[-1] >= len(headers):
         raise ValueError("it is damaged: a row lies outside the file")

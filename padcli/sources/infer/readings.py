@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, stable_order, stretches
+from padcli.arrays import Array, Ints, run_bounds, stable_order
 from padcli.sources.infer.tree import Tree
 from padcli.sources.infer.vocabulary import MOST_FIELDS
 from padcli.sources.stored import Stored
@@ -62,7 +62,7 @@ class Reading:
         """The members of each, in order."""
         members = self._used.nonzero()[0]
         members = members[stable_order(self._field[members])]
-        fields = np.split(members, stretches(self._field[members])[1:-1]) if len(members) else []
+        fields = np.split(members, run_bounds(self._field[members])[1:-1]) if len(members) else []
         return sorted(fields, key=lambda field: int(field[0]))
 
     def arrays(self, field: Ints) -> list[Stored]:

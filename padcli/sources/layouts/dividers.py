@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, boundaries, stretches
+from padcli.arrays import Array, Ints, boundaries, run_bounds
 from padcli.sources.containers.opening import read_whole, row_blocks
 from padcli.sources.stored import Stored
 
@@ -124,7 +124,7 @@ def _from_groups(ids: Array) -> Division:
         raise _MisfitError(_NO_ID)
     scattered = bool((ids[1:] < ids[:-1]).any())
     ordered = np.sort(ids) if scattered else ids
-    bounds = stretches(ordered)
+    bounds = run_bounds(ordered)
     return Division(len(bounds) - 1, bounds, scattered=scattered, ids=ordered[bounds[:-1]])
 
 

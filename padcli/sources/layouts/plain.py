@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Ints, Shape, c_strides, each
+from padcli.arrays import Ints, Shape, as_column, c_strides
 from padcli.elements import shape_table
 from padcli.errors import DataError
 from padcli.sources.layouts.dividers import OPEN_ENDED, Division
@@ -100,7 +100,7 @@ def flat(divided: Divided, dim: int) -> Sequences:
 
     sequences = Sequences.within(values, offset, table(values.shape, lead))
     if values.form.fortran or dim:
-        steps = np.stack([each(step, len(lead)) for step in c_strides(list(lead.T))], axis=1)
+        steps = np.stack([as_column(step, len(lead)) for step in c_strides(list(lead.T))], axis=1)
         return sequences._replace(strides=table(stored, steps * stored[dim]))
     return sequences
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, as_bytes, boundaries, histogram, stretches
+from padcli.arrays import Array, Ints, as_bytes, boundaries, histogram, run_bounds
 from padcli.disk import read_at
 from padcli.errors import reading, unreadable
 from padcli.sources.containers.opening import Opener, chunks_of
@@ -75,7 +75,7 @@ class Fetcher:
         starts = first[edges[:-1]]
         places = boundaries(np.maximum.reduceat(stop, edges[:-1]) - starts)
         offsets = first + (places[:-1] - starts).repeat(np.diff(edges))
-        for begin, end in pairwise(stretches(places[:-1] // MOST_SPAN).tolist()):
+        for begin, end in pairwise(run_bounds(places[:-1] // MOST_SPAN).tolist()):
             runs = holder[edges[begin:end]], starts[begin:end], places[begin : end + 1] - places[begin]
             buffer = self._runs(holders, *(column.tolist() for column in runs))
             spans = slice(edges[begin], edges[end])

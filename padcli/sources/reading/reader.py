@@ -5,9 +5,9 @@ from itertools import count
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, Sizes, dot, pick, plus, sequence_strides, times
-from padcli.kernel.copy import Side
-from padcli.kernel.transfer import Found
+from padcli.arrays import Array, DType, Ints, Sizes, dot, pick, sequence_strides
+from padcli.kernel.copy import Strided
+from padcli.kernel.transfer import BoxData
 from padcli.sources.reading.fetch import MOST_MAPS, Fetcher
 from padcli.sources.sequences import Sequences
 from padcli.sources.stored import forms_of
@@ -50,7 +50,7 @@ class FieldReader:
         reader.point_at(mine)
         return reader
 
-    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[Found]:
+    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[BoxData]:
         if self.numbers is not None:
             numbers = self.numbers.searchsorted(numbers)
         if len(self.dtypes) == 1:
@@ -62,15 +62,15 @@ class FieldReader:
             for found in self._read(numbers[which], pick(start, which), pick(extent, which), self.dtypes[kind]):
                 yield found._replace(which=which[found.which])
 
-    def _read(self, numbers: Ints, start: Sizes, extent: Sizes, dtype: DType) -> Iterator[Found]:
+    def _read(self, numbers: Ints, start: Sizes, extent: Sizes, dtype: DType) -> Iterator[BoxData]:
         sequences, strides = self.sequences, self._strides(numbers)
         first = sequences.offset[numbers]
-        first += times(dot(start, strides), dtype.itemsize)
-        stop = first + times(plus(dot([size - 1 for size in extent], strides), 1), dtype.itemsize)
+        first += dot(start, strides) * dtype.itemsize
+        stop = first + (dot([size - 1 for size in extent], strides) + 1) * dtype.itemsize
         lone = len(self.holders) == 1
         holder = np.zeros(len(first), np.int64) if lone else self.holder_of[sequences.array[numbers]]
         for which, buffer, offsets in self.fetcher.spans(self.holders, holder, first, stop, self.crowded):
-            yield Found(which, Side(buffer, offsets, pick(strides, which)), dtype)
+            yield BoxData(which, Strided(buffer, offsets, pick(strides, which)), dtype)
 
     def _strides(self, numbers: Ints) -> Sizes:
         shapes, strides = self.sequences.shapes, self.sequences.strides

@@ -12,13 +12,13 @@ import numpy as np
 from padcli.arrays import Array, DType, Ints, Sizes, boundaries, dot, pick, sequence_strides
 from padcli.elements import NUMBER_KINDS, as_sequence, common_dtype, shape_table
 from padcli.errors import DataError
-from padcli.kernel.copy import Side
-from padcli.kernel.transfer import Found
+from padcli.kernel.copy import Strided
+from padcli.kernel.transfer import BoxData
 
 _JOINED_BYTES = 2048  # sequences smaller than this on average are quicker to join than to copy one by one
 
 
-class Held:
+class MemoryField:
     def __init__(self, name: str, sequences: list[Any]) -> None:
         self.name, self.arrays = name, sequences
         self.plain: list[bool] | None = None  # which were Python numbers, whose dtype has no say
@@ -106,24 +106,24 @@ class Held:
         typed = {self.arrays[at].dtype: self.where(at) for at in reversed(saying) if not plain[at]}
         return common_dtype(typed, list({self.arrays[at].dtype for at in saying}), self.name)
 
-    def only(self, numbers: Ints) -> "Held":
+    def only(self, numbers: Ints) -> "MemoryField":
         return self
 
-    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[Found]:
+    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[BoxData]:
         strides = sequence_strides(self.shapes, self.fixed, numbers)
         within = dot(start, strides)
         if self.joined is not None:
             offsets = self.offsets[numbers]
             if not isinstance(within, int) or within:
                 offsets += within * self.dtypes[0].itemsize
-            yield Found(slice(None), Side(self.joined, offsets, strides), self.dtypes[0])
+            yield BoxData(slice(None), Strided(self.joined, offsets, strides), self.dtypes[0])
             return
         arrays = list(map(np.ascontiguousarray, map(self.arrays.__getitem__, numbers.tolist())))
         offsets = np.zeros(len(numbers), np.int64) + within
         if len(self.dtypes) == 1:
-            yield Found(slice(None), Side(arrays, offsets * self.dtypes[0].itemsize, strides), self.dtypes[0])
+            yield BoxData(slice(None), Strided(arrays, offsets * self.dtypes[0].itemsize, strides), self.dtypes[0])
             return
         for dtype in self.dtypes:
             if len(which := np.flatnonzero([array.dtype == dtype for array in arrays])):
                 buffers = [arrays[at] for at in which]
-                yield Found(which, Side(buffers, offsets[which] * dtype.itemsize, pick(strides, which)), dtype)
+                yield BoxData(which, Strided(buffers, offsets[which] * dtype.itemsize, pick(strides, which)), dtype)

@@ -11,8 +11,8 @@ import numpy as np
 from padcli.arrays import Array, Shape, as_bytes
 from padcli.disk import read_at
 from padcli.errors import DataError, reading
+from padcli.filenames import MANIFEST
 from padcli.jobs.verify import wrong_sizes
-from padcli.marks import MANIFEST
 from padcli.outputs.manifest import read_manifest
 from padcli.outputs.parts import CONTAINERS
 from padcli.policy.settings import Settings
@@ -35,7 +35,7 @@ class _OpenFile:
         self._close(self.descriptor)
 
 
-class Finished:
+class OutputReader:
     """It can be pickled, and shared by threads and forks: files are read by position, and each decodes apart."""
 
     def __init__(self, out: str) -> None:

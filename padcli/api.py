@@ -37,10 +37,8 @@ def pad(
         raise PolicyError("No source was given. Pass a folder or a file, or a list of them.")
     stated = Policy.load(policy)
     with chosen_workers(workers, scheduler) as pool:
-        if dry_run:
-            return job.dry_run(paths, stated, pool).manifest()
-        run = job.PadJob(paths, os.fspath(out), stated, pool, None if depfile is None else os.fspath(depfile))
-        return run.run(force, progress).manifest
+        depfile = None if depfile is None else os.fspath(depfile)
+        return job.pad(paths, os.fspath(out), stated, pool, dry_run, force, depfile, progress).manifest.as_dict()
 
 
 def open(

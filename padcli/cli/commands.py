@@ -98,15 +98,11 @@ def pad(sources: tuple[str, ...], out: str, **options: Any) -> None:
     policy, show_bar = _policy(options), options["progress"]
     if show_bar is None:
         show_bar = sys.stderr.isatty() and not options["quiet"]
-    with chosen_workers(options["workers"], options["scheduler"]) as workers:
-        if options["dry_run"]:
-            layout = job.dry_run(sources, policy, workers)
-            outcome = job.Outcome(layout.manifest(), inferred=layout.survey.inferred)
-        else:
-            with progress_bar(show_bar) as progress:
-                outcome = job.PadJob(sources, out, policy, workers, options["depfile"]).run(options["force"], progress)
+    with chosen_workers(options["workers"], options["scheduler"]) as workers, progress_bar(show_bar) as progress:
+        dry_run, force, depfile = options["dry_run"], options["force"], options["depfile"]
+        outcome = job.pad(sources, out, policy, workers, dry_run, force, depfile, progress)
     if options["as_json"]:
-        _echo_json(outcome.manifest)
+        _echo_json(outcome.manifest.as_dict())
     if not options["quiet"]:
         _echo(summary.of_pad(outcome, out, options["verbose"]), err=options["as_json"])
 
@@ -193,9 +189,9 @@ def unpad(out: str, folder: str, workers: int | None, quiet: bool) -> None:
     from padcli.jobs.unpad import unpad
     from padcli.workers.local import LocalWorkers
 
-    manifest = unpad(out, folder, LocalWorkers(workers))
+    manifest, count = unpad(out, folder, LocalWorkers(workers))
     if not quiet:
-        _echo(of_unpad(manifest, folder))
+        _echo(of_unpad(manifest, count, folder))
 
 
 @padcli.command()

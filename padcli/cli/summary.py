@@ -9,6 +9,8 @@ from padcli.words import counted, percent, size, some
 
 if TYPE_CHECKING:
     from padcli.jobs.pad import Outcome
+    from padcli.outputs.manifest import Manifest
+    from padcli.plan.pieces import AxisReport
 
 _PARTS_SHOWN = 8
 _PROBLEMS_SHOWN = 20
@@ -22,7 +24,7 @@ def columns(rows: Sequence[Sequence[str]], right: bool = False) -> list[str]:
 
 def of_pad(outcome: "Outcome", out: str, verbose: bool) -> str:
     manifest = outcome.manifest
-    policy, parts = manifest["policy"], manifest["parts"]
+    policy, parts = manifest.policy, manifest.parts
     lines = []
     if verbose:
         lines += [as_yaml(policy), ""]
@@ -30,58 +32,58 @@ def of_pad(outcome: "Outcome", out: str, verbose: bool) -> str:
         for name, field in policy["fields"].items():
             found = {key: value for key, value in field.items() if key in ("from", "key", "dims", *DIVIDERS)}
             lines.append(f"Found {name}: {inline(found)}")
-    what = f"{counted(manifest['sequences'], 'sequence')} in {counted(manifest['rows'], 'row')}"
-    what += f", {counted(manifest['batches'], 'batch', 'batches')}" if manifest["batches"] else ""
+    what = f"{counted(manifest.sequences, 'sequence')} in {counted(manifest.rows, 'row')}"
+    what += f", {counted(manifest.batches, 'batch', 'batches')}" if manifest.batches else ""
     what += f", {counted(len(parts), 'part')}" if len(parts) > 1 else ""
-    if "files" not in manifest:
-        lines.append(f"Would write {out}: {what} ({manifest['format']}, {size(manifest['bytes'])} uncompressed)")
+    if not manifest.checksum:
+        lines.append(f"Would write {out}: {what} ({manifest.format}, {size(manifest.bytes)} uncompressed)")
     else:
-        stored = size(sum(record["size"] for record in manifest["files"].values()))
+        stored = size(sum(record.size for record in manifest.files.values()))
         done = f"{out} is up to date" if outcome.fresh else f"Wrote {out}"
-        lines.append(f"{done}: {what} ({manifest['format']}, {stored})")
+        lines.append(f"{done}: {what} ({manifest.format}, {stored})")
     shown = parts if verbose or len(parts) <= _PARTS_SHOWN else [parts[0], parts[-1]]
     lines += columns(
         [
-            (f"{part['path']}/{name}".removeprefix("./"), array["dtype"], str(tuple(array["shape"])))
+            (f"{part.path}/{name}".removeprefix("./"), array.dtype, str(tuple(array.shape)))
             for part in shown
-            for name, array in part["arrays"].items()
+            for name, array in part.arrays.items()
             if verbose or name in policy["fields"]
         ]
     )
     lines += [f"  and {counted(len(parts) - len(shown), 'part')} between these"] * (len(shown) < len(parts))
-    lines += [_axis_line(manifest, name) for name in manifest["axes"]]
-    lines += _drops(manifest) + manifest["notes"]
+    lines += [_axis_line(manifest, name) for name in manifest.axes]
+    lines += _drops(manifest) + manifest.notes
     lines += [f"Kept {counted(outcome.resumed, 'finished part')} from an interrupted run."] * bool(outcome.resumed)
     return "\n".join(lines)
 
 
-def _axis_line(manifest: dict[str, Any], name: str) -> str:
-    axis = manifest["axes"][name]
-    widths = axis["widths"]
+def _axis_line(manifest: "Manifest", name: str) -> str:
+    axis = manifest.axes[name]
+    widths = axis.widths
     wide = some(map(str, widths), _PARTS_SHOWN) if len(widths) <= _PARTS_SHOWN else f"{widths[0]} to {widths[-1]}"
-    cells = sum(part["rows"] * part["widths"][name] for part in manifest["parts"])
-    facts = [f"width{'s' * (len(widths) > 1)} {wide}", f"{percent(axis['padding'], cells)} padding", _loss(axis)]
-    facts += [f"{counted(axis['split'], 'sequence')} split"] * bool(axis["split"])
+    cells = sum(part.rows * part.widths[name] for part in manifest.parts)
+    facts = [f"width{'s' * (len(widths) > 1)} {wide}", f"{percent(axis.padding, cells)} padding", _loss(axis)]
+    facts += [f"{counted(axis.split, 'sequence')} split"] * bool(axis.split)
     return f"Axis {name}: {'; '.join(facts)}."
 
 
-def _loss(axis: dict[str, Any]) -> str:
-    if not axis["lost"]:
+def _loss(axis: "AxisReport") -> str:
+    if not axis.lost:
         return "nothing lost"
-    cut = f", {counted(axis['truncated'], 'sequence')} truncated" * bool(axis["truncated"])
-    share = percent(axis["lost"], axis["elements"])
-    return f"{axis['lost']:,} of {counted(axis['elements'], 'element')} lost ({share}){cut}"
+    cut = f", {counted(axis.truncated, 'sequence')} truncated" * bool(axis.truncated)
+    share = percent(axis.lost, axis.elements)
+    return f"{axis.lost:,} of {counted(axis.elements, 'element')} lost ({share}){cut}"
 
 
-def _drops(manifest: dict[str, Any]) -> list[str]:
-    reasons = ", ".join(f"{count:,} by {reason}" for reason, count in manifest["dropped_by"].items())
-    return [f"Dropped {counted(manifest['dropped'], 'sequence')}: {reasons}."] * bool(manifest["dropped"])
+def _drops(manifest: "Manifest") -> list[str]:
+    reasons = ", ".join(f"{count:,} by {reason}" for reason, count in manifest.dropped_by.items())
+    return [f"Dropped {counted(manifest.dropped, 'sequence')}: {reasons}."] * bool(manifest.dropped)
 
 
-def of_unpad(manifest: dict[str, Any], folder: str) -> str:
-    lines = [f"Wrote {folder}: {counted(manifest['unpadded'], 'sequence')} of {some(manifest['policy']['fields'], 8)}"]
-    lines += [f"Axis {name}: {_loss(axis)} when it was padded." for name, axis in manifest["axes"].items()]
-    for name, field in manifest["policy"]["fields"].items():
+def of_unpad(manifest: "Manifest", count: int, folder: str) -> str:
+    lines = [f"Wrote {folder}: {counted(count, 'sequence')} of {some(manifest.policy['fields'], 8)}"]
+    lines += [f"Axis {name}: {_loss(axis)} when it was padded." for name, axis in manifest.axes.items()]
+    for name, field in manifest.policy["fields"].items():
         if "boundary_value" in field:
             lines.append(f"In {name}, the first element of each piece was replaced by boundary_value, and is lost.")
     return "\n".join(lines + _drops(manifest))

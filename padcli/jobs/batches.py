@@ -12,6 +12,7 @@ import numpy as np
 from padcli.arrays import Array, Ints, Shape, boundaries
 from padcli.errors import PolicyError
 from padcli.jobs.output_reader import OutputReader
+from padcli.outputs.manifest import PartInfo
 from padcli.plan.arrange import row_order
 from padcli.plan.rng import permutation
 from padcli.sources.stored import Stored
@@ -26,7 +27,7 @@ class Batches:
         if not 0 <= rank < world_size:
             raise PolicyError(f"rank is {rank}, and must be at least 0 and below world_size, which is {world_size}.")
         self._output = output = OutputReader(out)
-        self.manifest: dict[str, Any] = output.manifest
+        self.manifest: dict[str, Any] = output.manifest.as_dict()
         self._filler = filler
         self._firsts = [0, *accumulate(map(_items, output.parts))]
         self._arrays: dict[int, tuple[int, list[_RowArray]]] = {}
@@ -42,7 +43,7 @@ class Batches:
         if output.leading == 2:
             part, batch = output.whole(".", "_batches").T
             return np.asarray(np.array(self._firsts)[part] + batch)
-        if all(part["widths"] == parts[0]["widths"] for part in parts):
+        if all(part.widths == parts[0].widths for part in parts):
             return np.arange(self._firsts[-1])
 
         def joined(axis: str | None, kind: str) -> Ints:
@@ -71,30 +72,30 @@ class Batches:
         part, batched = output.parts[at], output.leading == 2
         size, arrays = self._arrays.get(at) or self._arrays.setdefault(at, self._arrays_of(part))
         first = (number - self._firsts[at]) * size
-        count = size if self._filler else min(size, part["rows"] - first)
+        count = size if self._filler else min(size, part.rows - first)
         batch = {name: output.read(array, first * cells, (count, *row)) for name, array, row, cells in arrays}
         if not batched:
             batch = {name: rows[0, ...] for name, rows in batch.items()}
-        if "_segments" in part["arrays"]:
-            low, high = self._segment_bounds(at)[[first, min(first + count, part["rows"])]].tolist()
-            table = output.stored(part["path"], "_segments")
+        if "_segments" in part.arrays:
+            low, high = self._segment_bounds(at)[[first, min(first + count, part.rows)]].tolist()
+            table = output.stored(part.path, "_segments")
             batch["_segments"] = segments = output.read(table, 5 * low, (high - low, 5))
             batch["_cu_seqlens"] = boundaries(segments[:, 2]).astype(np.int32)
         return batch
 
-    def _arrays_of(self, part: dict[str, Any]) -> tuple[int, list[_RowArray]]:
+    def _arrays_of(self, part: PartInfo) -> tuple[int, list[_RowArray]]:
         """The rows in one of its batches, and its arrays that have rows."""
         leading = self._output.leading
-        stored = {name: self._output.stored(part["path"], name) for name in part["arrays"] if name != "_segments"}
+        stored = {name: self._output.stored(part.path, name) for name in part.arrays if name != "_segments"}
         arrays = [(name, a, a.shape[leading:], math.prod(a.shape[leading:])) for name, a in stored.items()]
         return math.prod(arrays[0][1].shape[1:leading]), arrays
 
     def _segment_bounds(self, at: int) -> Ints:
         if at not in self._segments:
-            rows = self._output.whole(self._output.parts[at]["path"], "_segments")[:, 0]
+            rows = self._output.whole(self._output.parts[at].path, "_segments")[:, 0]
             self._segments[at] = boundaries(np.bincount(rows))
         return self._segments[at]
 
 
-def _items(part: dict[str, Any]) -> int:
-    return int(next(iter(part["arrays"].values()))["shape"][0])
+def _items(part: PartInfo) -> int:
+    return next(iter(part.arrays.values())).shape[0]

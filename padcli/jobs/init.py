@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from padcli.jobs.pad import dry_run
+from padcli.jobs.pad import plan_only
 from padcli.policy.render import as_document, as_yaml
 from padcli.policy.stated import Policy
 from padcli.words import counted, percent
@@ -15,7 +15,7 @@ _HINTS = {
 
 
 def init(sources: Sequence[str], policy: Policy, workers: Workers) -> str:
-    layout = dry_run(sources, policy, workers)
+    layout = plan_only(sources, policy, workers)
     found, plan = layout.survey, layout.plan
     document = as_document(found.pinned(plan.limits, plan.buckets))
     comments: dict[tuple[str, ...], str] = {

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 from padcli.disk import stamp_of
 from padcli.errors import DataError, PolicyError
 from padcli.filenames import MANIFEST, RECORDS
+from padcli.outputs.manifest import SourcesInfo
 from padcli.outputs.records import owned_files
 from padcli.policy.stated import Policy
 from padcli.sources.catalog import Catalog
@@ -42,15 +42,14 @@ class Inputs:
     def files(self) -> list[str]:
         return [*self.listing.files, *self._others.files]
 
-    def description(self) -> dict[str, Any]:
-        """Enough to tell later whether they are the same."""
+    def description(self) -> SourcesInfo:
         self._npy = self._npy or Stamps(self.listing.npy_files, self.workers)
-        return {
-            "paths": list(map(absolute, self.sources)),
-            "exclude": list(self.exclude),
-            "others": list(self._others.files),
-            "fingerprint": "".join(stamps.digest for stamps in (self._npy, self._containers, self._others)),
-        }
+        return SourcesInfo(
+            paths=list(map(absolute, self.sources)),
+            exclude=list(self.exclude),
+            others=list(self._others.files),
+            fingerprint="".join(stamps.digest for stamps in (self._npy, self._containers, self._others)),
+        )
 
     def check_unchanged(self) -> None:
         for stamps in filter(None, (self._npy, self._containers, self._others)):
@@ -102,10 +101,10 @@ def stated_files(policy: Policy) -> list[str]:
     return [file] if (file := ids_file(policy)) else []
 
 
-def changed_since(description: dict[str, Any], workers: Workers) -> bool:
+def changed_since(description: SourcesInfo, workers: Workers) -> bool:
     try:
-        now = Inputs(description["paths"], description["exclude"], workers)
+        now = Inputs(description.paths, description.exclude, workers)
     except (DataError, PolicyError):
         return True
-    now.also(description["others"])
+    now.also(description.others)
     return now.description() != description

@@ -2,7 +2,6 @@
 
 import json
 import os
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from padcli.errors import DataError, PolicyError
 from padcli.jobs.survey import Survey
 from padcli.kernel import targets
 from padcli.kernel.targets import Target
-from padcli.outputs.manifest import FORMAT_VERSION, Manifest
+from padcli.outputs.manifest import FORMAT_VERSION, ArrayInfo, Manifest, PartInfo
 from padcli.outputs.parts import PartArrays
 from padcli.plan.pieces import Part, Plan
 from padcli.plan.savings import advice
@@ -88,21 +87,21 @@ class Layout:
         """All but the files and the sources."""
         survey, plan = self.survey, self.plan
         policy = as_document(survey.pinned(plan.limits, plan.buckets))
-        return {
-            "format_version": FORMAT_VERSION,
-            "padcli": __version__,
-            "format": self.output.format,
-            "policy": policy,
-            "sequences": plan.sequences,
-            "rows": sum(part.rows for part in plan.parts),
-            "dropped": len(plan.dropped),
-            "dropped_by": plan.reasons,
-            "batches": None if plan.batches is None else len(plan.batches),
-            "bytes": sum(contents.nbytes(self.output) for contents in self.folders),
-            "axes": {name: report._asdict() for name, report in plan.axes.items()},
-            "parts": [_described(part, contents) for part, contents in zip(plan.parts, self.parts)],
-            "notes": survey.notes + self._advice(),
-        }
+        return Manifest(
+            format_version=FORMAT_VERSION,
+            padcli=__version__,
+            format=self.output.format,
+            policy=policy,
+            sequences=plan.sequences,
+            rows=sum(part.rows for part in plan.parts),
+            dropped=len(plan.dropped),
+            dropped_by=plan.reasons,
+            batches=None if plan.batches is None else len(plan.batches),
+            bytes=sum(contents.nbytes(self.output) for contents in self.folders),
+            axes=plan.axes,
+            parts=[_described(part, contents) for part, contents in zip(plan.parts, self.parts)],
+            notes=survey.notes + self._advice(),
+        )
 
     def _advice(self) -> list[str]:
         settings, parts = self.survey.settings, self.plan.parts
@@ -115,6 +114,6 @@ class Layout:
         return found
 
 
-def _described(part: Part, contents: PartArrays) -> dict[str, Any]:
-    arrays = {target.name: {"shape": list(target.shape), "dtype": target.dtype.name} for target in contents.targets}
-    return {"path": part.path, "rows": part.rows, "widths": part.widths, "arrays": arrays}
+def _described(part: Part, contents: PartArrays) -> PartInfo:
+    arrays = {target.name: ArrayInfo(list(target.shape), target.dtype.name) for target in contents.targets}
+    return PartInfo(part.path, part.rows, part.widths, arrays)

@@ -5,7 +5,6 @@ import os
 import threading
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from padcli.arrays import Array, Shape, as_bytes
@@ -13,9 +12,8 @@ from padcli.disk import read_at
 from padcli.errors import DataError, reading
 from padcli.filenames import MANIFEST
 from padcli.jobs.verify import wrong_sizes
-from padcli.outputs.manifest import read_manifest
+from padcli.outputs.manifest import PartInfo, read_manifest
 from padcli.outputs.parts import CONTAINERS
-from padcli.policy.settings import Settings
 from padcli.sources.containers.listing import list_shard
 from padcli.sources.reading.fetch import Fetcher
 from padcli.sources.stored import Stored
@@ -42,8 +40,8 @@ class OutputReader:
         self.manifest = read_manifest(out)
         self.out = os.path.abspath(out)
         self.refuse(wrong_sizes(out, self.manifest))
-        self.settings = msgspec.convert(self.manifest["policy"], Settings)
-        self.parts: list[dict[str, Any]] = self.manifest["parts"]
+        self.settings = self.manifest.settings()
+        self.parts = self.manifest.parts
         self.leading = 2 if self.settings.batch.batched else 1
         self._arrays: dict[tuple[str, str], Stored] = {}
         self._fetchers: dict[tuple[int, int], Fetcher] = {}
@@ -66,14 +64,14 @@ class OutputReader:
             inode = os.stat(f"{self.out}/{MANIFEST}").st_ino
         except OSError:
             inode = -1
-        if inode != self._inode and read_manifest(self.out)["checksum"] != self.manifest["checksum"]:
+        if inode != self._inode and read_manifest(self.out).checksum != self.manifest.checksum:
             raise DataError(f"The output {shown(self.out)} was rebuilt while it was open. Open it again.")
         self._inode = inode
 
     def stored(self, folder: str, name: str) -> Stored:
         if (folder, name) not in self._arrays:
-            prefix, format = "" if folder == "." else f"{folder}/", self.manifest["format"]
-            if f"{prefix}{name}.npy" in self.manifest["files"]:
+            prefix, format = "" if folder == "." else f"{folder}/", self.manifest.format
+            if f"{prefix}{name}.npy" in self.manifest.files:
                 shard = Shard(name, 0, f"{self.out}/{prefix}{name}.npy", 0, "npy")
             else:
                 inner = f"/{name}" * (format == "zarr")
@@ -113,12 +111,12 @@ class OutputReader:
         array = self.stored(folder, name)
         return self.read(array, 0, array.shape)
 
-    def column(self, part: dict[str, Any], name: str) -> Array:
+    def column(self, part: PartInfo, name: str) -> Array:
         """A sidecar without its filler, with a column for each ragged dimension."""
-        array = self.stored(part["path"], name)
-        return self.read(array, 0, (part["rows"], math.prod(array.shape[self.leading :])))
+        array = self.stored(part.path, name)
+        return self.read(array, 0, (part.rows, math.prod(array.shape[self.leading :])))
 
-    def axis_column(self, part: dict[str, Any], axis: str, kind: str) -> Array:
+    def axis_column(self, part: PartInfo, axis: str, kind: str) -> Array:
         """An axis's lengths or starts, from the first field that has it."""
         name, field = next(item for item in self.settings.fields.items() if axis in item[1].ragged.values())
         return self.column(part, f"{name}.{kind}")[:, list(field.ragged.values()).index(axis)]

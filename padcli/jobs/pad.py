@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 import xxhash
+from msgspec.structs import replace
 
 from padcli.disk import stamp_of, write_file
 from padcli.errors import DataError, writing
@@ -14,9 +15,9 @@ from padcli.jobs.inputs import Inputs, stated_files
 from padcli.jobs.layout import IDS, Layout
 from padcli.jobs.survey import Survey, check_early, survey, survey_only
 from padcli.kernel.cast import MisfitError
-from padcli.outputs.checksums import Record, completed
+from padcli.outputs.checksums import FileRecord, completed
 from padcli.outputs.lock import locked
-from padcli.outputs.manifest import Manifest, read_manifest, sealed
+from padcli.outputs.manifest import Manifest, read_manifest
 from padcli.outputs.parts import Progress, write_parts
 from padcli.outputs.raw import Workspace
 from padcli.outputs.records import read_state, stamps_of
@@ -41,8 +42,24 @@ def planned(found: Survey) -> Layout:
     return Layout(found, make_plan(found.measured, found.settings))
 
 
-def dry_run(sources: Sequence[str], policy: Policy, workers: Workers) -> Layout:
+def plan_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Layout:
     return planned(survey_only(sources, policy, workers))
+
+
+def pad(
+    sources: Sequence[str],
+    out: str,
+    policy: Policy,
+    workers: Workers,
+    dry_run: bool = False,
+    force: bool = False,
+    depfile: str | None = None,
+    progress: Progress | None = None,
+) -> Outcome:
+    if dry_run:
+        layout = plan_only(sources, policy, workers)
+        return Outcome(layout.manifest(), inferred=layout.survey.inferred)
+    return PadJob(sources, out, policy, workers, depfile).run(force, progress)
 
 
 class PadJob:
@@ -72,7 +89,7 @@ class PadJob:
         """Equal for two runs that would write the same."""
         sources = self.inputs.description()
         key = xxhash.xxh3_128_hexdigest(ascii((__version__, self.policy.signature(), sources)).encode())
-        return {"request": key, "linked": sources["others"][len(stated_files(self.policy)) :]}
+        return {"request": key, "linked": sources.others[len(stated_files(self.policy)) :]}
 
     def _up_to_date(self, out: str) -> Manifest | None:
         state = read_state(out)
@@ -85,7 +102,7 @@ class PadJob:
             manifest = read_manifest(out)
         except DataError:
             return None
-        return manifest if manifest["checksum"] == state["manifest"] else None
+        return manifest if manifest.checksum == state["manifest"] else None
 
     def _build(self, out: str, progress: Progress) -> Outcome:
         keep: tuple[str, ...] = ("new-", "done-")  # a killed run's parts outlive a mistyped policy
@@ -100,7 +117,7 @@ class PadJob:
             staging = Staging(out, request["request"])
             files, resumed = _fill(layout, staging, loader, progress)
             self.inputs.check_unchanged()
-            manifest = sealed(layout.manifest() | {"sources": self.inputs.description(), "files": files})
+            manifest = replace(layout.manifest(), sources=self.inputs.description(), files=files).sealed()
             staging.publish(manifest, request, lambda: self._write_depfile(depfile))
             return Outcome(manifest, False, layout.survey.inferred, resumed)
         except DataError:
@@ -137,7 +154,7 @@ class PadJob:
             os.utime(f"{out}/{MANIFEST}", ns=(edited - 10**9,) * 2)
 
 
-def _fill(layout: Layout, staging: Staging, loader: Loader, progress: Progress) -> tuple[dict[str, Record], int]:
+def _fill(layout: Layout, staging: Staging, loader: Loader, progress: Progress) -> tuple[dict[str, FileRecord], int]:
     """The record of every file, and how many parts were already there."""
     done = [staging.finished(number, contents.files(layout.output)) for number, contents in enumerate(layout.folders)]
     pending = {number: layout.folders[number] for number, files in enumerate(done) if files is None}

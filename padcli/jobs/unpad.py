@@ -19,6 +19,7 @@ from padcli.kernel.boxes import Boxes, Row, kept_boxes
 from padcli.kernel.copy import Strided, copy_boxes
 from padcli.kernel.tiles import Grid
 from padcli.outputs.fill import TILES_A_TASK
+from padcli.outputs.manifest import Manifest, PartInfo
 from padcli.outputs.raw import npy_header
 from padcli.plan.pieces import Pieces, Spans
 from padcli.workers import Workers
@@ -31,13 +32,13 @@ class _Destination(NamedTuple):
     sizes: Sizes
 
 
-def unpad(out: str, folder: str, workers: Workers) -> dict[str, Any]:
-    """Returns the output's manifest, with the number of sequences written."""
+def unpad(out: str, folder: str, workers: Workers) -> tuple[Manifest, int]:
+    """Returns the output's manifest, and the number of sequences written."""
     output = OutputReader(out)
     with writing(folder), _staged(folder) as staging:
         output.refuse(damage(out, output.manifest, workers))
         pieces = [_pieces(output, part) for part in output.parts]
-        kept = np.zeros(output.manifest["sequences"], bool)
+        kept = np.zeros(output.manifest.sequences, bool)
         for some in pieces:
             kept[some.sequence] = True
         if not kept.all():
@@ -47,7 +48,7 @@ def unpad(out: str, folder: str, workers: Workers) -> dict[str, Any]:
         _save(f"{staging}/_index.npy", index)
         for name in output.settings.fields:
             _unpad_field(output, name, pieces, len(index), staging, workers)
-    return output.manifest | {"unpadded": len(index)}
+    return output.manifest, len(index)
 
 
 @contextmanager
@@ -75,11 +76,11 @@ def _save(path: str, array: Array) -> None:
     write_file(path, npy_header(array.dtype, array.shape), as_bytes(np.ascontiguousarray(array)).data)
 
 
-def _pieces(output: OutputReader, part: dict[str, Any]) -> Pieces:
+def _pieces(output: OutputReader, part: PartInfo) -> Pieces:
     """Only the windows of a split have a start: any other cut leaves a sequence that begins where it was cut."""
     axes = output.settings.axes
-    if "_segments" in part["arrays"]:
-        row, place, length, sequence, start = output.whole(part["path"], "_segments").T
+    if "_segments" in part.arrays:
+        row, place, length, sequence, start = output.whole(part.path, "_segments").T
         spans = {
             name: Spans(length, start if axis.truncate == "split" else None, length) for name, axis in axes.items()
         }
@@ -90,14 +91,14 @@ def _pieces(output: OutputReader, part: dict[str, Any]) -> Pieces:
         spans[name] = Spans(
             length, output.axis_column(part, name, "starts") if axis.truncate == "split" else None, length
         )
-    return Pieces(output.column(part, "_index")[:, 0], spans, np.arange(part["rows"]))
+    return Pieces(output.column(part, "_index")[:, 0], spans, np.arange(part.rows))
 
 
 def _unpad_field(
     output: OutputReader, name: str, pieces: list[Pieces], count: int, folder: str, workers: Workers
 ) -> None:
-    ragged, about = output.settings.fields[name].ragged, output.parts[0]["arrays"][name]
-    dtype, sizes = np.dtype(about["dtype"]), list[Any](about["shape"][output.leading :])
+    ragged, about = output.settings.fields[name].ragged, output.parts[0].arrays[name]
+    dtype, sizes = np.dtype(about.dtype), list[Any](about.shape[output.leading :])
     for dim, axis in ragged.items():
         sizes[dim] = np.zeros(count, np.int64)
         for some in pieces:
@@ -119,11 +120,11 @@ def _unpad_field(
     destination = _Destination(as_bytes(writable_map(file, dtype, shape, len(header))), offsets, sizes)
     tasks = []
     for part, some in zip(output.parts, pieces):
-        grid = Grid.of(tuple(part["arrays"][name]["shape"]), dtype.itemsize, output.leading)
+        grid = Grid.of(tuple(part.arrays[name].shape), dtype.itemsize, output.leading)
         tiles = range(grid.tiles)
         for first in tiles[::TILES_A_TASK]:
             numbers = tiles[first : first + TILES_A_TASK]
-            tasks.append(partial(_copy_tiles, output, part["path"], name, some, grid, numbers, destination))
+            tasks.append(partial(_copy_tiles, output, part.path, name, some, grid, numbers, destination))
     list(workers.run(tasks, light=True))
     sync(file)
 

@@ -16,11 +16,11 @@ _BLOCKS_A_TASK = 256
 def wrong_sizes(out: str, manifest: Manifest) -> dict[str, str]:
     """What is wrong with each file that is absent or not of its size."""
     problems = {}
-    for file, record in manifest["files"].items():
+    for file, record in manifest.files.items():
         try:
-            if (size := os.stat(f"{out}/{file}").st_size) != record["size"]:
-                cause = "truncated" if size < record["size"] else "too long"
-                problems[file] = f"is {cause}: it has {size:,} bytes, and should have {record['size']:,}"
+            if (size := os.stat(f"{out}/{file}").st_size) != record.size:
+                cause = "truncated" if size < record.size else "too long"
+                problems[file] = f"is {cause}: it has {size:,} bytes, and should have {record.size:,}"
         except FileNotFoundError:
             problems[file] = "is missing"
         except OSError as error:
@@ -41,11 +41,11 @@ def damage(out: str, manifest: Manifest, workers: Workers) -> dict[str, str]:
 def verify(out: str, workers: Workers) -> dict[str, Any]:
     manifest = read_manifest(out)
     problems = damage(out, manifest, workers)
-    changed = changed_since(manifest["sources"], workers)
+    changed = manifest.sources is None or changed_since(manifest.sources, workers)
     return {
         "ok": not problems,
-        "files": len(manifest["files"]),
-        "bytes": sum(record["size"] for record in manifest["files"].values()),
+        "files": len(manifest.files),
+        "bytes": sum(record.size for record in manifest.files.values()),
         "problems": [{"file": file, "problem": problem} for file, problem in problems.items()],
         "sources_changed": changed,
         "notes": ["The sources have changed since this was written, or are not on this machine."] * changed,
@@ -54,11 +54,10 @@ def verify(out: str, workers: Workers) -> dict[str, Any]:
 
 def _batches(manifest: Manifest, skipped: dict[str, str]) -> Iterator[list[Block]]:
     batch, size = [], 0
-    for file, record in manifest["files"].items():
-        start = 0
-        for stop, checksum in record["xxh3"] if file not in skipped else ():
-            batch.append(Block(file, start, stop, checksum))
-            size, start = size + stop - start, stop
+    for file, record in manifest.files.items():
+        for block in record.blocks(file) if file not in skipped else ():
+            batch.append(block)
+            size += block.stop - block.start
             if size >= BLOCK_BYTES or len(batch) >= _BLOCKS_A_TASK:
                 yield batch
                 batch, size = [], 0

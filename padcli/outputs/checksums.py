@@ -3,14 +3,22 @@
 import os
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import xxhash
+from msgspec import Struct
 
 BLOCK_BYTES = 2**25  # of stretches that no task wrote
 _READ_BYTES = 2**18
 
-Record = dict[str, Any]  # a file's size, and the end and checksum of each block
+
+class FileRecord(Struct):
+    size: int
+    xxh3: list[list[int | str]]  # the end and the checksum of each block
+
+    def blocks(self, file: str) -> list["Block"]:
+        starts = [0, *(int(stop) for stop, _ in self.xxh3)]
+        return [Block(file, start, int(stop), str(checksum)) for start, (stop, checksum) in zip(starts, self.xxh3)]
 
 
 class Block(NamedTuple):
@@ -35,11 +43,11 @@ def read_back(folder: str, file: str, start: int, stop: int) -> list[Block]:
     return [Block(file, low, high, checksum_of(f"{folder}/{file}", low, high)) for low, high in pairwise(edges)]
 
 
-def completed(folder: str, file: str, blocks: Iterable[Block]) -> Record:
+def completed(folder: str, file: str, blocks: Iterable[Block]) -> FileRecord:
     """A finished file's record. What no block covers, such as a header, is read back."""
     size, at, covered = os.path.getsize(f"{folder}/{file}"), 0, []
     for block in sorted(blocks):
         covered += [*read_back(folder, file, at, block.start), block]
         at = block.stop
     covered += read_back(folder, file, at, size)
-    return {"size": size, "xxh3": [[block.stop, block.checksum] for block in covered]}
+    return FileRecord(size, [[block.stop, block.checksum] for block in covered])

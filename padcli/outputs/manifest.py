@@ -4,20 +4,75 @@ import json
 import os
 from typing import Any
 
+import msgspec
 import xxhash
+from msgspec import Struct
 
 from padcli.errors import DataError
 from padcli.filenames import MANIFEST
+from padcli.outputs.checksums import FileRecord
+from padcli.plan.pieces import AxisReport
+from padcli.policy.settings import Format, Settings
 from padcli.version import __version__
 
-FORMAT_VERSION = 1
-
-Manifest = dict[str, Any]
+FORMAT_VERSION = 2
 
 
-def sealed(manifest: Manifest) -> Manifest:
-    """With a checksum of its own."""
-    content = {key: value for key, value in manifest.items() if key != "checksum"}
+class ArrayInfo(Struct):
+    shape: list[int]
+    dtype: str
+
+
+class PartInfo(Struct):
+    path: str
+    rows: int
+    widths: dict[str, int]
+    arrays: dict[str, ArrayInfo]
+
+
+class SourcesInfo(Struct):
+    """Enough to tell later whether the sources are the same."""
+
+    paths: list[str]
+    exclude: list[str]
+    others: list[str]
+    fingerprint: str
+
+
+class Manifest(Struct, omit_defaults=True):
+    """The contents of manifest.json. A dry run's has no sources, files or checksum."""
+
+    format_version: int
+    padcli: str
+    format: Format
+    policy: dict[str, Any]
+    sequences: int
+    rows: int
+    dropped: int
+    dropped_by: dict[str, int]
+    batches: int | None
+    bytes: int
+    axes: dict[str, AxisReport]
+    parts: list[PartInfo]
+    notes: list[str]
+    sources: SourcesInfo | None = None
+    files: dict[str, FileRecord] = {}
+    checksum: str = ""
+
+    def settings(self) -> Settings:
+        return msgspec.convert(self.policy, Settings)
+
+    def as_dict(self) -> dict[str, Any]:
+        document: dict[str, Any] = msgspec.to_builtins(self)
+        return document
+
+    def sealed(self) -> "Manifest":
+        return msgspec.structs.replace(self, checksum=with_checksum(self.as_dict())["checksum"])
+
+
+def with_checksum(document: dict[str, Any]) -> dict[str, Any]:
+    """The document, with the checksum of all its other keys under `checksum`."""
+    content = {key: value for key, value in document.items() if key != "checksum"}
     return content | {"checksum": xxhash.xxh3_64_hexdigest(json.dumps(content, sort_keys=True).encode())}
 
 
@@ -45,8 +100,9 @@ def read_manifest(out: str) -> Manifest:
                 f"{path} has format_version {version}, and padcli {__version__} reads up to {FORMAT_VERSION}. "
                 "Upgrade padcli."
             )
-        if sealed(manifest) != manifest or not all(map(is_inside, manifest["files"])):
+        if with_checksum(manifest) != manifest or not all(map(is_inside, manifest["files"])):
             raise ValueError
+        return msgspec.convert(manifest, Manifest)
     except DataError:
         raise
     except FileNotFoundError:
@@ -55,9 +111,8 @@ def read_manifest(out: str) -> Manifest:
         ) from None
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Give the folder that padcli pad wrote.") from None
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (ValueError, KeyError, TypeError, RecursionError, msgspec.ValidationError):
         raise DataError(f"{path} is damaged, edited or not padcli's. Restore it, or run padcli pad again.") from None
-    return dict(manifest)
 
 
 def is_inside(name: object) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from padcli.disk import sync
 from padcli.kernel.targets import Target
-from padcli.outputs.checksums import Block, Record, completed
+from padcli.outputs.checksums import Block, FileRecord, completed
 from padcli.outputs.raw import FilePlan, Workspace, write_npy
 from padcli.policy.settings import Output
 from padcli.workers import Workers
@@ -73,7 +73,7 @@ def write_parts(
     workers: Workers,
     in_process: bool,
     progress: Progress,
-) -> Generator[dict[str, Record], None, None]:
+) -> Generator[dict[str, FileRecord], None, None]:
     """Each folder's files, as soon as they are whole and on the disk. A small job may run `in_process`."""
     writings = [list(_writings(contents, output, workspace)) for contents in folders]
     tasks = [task for some in writings for writing in some for task in writing.tasks]

@@ -9,7 +9,7 @@ from typing import Any
 from padcli.disk import replace_file
 from padcli.errors import DataError
 from padcli.filenames import MANIFEST, RECORDS
-from padcli.outputs.manifest import is_inside, read_manifest, sealed
+from padcli.outputs.manifest import is_inside, read_manifest, with_checksum
 
 STATE = "state.json"
 
@@ -23,11 +23,11 @@ def read_record(path: str) -> dict[str, Any]:
             record = dict(json.load(file))
     except (OSError, ValueError, TypeError, RecursionError):
         return {}
-    return record if sealed(record) == record else {}
+    return record if with_checksum(record) == record else {}
 
 
 def write_record(path: str, record: dict[str, Any]) -> None:
-    replace_file(path, json.dumps(sealed(record)).encode())
+    replace_file(path, json.dumps(with_checksum(record)).encode())
 
 
 def read_state(out: str) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def owned_files(out: str) -> set[str]:
     """What padcli may replace or remove. An output copied without its records is known by its manifest."""
     names = set(read_state(out)["files"])
     with suppress(DataError):
-        names.update(read_manifest(out)["files"])
+        names.update(read_manifest(out).files)
     if names:
         names.add(MANIFEST)
     names = {name for name in names if is_inside(name) and not name.startswith(RECORDS)}

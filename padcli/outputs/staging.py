@@ -12,10 +12,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 from padcli.disk import sync, write_file
 from padcli.errors import DataError
 from padcli.filenames import MANIFEST, RECORDS
-from padcli.outputs.checksums import Record
+from padcli.outputs.checksums import FileRecord
 from padcli.outputs.manifest import Manifest, as_json
 from padcli.outputs.records import (
     STATE,
@@ -83,7 +85,7 @@ class Staging:
         for folder in (self.folder, self._receipts):
             os.makedirs(folder, exist_ok=True)
 
-    def finished(self, part: int, files: Iterable[str]) -> dict[str, Record] | None:
+    def finished(self, part: int, files: Iterable[str]) -> dict[str, FileRecord] | None:
         """The records of a part that a killed run finished, taken back from OUT if it had begun to publish."""
         receipt = read_record(f"{self._receipts}/{part}")
         if not receipt or set(stamps := receipt["stamps"]) != set(files):
@@ -95,7 +97,7 @@ class Staging:
                 return None
             for file in absent:
                 _move(f"{self.out}/{file}", f"{self.folder}/{file}")
-        return dict(receipt["files"])
+        return msgspec.convert(receipt["files"], dict[str, FileRecord])
 
     def keep_only(self, files: Collection[str]) -> None:
         """What a killed run left unfinished would take up the room that is needed to write it again."""
@@ -104,13 +106,15 @@ class Staging:
                 if leaf not in files and not _is_folder(path := f"{self.folder}/{leaf}"):
                     os.remove(path)
 
-    def note_finished(self, part: int, files: dict[str, Record]) -> None:
-        write_record(f"{self._receipts}/{part}", {"files": files, "stamps": stamps_of(self.folder, files)})
+    def note_finished(self, part: int, files: dict[str, FileRecord]) -> None:
+        write_record(
+            f"{self._receipts}/{part}", {"files": msgspec.to_builtins(files), "stamps": stamps_of(self.folder, files)}
+        )
 
     def publish(self, manifest: Manifest, request: dict[str, Any], meanwhile: Callable[[], None]) -> None:
         """`meanwhile` runs when there is no manifest, so that what it writes never stands beside the wrong one."""
-        out, new, aside = self.out, list(manifest["files"]), f"{self.out}/{RECORDS}/old"
-        write_file(f"{self.folder}/{MANIFEST}", as_json(manifest).encode() + b"\n")
+        out, new, aside = self.out, list(manifest.files), f"{self.out}/{RECORDS}/old"
+        write_file(f"{self.folder}/{MANIFEST}", as_json(manifest.as_dict()).encode() + b"\n")
         refuse_foreign(out, new)
         owned, before = owned_files(out), read_state(out)
         old = [f for f in sorted(owned - {MANIFEST}) if os.path.lexists(p := f"{out}/{f}") and not _is_folder(p)]
@@ -133,7 +137,7 @@ class Staging:
                 move((f"{self.folder}/{file}", f"{out}/{file}") for file in new)
                 for folder in (*folders_of(new), "."):
                     sync(f"{out}/{folder}")
-                write_state(out, {"files": stamps_of(out, new), "manifest": manifest["checksum"], **request})
+                write_state(out, {"files": stamps_of(out, new), "manifest": manifest.checksum, **request})
                 meanwhile()
                 move([(f"{self.folder}/{MANIFEST}", f"{out}/{MANIFEST}")])
                 sync(out)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from padcli.arrays import Array, Ints, Shape
 
 # Names a sequence for a message, given its number and a field.
@@ -50,7 +52,9 @@ class Part(NamedTuple):
     pieces: Pieces
 
 
-class AxisReport(NamedTuple):
+class AxisReport(Struct):
+    """What an output keeps and loses on one axis."""
+
     widths: list[int]
     elements: int
     kept: int

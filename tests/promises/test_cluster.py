@@ -23,9 +23,9 @@ LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 # The first worker to find the file `doom` dies when it has written a task's tiles, before it reports them.
 PRELOAD = """
 import os, signal
-from padcli.outputs.fill import Fill
+from padcli.outputs.fill import WriteTask
 
-def call(self, real=Fill.__call__):
+def call(self, real=WriteTask.__call__):
     blocks = real(self)
     try:
         os.remove("doom")
@@ -33,7 +33,7 @@ def call(self, real=Fill.__call__):
         return blocks
     os.kill(os.getpid(), signal.SIGKILL)
 
-Fill.__call__ = call
+WriteTask.__call__ = call
 """
 ROWS = [np.arange(n, n + 1 + n * 7 % 11, dtype=np.int32) for n in range(30)]
 

@@ -3,7 +3,7 @@
 fields:
   input_ids: {dims: [tokens], positions: true}
   # The same ids again. No document's first token is to be predicted from the one before it.
-  labels: {from: input_ids, dims: [tokens], pad_value: -100, boundary_value: -100}
+  labels: {from: input_ids, dims: [tokens], ignore: -100}
 
 length: 256
 truncate: split   # a longer document goes on in another row

@@ -23,7 +23,9 @@ def boundaries(lengths: Array) -> Ints:
 def index_in_run(lengths: Array) -> Ints:
     """0, 1, ... within each run: [2, 3] gives [0, 1, 0, 1, 2]."""
     offsets = boundaries(lengths)
-    return np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)
+    index = np.arange(offsets[-1])
+    index -= offsets[:-1].repeat(lengths)
+    return index
 
 
 def stable_order(keys: Array) -> Ints:
@@ -87,8 +89,8 @@ def product(sizes: Sizes) -> Size:
 
 def dot(left: Sizes, right: Sizes) -> Size:
     total: Size = 0
-    for one, other in zip(left, right):
-        total = total + one * other
+    for factor, other in zip(left, right):
+        total = total + factor * other
     return total
 
 

@@ -13,6 +13,15 @@ NUMBER_KINDS = "biufc"
 _MOST_LISTED = 2**28
 
 
+def as_numpy(value: Any) -> Array:
+    """`numpy.asarray`, for torch's tensors too. The floats that NumPy lacks all fit in float32."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        if str(value.dtype).startswith(("torch.bfloat", "torch.float8")):
+            value = value.float()
+    return np.asarray(value)
+
+
 def as_sequence(element: Any) -> tuple[Array, bool]:
     """The element as numbers, and whether they were plain Python ones, which have no dtype of their own.
 
@@ -30,9 +39,11 @@ def as_sequence(element: Any) -> tuple[Array, bool]:
     if count > _MOST_LISTED:  # a few bytes of pickle can repeat one list within itself
         raise ValueError(f"has over {_MOST_LISTED:,} numbers in lists, the limit for one that is not an array")
     try:
-        array = np.asarray(element)
+        array = as_numpy(element)
     except ValueError:
         raise ValueError("is itself ragged, so it is not an array") from None
+    except (TypeError, RuntimeError) as error:
+        raise ValueError(f"cannot be made an array ({error})") from None
     if array.dtype.kind == "O" and array.ndim and not isinstance(element, list | tuple):
         return as_sequence(array.tolist())
     if array.dtype.kind not in NUMBER_KINDS:
@@ -75,7 +86,8 @@ def shape_table(shapes: list[Shape]) -> Ints | tuple[int, int]:
         first = next((at for at, shape in enumerate(shapes) if 0 not in shape), None)
         ndim = max(ndims) if first is None else len(shapes[first])
         for at, shape in enumerate(shapes):
-            if len(shape) != ndim and (0 not in shape or not ndim):
+            may_be_empty_list = ndim > 0 and 0 in (shape if len(shape) < ndim else shape[:1])
+            if len(shape) != ndim and not may_be_empty_list:
                 return first or 0, at
         shapes = [shape if len(shape) == ndim else (0,) * ndim for shape in shapes]
     ndim = len(shapes[0]) if shapes else 1

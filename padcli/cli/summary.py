@@ -52,6 +52,8 @@ def of_pad(outcome: "Outcome", out: str, verbose: bool) -> str:
     )
     lines += [f"  and {counted(len(parts) - len(shown), 'part')} between these"] * (len(shown) < len(parts))
     lines += [_axis_line(manifest, name) for name in manifest.axes]
+    if any(axis.lost for axis in manifest.axes.values()):
+        lines += [f"Field {name}: {counted(lost, 'target')} lost." for name, lost in manifest.targets_lost.items()]
     lines += _drops(manifest) + manifest.notes
     lines += [f"Kept {counted(outcome.resumed, 'finished part')} from an interrupted run."] * bool(outcome.resumed)
     return "\n".join(lines)
@@ -84,7 +86,7 @@ def of_unpad(manifest: "Manifest", count: int, folder: str) -> str:
     lines = [f"Wrote {folder}: {counted(count, 'sequence')} of {some(manifest.policy['fields'], 8)}"]
     lines += [f"Axis {name}: {_loss(axis)} when it was padded." for name, axis in manifest.axes.items()]
     for name, field in manifest.policy["fields"].items():
-        if "boundary_value" in field:
+        if field.get("boundary_value") is not None:
             lines.append(f"In {name}, the first element of each piece was replaced by boundary_value, and is lost.")
     return "\n".join(lines + _drops(manifest))
 

@@ -10,7 +10,7 @@ from padcli.arrays import Ints, boundaries, histogram
 from padcli.jobs.survey import Survey, survey_only
 from padcli.plan.lengths import axis_lengths
 from padcli.plan.savings import advice
-from padcli.plan.widths import choose_limits, covered, rounded, tied
+from padcli.plan.widths import choose_limits, covered, rounded, with_width
 from padcli.policy.stated import Policy
 from padcli.workers import Workers
 
@@ -66,7 +66,7 @@ def _axis(found: Survey, name: str, lengths: Ints, widths: dict[str, int]) -> di
     step = -(-(high - low + 1) // _BINS)
     edges = np.arange(low, high + step + 1, step)
     bins = zip(edges.tolist(), np.diff(before[distinct.searchsorted(edges)]).tolist())
-    leader = found.settings.leader(name)
+    leader = found.settings.width_source(name)
     rules = {rounded(width, found.settings, leader): rule for rule, width in (percentiles | {"longest": high}).items()}
     rules.setdefault(widths[name], str(widths[name]))  # the policy's own
     candidates = []
@@ -79,7 +79,7 @@ def _axis(found: Survey, name: str, lengths: Ints, widths: dict[str, int]) -> di
                 "padding": count * width - kept,
                 "lost": total - kept,
                 "truncated": int(counts[distinct > width].sum()),
-                "bytes": count * _row_bytes(found, widths | dict.fromkeys(tied(found.settings, leader), width)),
+                "bytes": count * _row_bytes(found, with_width(widths, found.settings, {leader: width})),
             }
         )
     return {

@@ -101,6 +101,7 @@ class Layout:
             axes=plan.axes,
             parts=[_described(part, contents) for part, contents in zip(plan.parts, self.parts)],
             notes=survey.notes + self._advice(),
+            targets_lost=plan.targets_lost or {},
         )
 
     def _advice(self) -> list[str]:

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import partial
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import xxhash
@@ -13,6 +15,7 @@ from padcli.errors import DataError, writing
 from padcli.filenames import MANIFEST
 from padcli.jobs.inputs import Inputs, stated_files
 from padcli.jobs.layout import IDS, Layout
+from padcli.jobs.planning import plan_sources
 from padcli.jobs.survey import Survey, check_early, survey, survey_only
 from padcli.kernel.cast import MisfitError
 from padcli.outputs.checksums import FileRecord, completed
@@ -22,10 +25,14 @@ from padcli.outputs.parts import Progress, write_parts
 from padcli.outputs.raw import Workspace
 from padcli.outputs.records import read_state, stamps_of
 from padcli.outputs.staging import Staging, new_scratch, refuse_foreign, tidy
-from padcli.plan.planner import make_plan
 from padcli.policy.stated import Policy
+from padcli.sources.catalog import Catalog
 from padcli.sources.layouts.loader import Loader
+from padcli.sources.reading.fetch import Fetcher
+from padcli.sources.reading.reader import FieldReader
+from padcli.sources.reading.spool import spooled
 from padcli.sources.scratch import Scratch
+from padcli.sources.walk import Listing
 from padcli.version import __version__
 from padcli.workers import Workers
 from padcli.workers.local import LocalWorkers, uninterrupted
@@ -38,12 +45,23 @@ class Outcome(NamedTuple):
     resumed: int = 0  # parts kept from a killed run
 
 
-def planned(found: Survey) -> Layout:
-    return Layout(found, make_plan(found.measured, found.settings))
+def _reader(found: Survey, loader: Loader, name: str) -> FieldReader:
+    """A reader of one field, in source order."""
+    reader = FieldReader(found.dataset.columns[name].sequences, found.fixed[name], Fetcher())
+    reader.point_at(spooled(reader.sequences, found.settings.fields[name].ragged, False, loader))
+    return reader
 
 
 def plan_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Layout:
-    return planned(survey_only(sources, policy, workers))
+    found = survey_only(sources, policy, workers)
+    with ExitStack() as stack:
+
+        def reader_of(name: str) -> FieldReader:  # reading may take scratch files, which that survey did not make
+            loader = Loader(workers, Scratch(stack.enter_context(TemporaryDirectory(prefix="padcli-"))))
+            exclude = policy.general().exclude
+            return _reader(survey(policy, Catalog(Listing(sources, exclude), exclude, loader), loader), loader, name)
+
+        return Layout(found, plan_sources(found, reader_of, workers))
 
 
 def pad(
@@ -111,8 +129,9 @@ class PadJob:
             loader = Loader(self.workers, Scratch(new_scratch(out)))
             catalog = self.inputs.catalog(loader, stated_files(self.policy))
             depfile, request = self._depfile_text(out), self._request()
-            layout = planned(survey(self.policy, catalog, loader))
+            found = survey(self.policy, catalog, loader)
             del catalog
+            layout = Layout(found, plan_sources(found, partial(_reader, found, loader), self.workers, out))
             keep = ()
             staging = Staging(out, request["request"])
             files, resumed = _fill(layout, staging, loader, progress)

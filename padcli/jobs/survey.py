@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from padcli.kernel.targets import PadValues
 from padcli.plan.dims import with_dims
 from padcli.plan.lengths import ShapeTable, fixed_sizes
+from padcli.policy.labels import label_notes
 from padcli.policy.resolve import resolve
 from padcli.policy.settings import SameAs, Settings
 from padcli.policy.stated import Policy
@@ -46,7 +47,7 @@ class Survey(NamedTuple):
         for name, axis in settings.axes.items():
             if axis.buckets:
                 axis = replace(axis, buckets=tuple(sorted({*buckets, limits[name]})))
-            if axis.length != "batch" and not isinstance(axis.length, SameAs):
+            if axis.length != "batch" and not axis.leader and not isinstance(axis.length, SameAs):
                 axis = replace(axis, length=limits[name])
             axes[name] = axis
         fields = {name: replace(f, dtype=self.pad_values[name].dtype.name) for name, f in settings.fields.items()}
@@ -57,10 +58,9 @@ def check_early(policy: Policy) -> None:
     """What a policy that names all its fields and dims gets wrong is known before any file is read."""
     fields = {name: policy.field(name) for name in policy.names["fields"]}
     if policy.lists_fields and all(field.dims is not None for field in fields.values()):
-        resolve(policy, fields)
-    for name, field in fields.items():
-        if field.dtype:
-            PadValues.of(name, field, np.dtype(field.dtype))
+        for name, field in resolve(policy, fields).fields.items():
+            if field.dtype:
+                PadValues.of(name, field, np.dtype(field.dtype))
 
 
 def survey_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Survey:
@@ -84,7 +84,8 @@ def survey(policy: Policy, catalog: Catalog, loader: Loader) -> Survey:
     count = len(next(iter(shapes.values())))
     measured = ShapeTable(count, shapes, dataset.missing, lambda number, field: columns[field].where(number))
     settled = with_dims(fields, measured, [name for name in columns if columns[name].divided], policy)
-    settings = resolve(policy, settled)
+    settings = resolve(policy, settled, lambda name: columns[name].dtype(name))
+    notes += label_notes(policy, settings)
     settings = replace(settings, exclude=(*settings.exclude, *exclude), ids=ids_file(policy) or settings.ids)
     fixed = {name: fixed_sizes(measured, settings, name) for name in fields}
     pad_values = {

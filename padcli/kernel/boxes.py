@@ -21,6 +21,8 @@ class Row(NamedTuple):
 
 
 class Boxes(NamedTuple):
+    """Many N-dimensional boxes, each from one sequence to one row."""
+
     sequence: Ints
     row: Ints
     start: Sizes  # in the sequence
@@ -29,6 +31,9 @@ class Boxes(NamedTuple):
 
     def take(self, which: Array | slice) -> "Boxes":
         return Boxes(self.sequence[which], self.row[which], *(pick(sizes, which) for sizes in self[2:]))
+
+    def in_rows(self, first: int, stop: int) -> "Boxes":
+        return self.take(slice(*self.row.searchsorted((first, stop))))
 
     def clipped(self, origin: Shape, window: Shape, shape: Shape) -> "Boxes":
         """The boxes' parts in a window of the row, with corners counted from it, and none of them empty."""
@@ -57,10 +62,23 @@ def _most(size: Size, least: int) -> Size:
     return max(size, least) if isinstance(size, int) else np.maximum(size, least)
 
 
-def left_padding(length: Ints, width: int, side: PadSide) -> Size:
+def side_padding(length: Ints, width: int, side: PadSide) -> Size:
+    """The padding that `pad_side` puts on the left."""
     if side == "right":
         return 0
     return width - length if side == "left" else (width - length) >> 1
+
+
+def left_padding(pieces: Pieces, axes: dict[str, Axis], name: str, width: int) -> Size:
+    """Where each piece's first real element lies in a row of this width."""
+    axis, spans = axes[name], pieces.spans[name]
+    if pieces.place is not None:
+        return pieces.place
+    if axis.leader is not None:
+        return axis.times * left_padding(pieces, axes, axis.leader, (width - axis.plus) // axis.times)
+    if axis.pad_before and spans.start is not None:
+        return np.maximum(-spans.start, 0)
+    return side_padding(spans.length, width, axis.pad_side)
 
 
 def kept_boxes(pieces: Pieces, row: Row) -> Boxes:
@@ -68,9 +86,8 @@ def kept_boxes(pieces: Pieces, row: Row) -> Boxes:
     extent: Sizes = list(row.shape)
     corner: Sizes = [0] * len(extent)
     for dim, name in row.ragged.items():
-        extent[dim] = length = pieces.spans[name].length
-        padding = left_padding(length, row.shape[dim], row.axes[name].pad_side)
-        corner[dim] = padding if pieces.place is None else pieces.place
+        extent[dim] = pieces.spans[name].length
+        corner[dim] = left_padding(pieces, row.axes, name, row.shape[dim])
     return Boxes(pieces.sequence, pieces.row, [0] * len(extent), extent, corner)
 
 
@@ -78,17 +95,18 @@ def source_boxes(pieces: Pieces, row: Row) -> list[Boxes]:
     """The boxes to copy. A cut with protected ends has up to three runs on each of its dimensions."""
     sets = [kept_boxes(pieces, row)]
     for dim, name in row.ragged.items():
-        (original, skipped, length), axis = pieces.spans[name], row.axes[name]
-        runs: list[tuple[Size, Size, Size]] = [(0 if skipped is None else skipped, length, 0)]
+        spans, axis = pieces.spans[name], row.axes[name]
+        original, skipped, length = spans.original, spans.first, spans.length
+        runs: list[tuple[Size, Size, Size]] = [(skipped, length, 0)]
         if (axis.protect_start or axis.protect_end) and (is_cut := original > length).any():
             head, tail = is_cut * axis.protect_start, is_cut * axis.protect_end
-            middle = (head + runs[0][0], length - head - tail, head)
-            runs = [(0, head, 0), middle, (original - tail, tail, length - tail)]
-        sets = [_with_run(boxes, dim, *run) for boxes in sets for run in runs]
+            runs = [(0, head, 0), (head + skipped, length - head - tail, head), (original - tail, tail, length - tail)]
+        sets = [with_run(boxes, dim, *run) for boxes in sets for run in runs]
     return sets
 
 
-def _with_run(boxes: Boxes, dim: int, start: Size, extent: Size, shift: Size) -> Boxes:
+def with_run(boxes: Boxes, dim: int, start: Size, extent: Size, shift: Size) -> Boxes:
+    """The boxes with another start and extent on one dimension, and their corners shifted along it."""
     starts, extents, corners = list(boxes.start), list(boxes.extent), list(boxes.corner)
     starts[dim], extents[dim], corners[dim] = start, extent, corners[dim] + shift
     return Boxes(boxes.sequence, boxes.row, starts, extents, corners)

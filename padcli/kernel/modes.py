@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, as_bytes, histogram
-from padcli.kernel.boxes import left_padding
-from padcli.policy.settings import PadSide
+from padcli.arrays import Array, Ints, Size, as_bytes, as_column, histogram
 
 
-def fold(lengths: Ints, places: Ints, width: int, side: PadSide, mode: str) -> Array:
-    """For each length, the place in the padded row whose data is repeated at each of `places`."""
+def fold(lengths: Ints, lefts: Size, places: Ints, width: int, mode: str) -> Array:
+    """For each length and left padding, the place in the padded row whose data is repeated at each of `places`."""
     index = np.int32 if width < 2**30 else np.int64
-    left: Array = np.asarray(left_padding(lengths, width, side), index).reshape(-1, 1)
+    left: Array = np.asarray(lefts, index).reshape(-1, 1)
     size = np.maximum(lengths, 1).astype(index)[:, None]
     at: Array = places.astype(index) - left
     if mode == "edge":
@@ -21,18 +19,19 @@ def fold(lengths: Ints, places: Ints, width: int, side: PadSide, mode: str) -> A
         if mode == "reflect":
             np.minimum(at, period - at, out=at)
     at += left
-    # An empty sequence takes the pad value from anywhere in its row.
-    if side == "left":
+    if left.max() >= width:  # an empty sequence takes the pad value from anywhere in its row
         np.minimum(at, width - 1, out=at)
     return np.asarray(at)
 
 
-def repeat_data(tile: Array, dim: int, lengths: Ints, side: PadSide, mode: str) -> None:
+def repeat_data(tile: Array, dim: int, lengths: Ints, lefts: Size, mode: str) -> None:
     """Fill out whole rows along one dimension of the tile. The first dimension has one length for each."""
     width = tile.shape[dim]
     outer, cell = int(np.prod(tile.shape[1:dim])), tile.strides[dim]
-    distinct, _ = histogram(lengths)
-    places = fold(distinct, np.arange(width), width, side, mode)[distinct.searchsorted(lengths)]
+    layouts = as_column(lefts, len(lengths)) * (width + 1) + lengths  # rows that are alike in both fold alike
+    distinct, _ = histogram(layouts)
+    distinct_lefts, distinct_lengths = np.divmod(distinct, width + 1)
+    places = fold(distinct_lengths, distinct_lefts, np.arange(width), width, mode)[distinct.searchsorted(layouts)]
     cells = as_bytes(tile).view(f"V{cell}").reshape(len(tile), outer, width)
     if outer * width >= 2048:
         for row, chosen in zip(cells, places):

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from padcli.arrays import Array, Ints, Shape, as_bytes, as_column, index_in_run, run_bounds
-from padcli.kernel.boxes import Row, kept_boxes, source_boxes
+from padcli.kernel.boxes import Row, kept_boxes, left_padding, source_boxes
 from padcli.kernel.copy import Strided, copy_boxes
 from padcli.kernel.modes import fold, repeat_data
 from padcli.kernel.transfer import Reader, transfer
@@ -44,8 +44,8 @@ class DataPainter(NamedTuple):
         else:
             self._copy(tile, pieces, first_row, origin)
             for dim, name in self.row.ragged.items():
-                side = self.row.axes[name].pad_side
-                repeat_data(tile[: len(pieces.row)], dim + 1, pieces.spans[name].length, side, self.pad_mode)
+                lefts = left_padding(pieces, self.row.axes, name, self.row.shape[dim])
+                repeat_data(tile[: len(pieces.row)], dim + 1, pieces.spans[name].length, lefts, self.pad_mode)
 
     def _copy(self, tile: Array, pieces: Pieces, first_row: int, origin: Shape) -> None:
         if any(self.pad_value.tobytes()):
@@ -69,8 +69,9 @@ class DataPainter(NamedTuple):
         """A window of a long row repeats data from outside itself: copy those stretches, then pick from them."""
         places = [np.arange(low, low + size) for low, size in zip(origin, tile.shape[1:])]
         for dim, name in self.row.ragged.items():
-            side, width = self.row.axes[name].pad_side, self.row.shape[dim]
-            places[dim] = fold(pieces.spans[name].length, places[dim], width, side, self.pad_mode)[0]
+            width = self.row.shape[dim]
+            left = left_padding(pieces, self.row.axes, name, width)
+            places[dim] = fold(pieces.spans[name].length, left, places[dim], width, self.pad_mode)[0]
         # A window is one index, then a range, then whole dimensions. Only the range can wrap around.
         along = next((dim for dim, size in enumerate(tile.shape[1:]) if size > 1), 0)
         low, high = [int(place.min()) for place in places], [int(place.max()) + 1 for place in places]
@@ -86,11 +87,15 @@ class DataPainter(NamedTuple):
             for dim, place in enumerate(places):
                 if dim == along or dim in self.row.ragged:
                     window = window.take((wanted if dim == along else place) - low[dim], axis=dim + 1)
-            tile[(slice(None),) * (along + 1) + (chosen if far.any() else slice(None),)] = window
+            before = (slice(None),) * (along + 1)
+            tile[*before, chosen if far.any() else slice(None)] = window
 
 
 class MaskPainter(NamedTuple):
-    """What is known from lengths alone. Each is copied like data, from a run of ones or of rising numbers."""
+    """A mask, positions or segments, which are known from lengths alone.
+
+    Each is copied like data, from a run of ones or of rising numbers.
+    """
 
     kind: Literal["mask", "positions", "segments"]
     row: Row
@@ -141,4 +146,5 @@ class SidecarPainter(NamedTuple):
     def paint(self, tile: Array, first_row: int, origin: Shape) -> None:
         for target, column in zip(tile.reshape(len(tile), -1).T, self.only(first_row, first_row + len(tile)).columns):
             rows = 0 if column is None else len(column)
-            target[:rows], target[rows:] = 0 if column is None else column, self.filler
+            target[:rows] = 0 if column is None else column
+            target[rows:] = self.filler

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.arrays import Array, DType, Ints, Shape
+from padcli.errors import DataError
 from padcli.kernel.boxes import Row
 from padcli.kernel.cast import fitted
 from padcli.kernel.painters import DataPainter, MaskPainter, Painter, SidecarPainter
@@ -15,6 +16,7 @@ from padcli.plan.pieces import Part
 from padcli.policy.settings import Field, Settings
 
 _INT64 = np.dtype(np.int64)
+_MOST_POSITIONS = 2**31  # they are int32
 
 
 class PadValues(NamedTuple):
@@ -26,6 +28,8 @@ class PadValues(NamedTuple):
 
     @classmethod
     def of(cls, name: str, field: Field, dtype: DType) -> "PadValues":
+        if field.ignore is not None:
+            fitted(field.ignore, dtype, "ignore", name)
         boundary = field.boundary_value
         return cls(
             dtype,
@@ -35,15 +39,23 @@ class PadValues(NamedTuple):
 
 
 class Target(NamedTuple):
+    """One array of the output, and how to fill it."""
+
     name: str
     dtype: DType
     leading: Shape
     row_shape: Shape
     painter: Painter
+    row_dims: tuple[str, ...] = ()  # a name for each dimension of a row
 
     @property
     def shape(self) -> Shape:
         return self.leading + self.row_shape
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        """A name for each dimension. No axis or field begins with _, so these first ones are free."""
+        return ("_batch", "_row")[-len(self.leading) :] + self.row_dims
 
     @property
     def grid(self) -> Grid:
@@ -66,16 +78,31 @@ def values(
     painter = DataPainter(
         name, row, part.pieces, reader, pad_values.pad_value, field.pad_mode, pad_values.boundary_value, zeroed
     )
-    return Target(name, pad_values.dtype, part.leading, row.shape, painter)
+    return Target(name, pad_values.dtype, part.leading, row.shape, painter, _dim_names(name, row))
+
+
+def _dim_names(field: str, row: Row) -> tuple[str, ...]:
+    """A ragged dimension is named after its axis. No two are the same, as xarray asks."""
+    names: list[str] = []
+    for dim in range(len(row.shape)):
+        axis = row.ragged.get(dim)
+        names.append(f"{field}.dim_{dim}" if axis is None or axis in names else axis)
+    return tuple(names)
 
 
 def companion(name: str, kind: str, row: Row, part: Part) -> Target:
     """A field's mask, positions, segments, lengths, original_lengths or starts."""
-    if kind == "mask" or kind == "positions" or kind == "segments":
-        marks = MaskPainter(kind, row.ragged_only(), part.pieces)  # type: ignore[arg-type]
-        dtype = np.dtype(bool if kind == "mask" else np.int32)
-        return Target(f"{name}.{kind}", dtype, part.leading, marks.row.shape, marks)
     spans = [part.pieces.spans[axis] for axis in row.ragged.values()]
+    if kind == "positions" and (longest := int(spans[0].length.max())) > _MOST_POSITIONS:
+        raise DataError(
+            f"Field '{name}' has {longest:,} elements of one sequence in a row, and positions, which are int32, count "
+            f"only {_MOST_POSITIONS:,}. Use truncate: split with a shorter length, or leave positions out."
+        )
+    if kind == "mask" or kind == "positions" or kind == "segments":
+        painter = MaskPainter(kind, row.ragged_only(), part.pieces)  # type: ignore[arg-type]
+        dtype = np.dtype(bool if kind == "mask" else np.int32)
+        dims = tuple(_dim_names(name, row)[dim] for dim in row.ragged)
+        return Target(f"{name}.{kind}", dtype, part.leading, painter.row.shape, painter, dims)
     columns = [span[("original_lengths", "starts", "lengths").index(kind)] for span in spans]
     if part.pieces.place is not None:  # a packed row holds several
         ends = np.append(part.pieces.row[1:] != part.pieces.row[:-1], True)
@@ -84,7 +111,11 @@ def companion(name: str, kind: str, row: Row, part: Part) -> Target:
 
 
 def table(name: str, leading: Shape, columns: list[Ints | None], filler: int = 0) -> Target:
-    return Target(name, _INT64, leading, (len(columns),) * (len(columns) > 1), SidecarPainter(columns, filler))
+    """An int64 array with these columns. A lone column has no dimension of its own."""
+    painter = SidecarPainter(columns, filler)
+    if len(columns) == 1:
+        return Target(name, _INT64, leading, (), painter)
+    return Target(name, _INT64, leading, (len(columns),), painter, (f"{name}.column",))
 
 
 def index(part: Part) -> Target:
@@ -96,9 +127,9 @@ def index(part: Part) -> Target:
 
 
 def companions(name: str, field: Field, row: Row, part: Part) -> Iterator[Target]:
-    """Those that the settings ask for."""
+    """The arrays beside a field that the settings ask for."""
     packed, ragged = part.pieces.place is not None, bool(row.ragged)
-    cut = not packed and any(row.axes[axis].cuts for axis in row.ragged.values())
-    wanted = {"mask": field.mask, "positions": field.positions, "segments": packed}
+    cut = not packed and any(row.axes[row.axes[axis].leader or axis].cuts for axis in row.ragged.values())
+    wanted = {"mask": field.mask, "positions": field.positions, "segments": packed and field.segments}
     wanted |= {"lengths": ragged, "original_lengths": cut, "starts": cut}
     return (companion(name, kind, row, part) for kind in wanted if wanted[kind])

@@ -34,13 +34,19 @@ def transfer(reader: Reader, boxes: Boxes, target: Strided, dtype: DType, field:
         extent = pick(boxes.extent, which)
         into = Strided(target.buffer, target.offset[which], pick(target.strides, which))
         if stored != dtype:  # only the elements kept are checked, so gather them first
-            offsets, strides = boundaries(as_column(product(extent), len(into.offset))), c_strides(extent)
-            kept = np.empty(offsets[-1], stored)
-            gathered = Strided(as_bytes(kept), offsets[:-1] * stored.itemsize, strides)
-            copy_boxes(gathered, source, extent, stored.itemsize)
+            kept, offsets = gathered(source, extent, stored)
             cast, misfit = checked_cast(kept, dtype)
             if misfit is not None:
                 number = boxes.sequence[which][offsets.searchsorted(misfit, "right") - 1]
                 raise MisfitError(field, int(number), str(kept[misfit]), dtype.name)
-            source = Strided(as_bytes(cast), offsets[:-1] * dtype.itemsize, strides)
+            source = Strided(as_bytes(cast), offsets[:-1] * dtype.itemsize, c_strides(extent))
         copy_boxes(into, source, extent, dtype.itemsize)
+
+
+def gathered(source: Strided, extent: Sizes, dtype: DType) -> tuple[Array, Ints]:
+    """The boxes' elements end to end, and the boundaries between the boxes."""
+    offsets = boundaries(as_column(product(extent), len(source.offset)))
+    values = np.empty(offsets[-1], dtype)
+    target = Strided(as_bytes(values), offsets[:-1] * dtype.itemsize, c_strides(extent))
+    copy_boxes(target, source, extent, dtype.itemsize)
+    return values, offsets

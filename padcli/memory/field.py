@@ -2,9 +2,8 @@
 
 import struct
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from itertools import chain
-from operator import countOf
+from operator import attrgetter, countOf
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,8 @@ _JOINED_BYTES = 2048  # sequences smaller than this on average are quicker to jo
 
 
 class MemoryField:
+    """One field's sequences as arrays. Small ones of one dtype are `joined` in one buffer."""
+
     def __init__(self, name: str, sequences: list[Any]) -> None:
         self.name, self.arrays = name, sequences
         self.plain: list[bool] | None = None  # which were Python numbers, whose dtype has no say
@@ -32,13 +33,9 @@ class MemoryField:
         if any(dtype.kind not in NUMBER_KINDS for dtype in self.dtypes):
             self._convert()
             self.dtypes = self._dtypes()
-        first = self.arrays[0]
-        if first.ndim == 1 and len(self.dtypes) == 1:
-            # The joined bytes show whether the others are 1-D too, which spares a pass over them.
-            with suppress(TypeError):
-                if self._join(self._lengths()):
-                    return
-        self._join(self._shapes())
+        self.shapes = self._shapes()
+        if len(self.dtypes) == 1:
+            self._join_small()
 
     def _lengths(self) -> Ints:
         return np.fromiter(map(len, self.arrays), np.int64, len(self.arrays))[:, None]
@@ -49,7 +46,7 @@ class MemoryField:
         if countOf(map(type, lists), list) != len(lists) or type(next(chain.from_iterable(lists), None)) is not int:
             return False
         try:
-            values = np.frombuffer(b"".join([struct.pack(f"{len(one)}q", *one) for one in lists]), np.int64)
+            values = np.frombuffer(b"".join([struct.pack(f"{len(ids)}q", *ids) for ids in lists]), np.int64)
         except struct.error:  # another kind of element, or too large a one
             return False
         self.dtypes, self.shapes, self.joined = [values.dtype], self._lengths(), values.view(np.uint8)
@@ -60,19 +57,17 @@ class MemoryField:
         dtypes = [array.dtype for array in self.arrays]
         return dtypes[:1] if dtypes.count(dtypes[0]) == len(dtypes) else list(dict.fromkeys(dtypes))
 
-    def _join(self, shapes: Ints) -> bool:
-        """Whether small sequences of these shapes are now in one buffer."""
-        self.shapes = shapes
+    def _join_small(self) -> None:
+        shapes = self.shapes
         self.offsets = boundaries(shapes[:, 0] if shapes.shape[1] == 1 else shapes.prod(axis=1))
         self.offsets *= self.dtypes[0].itemsize
-        if len(self.dtypes) > 1 or (size := int(self.offsets[-1])) >= _JOINED_BYTES * len(shapes):
-            return False
+        if self.offsets[-1] >= _JOINED_BYTES * len(shapes):
+            return
         try:
             joined = b"".join(self.arrays)
         except TypeError:  # some are not in C order
             joined = b"".join([array.tobytes() for array in self.arrays])
-        self.joined = np.frombuffer(joined, np.uint8) if len(joined) == size else None
-        return self.joined is not None
+        self.joined = np.frombuffer(joined, np.uint8)
 
     def where(self, number: int) -> str:
         return f"sequence {number}"
@@ -83,13 +78,16 @@ class MemoryField:
             try:
                 array, plain = as_sequence(sequence)
             except ValueError as error:
-                way = "one dict, with a list for each field" if isinstance(sequence, Mapping) else "arrays of numbers"
-                raise DataError(f"In field '{self.name}', {self.where(number)} {error}. Pass {way}.") from None
+                raise DataError(
+                    f"In field '{self.name}', {self.where(number)} {error}. Pass arrays of numbers."
+                ) from None
             arrays.append(array)
             self.plain.append(plain)
         self.arrays = arrays
 
     def _shapes(self) -> Ints:
+        if countOf(map(attrgetter("ndim"), self.arrays), 1) == len(self.arrays):
+            return self._lengths()
         shapes = shape_table([array.shape for array in self.arrays])
         if isinstance(shapes, tuple):
             first, second = (f"{self.where(at)} is {self.arrays[at].shape}" for at in shapes)
@@ -100,11 +98,17 @@ class MemoryField:
         if len(self.dtypes) == 1:
             return self.dtypes[0].newbyteorder("=")
         plain = self.plain or [False] * len(self.arrays)
-        saying = [at for at, array in enumerate(self.arrays) if array.size] or [
-            plain.index(False) if False in plain else 0
-        ]
+        saying = [at for at, array in enumerate(self.arrays) if array.size]
+        if not saying:  # all are empty, so the first that has a dtype of its own decides
+            saying = [plain.index(False) if False in plain else 0]
         typed = {self.arrays[at].dtype: self.where(at) for at in reversed(saying) if not plain[at]}
         return common_dtype(typed, list({self.arrays[at].dtype for at in saying}), self.name)
+
+    def widest_dtype(self) -> DType:
+        """A dtype for all its values, even where the sequences disagree and `dtype` is an error."""
+        if len(self.dtypes) == 1:
+            return self.dtypes[0]
+        return np.result_type(*{array.dtype for array in self.arrays if array.size} or self.dtypes)
 
     def only(self, numbers: Ints) -> "MemoryField":
         return self

@@ -1,40 +1,54 @@
 """Keyword arguments as settings. A collate function passes the same ones each time, so they are remembered."""
 
+import pickle
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from padcli.arrays import DType
 from padcli.errors import PolicyError
 from padcli.kernel.targets import PadValues
+from padcli.memory.arguments import as_integer
 from padcli.policy.resolve import resolve
 from padcli.policy.settings import DIVIDERS, FIXED, Field, Settings
 from padcli.policy.stated import Policy
 
 _FOR_FILES = {*DIVIDERS, "from", "key", "rows", "ids", "missing", "exclude", "buckets", "size", "max_elements"}
 _REMEMBERED = 256
-_settings: dict[str, Settings] = {}
+_settings: dict[bytes, Settings] = {}
 _pad_values: dict[tuple[object, ...], PadValues] = {}
 
 
-def settings_for(ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any]) -> Settings:
-    key = repr((ndims, axis, options))  # unlike ==, it tells 1 from 1.0 and True
-    if (found := _settings.get(key)) is None:
+def settings_for(
+    ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any], labels_dtype: DType | None = None
+) -> Settings:
+    """The settings for fields with these numbers of dimensions. `labels_dtype` is that of the field `labels`."""
+    try:
+        # A pickle is exact. == cannot tell 1 from 1.0 and True, and repr rounds as NumPy's print options say.
+        key = pickle.dumps((ndims, axis, options, labels_dtype is not None and labels_dtype.kind))
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return _resolved(ndims, axis, options, labels_dtype)
+    if (settings := _settings.get(key)) is None:
         if len(_settings) > _REMEMBERED:
             _settings.clear()
-        found = _settings[key] = _resolved(ndims, axis, options)
-    return found
+        settings = _settings[key] = _resolved(ndims, axis, options, labels_dtype)
+    return settings
 
 
 def pad_values_for(name: str, field: Field, dtype: DType) -> PadValues:
-    key = dtype, repr((field.pad_value, field.boundary_value))
-    if (found := _pad_values.get(key)) is None:
+    key = dtype, repr((field.pad_value, field.boundary_value, field.ignore))  # Python's own numbers, so it is exact
+    if (pad_values := _pad_values.get(key)) is None:
         if len(_pad_values) > _REMEMBERED:
             _pad_values.clear()
-        found = _pad_values[key] = PadValues.of(name, field, dtype)
-    return found
+        pad_values = _pad_values[key] = PadValues.of(name, field, dtype)
+    return pad_values
 
 
-def _resolved(ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any]) -> Settings:
+def _resolved(
+    ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any], labels_dtype: DType | None
+) -> Settings:
+    axis = None if axis is None else as_integer(axis, "axis")
     options = {key: value for key, value in options.items() if value is not None}  # a caller's way to say "default"
     policy = Policy.load(options)
     for keys, value in policy.values.items():
@@ -57,4 +71,4 @@ def _resolved(ndims: Mapping[str, int], axis: int | None, options: Mapping[str, 
             )
         else:
             fields[name] = policy.field(name, {"dims": (FIXED,) * ((axis or 0) % ndim) + ("time",)})
-    return resolve(policy, fields)
+    return resolve(policy, fields, lambda name: np.dtype(labels_dtype))

@@ -8,20 +8,24 @@ from operator import getitem
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from padcli.arrays import Array, Ints, as_column, histogram
 from padcli.errors import DataError, PolicyError
 from padcli.heap import keep_freed_memory
 from padcli.kernel import targets
-from padcli.kernel.boxes import Row, left_padding
+from padcli.kernel.boxes import Boxes, Row, side_padding
 from padcli.kernel.cast import MisfitError
+from padcli.kernel.labels import TargetCounter, count_targets
 from padcli.kernel.targets import Target
 from padcli.kernel.tiles import Grid
+from padcli.memory.arguments import LONE_FIELD, as_array, as_fields, as_integer, check_lengths, whole_lengths
 from padcli.memory.field import MemoryField
 from padcli.memory.options import pad_values_for, settings_for
 from padcli.plan.lengths import ShapeTable, fixed_sizes
 from padcli.plan.pieces import Part
 from padcli.plan.planner import make_plan
+from padcli.policy.settings import LABELS, Settings
 from padcli.workers.local import default_workers
 
 _NONE = np.zeros(0, np.int64)
@@ -43,12 +47,11 @@ class Padded(tuple[Any, Any]):
     _lone: bool
 
     def _companion(self, kind: str) -> Any:
-        found = {
-            name: painted(targets.companion(name, kind, row, self._part))
-            for name, row in self._rows.items()
-            if len(row.ragged) == 1 or (row.ragged and kind not in ("positions", "segments"))
-        }
-        return found.get("data") if self._lone else found
+        arrays = {}
+        for name, row in self._rows.items():
+            if len(row.ragged) == 1 or (row.ragged and kind not in ("positions", "segments")):
+                arrays[name] = painted(targets.companion(name, kind, row, self._part))
+        return arrays.get(LONE_FIELD) if self._lone else arrays
 
     @cached_property
     def mask(self) -> Any:
@@ -114,53 +117,61 @@ def pad_sequences(
 
     `axis` is the ragged dimension of a sequence, 0 by default; `dims` names several. `rows` adds filler up to
     that many rows. Any axis or field setting of a policy may follow, and `axes`, `fields` and `seed`. A dict of
-    fields is padded in step, and gives dicts.
+    fields, or a list of dicts, is padded in step, and gives dicts. With no `seed`, `random` cuts draw on NumPy's
+    global generator.
 
     >>> padded, lengths = pad_sequences([[1, 2, 3], [4]], length=2, truncate="keep_end")
     >>> padded.tolist(), lengths.tolist()
     ([[2, 3], [4, 0]], [2, 1])
     """
-    given = sequences if isinstance(sequences, Mapping) else {"data": sequences}
-    lists = {name: some if type(some) is list else list(some) for name, some in given.items()}
-    count = _count(lists)
-    held = {name: MemoryField(name, some) for name, some in lists.items()}
-    resolved = settings_for({name: field.shapes.shape[1] for name, field in held.items()}, axis, settings)
-    measured = ShapeTable(count, {name: field.shapes for name, field in held.items()}, _NONE, _where)
-    for name, field in held.items():
-        field.fixed = fixed_sizes(measured, resolved, name)
-    (part,) = make_plan(measured, resolved).parts
+    lists, lone = as_fields(sequences)
+    fields = {name: MemoryField(name, column) for name, column in lists.items()}
+    resolved = _settings(fields, axis, settings)
+    part = _planned(fields, resolved)
     if rows is not None:
-        if rows < part.rows:
+        if (rows := as_integer(rows, "rows")) < part.rows:
             raise DataError(f"rows is {rows:,}, but the sequences take {part.rows:,}. Raise it, or leave it out.")
         part = part._replace(leading=(rows,))
     padded, lengths, forms = {}, {}, {}
     for name, setting in resolved.fields.items():
-        pad_values = pad_values_for(name, setting, np.dtype(setting.dtype) if setting.dtype else held[name].dtype())
-        forms[name] = row = targets.row_of(setting, held[name].fixed, part.widths, resolved)
+        field = fields[name]
+        pad_values = pad_values_for(name, setting, np.dtype(setting.dtype) if setting.dtype else field.dtype())
+        forms[name] = row = targets.row_of(setting, field.fixed, part.widths, resolved)
         try:
-            target = targets.values(name, setting, pad_values, row, part, held[name], zeroed=True)
-            padded[name] = painted(target, _UNJOINED_TILE_BYTES if held[name].joined is None else _TILE_BYTES)
+            target = targets.values(name, setting, pad_values, row, part, field, zeroed=True)
+            padded[name] = painted(target, _UNJOINED_TILE_BYTES if field.joined is None else _TILE_BYTES)
         except MisfitError as error:
             raise error.explained(_where) from None
         if row.ragged:
             lengths[name] = painted(targets.companion(name, "lengths", row, part))
-    lone = given is not sequences
-    result = Padded((padded["data"], lengths.get("data")) if lone else (padded, lengths))
+    result = Padded((padded[LONE_FIELD], lengths.get(LONE_FIELD)) if lone else (padded, lengths))
     result._part, result._rows, result._lone = part, forms, lone
     return result
 
 
+def _settings(fields: Mapping[str, MemoryField], axis: int | None, options: Mapping[str, Any]) -> Settings:
+    ndims = {name: field.shapes.shape[1] for name, field in fields.items()}
+    settings = settings_for(ndims, axis, options, fields[LABELS].widest_dtype() if LABELS in fields else None)
+    if options.get("seed") is None and any(other.truncate == "random" for other in settings.axes.values()):
+        return replace(settings, seed=int(np.random.randint(2**63 - 1, dtype=np.int64)))
+    return settings
+
+
+def _planned(fields: Mapping[str, MemoryField], settings: Settings) -> Part:
+    shapes = {name: field.shapes for name, field in fields.items()}
+    table = ShapeTable(len(next(iter(shapes.values()))), shapes, _NONE, _where)
+    for name, field in fields.items():
+        field.fixed = fixed_sizes(table, settings, name)
+
+    def count_in(name: str, boxes: Boxes) -> Ints:
+        return count_targets(fields[name], boxes, settings.fields[name].ignore)
+
+    (part,) = make_plan(table, settings, TargetCounter(table, settings, count_in).without_targets).parts
+    return part
+
+
 def _where(number: int, field: str) -> str:
     return f"sequence {number}"
-
-
-def _count(lists: Mapping[str, list[Any]]) -> int:
-    if len(counts := set(map(len, lists.values()))) > 1:
-        listed = ", ".join(f"'{name}' has {len(some):,}" for name, some in lists.items())
-        raise DataError(f"The fields must have equally many sequences, but {listed}.")
-    if not (count := max(counts, default=0)):
-        raise DataError("There is no sequence to pad, so there is no shape or dtype to give. Pass at least one.")
-    return count
 
 
 def unpad_sequences(
@@ -177,16 +188,19 @@ def unpad_sequences(
     >>> [row.tolist() for row in unpad_sequences([[0, 1], [2, 3]], [1, 2], pad_side="left")]
     [[1], [2, 3]]
     """
-    padded, table = np.asarray(padded), whole_lengths(lengths)
-    table = table[:, None] if table.ndim == 1 else table
+    padded, lengths = as_array(padded, "padded", least_ndim=2), whole_lengths(lengths, "lengths")
+    table = lengths[:, None] if lengths.ndim == 1 else lengths
     if dims is None and axis is None and table.ndim == 2 and table.shape[1] > 1:
         dims = [f"axis_{dim}" for dim in range(table.shape[1])]
-    options = {"pad_side": pad_side} | {key: value for key, value in (("dims", dims), ("axes", axes)) if value}
-    settings = settings_for({"data": padded.ndim - 1}, axis, options)
-    ragged = settings.fields["data"].ragged
-    if table.shape != (len(padded), len(ragged)) or max(ragged) >= padded.ndim - 1:
+    settings = settings_for({LONE_FIELD: padded.ndim - 1}, axis, {"pad_side": pad_side, "dims": dims, "axes": axes})
+    ragged = settings.fields[LONE_FIELD].ragged
+    if any(other.overhangs or other.leader or other.packed for other in settings.axes.values()):
         raise PolicyError(
-            f"lengths has the shape {np.shape(lengths)} and padded {padded.shape}. It needs an entry for each row "
+            "With follows, pad_before, pad_after or pack, lengths do not say where the data is. Use mask."
+        )
+    if not ragged or table.shape != (len(padded), len(ragged)) or max(ragged) >= padded.ndim - 1:
+        raise PolicyError(
+            f"lengths has the shape {lengths.shape} and padded {padded.shape}. It needs an entry for each row "
             "and each ragged dimension."
         )
     columns: list[Iterable[Any]] = []
@@ -197,20 +211,7 @@ def unpad_sequences(
         length, width = table[:, list(ragged).index(dim)], padded.shape[dim + 1]
         check_lengths(length, width)
         distinct, _ = histogram(length)
-        lefts = as_column(left_padding(distinct, width, settings.axes[ragged[dim]].pad_side), len(distinct))
+        lefts = as_column(side_padding(distinct, width, settings.axes[ragged[dim]].pad_side), len(distinct))
         slices = np.fromiter(map(slice, lefts.tolist(), (lefts + distinct).tolist()), object, len(distinct))
         columns.append(slices[distinct.searchsorted(length)].tolist())
     return list(map(getitem, repeat(padded), zip(range(len(padded)), *columns)))
-
-
-def whole_lengths(lengths: Any) -> Ints:
-    found = np.asarray(lengths)
-    if found.dtype.kind not in "iu" and found.size:
-        raise DataError(f"Lengths must be whole numbers, and these are {found.dtype.name}.")
-    return found.astype(np.int64, copy=False)
-
-
-def check_lengths(lengths: Ints, width: int) -> None:
-    if (wrong := (lengths < 0) | (lengths > width)).any():
-        at = int(wrong.argmax())
-        raise DataError(f"Row {at:,} has the length {lengths[at]:,}, but the rows are {width:,} wide. Check axis.")

@@ -9,7 +9,9 @@ import numpy as np
 from padcli.arrays import Array, Ints, boundaries, run_bounds, stable_order
 from padcli.errors import DataError, PolicyError
 from padcli.kernel.cast import fitted
-from padcli.memory.padding import check_lengths, whole_lengths
+from padcli.memory.arguments import as_array, as_integer, check_lengths, whole_lengths
+from padcli.policy.settings import Field
+from padcli.policy.values import checked
 
 _BLOCK_BYTES = 2**21
 _LEAST_ROWS = 256
@@ -21,7 +23,9 @@ def to_packed(padded: Any, lengths: Any, time_major: bool = False) -> tuple[Arra
     >>> [array.tolist() for array in to_packed([[1, 0, 0], [2, 3, 4], [5, 6, 0]], [1, 3, 2])]
     [[2, 5, 1, 3, 6, 4], [3, 2, 1], [1, 2, 0], [2, 0, 1]]
     """
-    rows, lengths = np.asarray(padded), whole_lengths(lengths)
+    rows, lengths = as_array(padded, "padded"), whole_lengths(lengths, "lengths")
+    if not isinstance(time_major, int | np.bool_):
+        raise PolicyError(f"time_major must be True or False, and is of type {type(time_major).__name__}.")
     if rows.ndim < 2 or lengths.shape != (rows.shape[bool(time_major)],):
         raise DataError(f"lengths has the shape {lengths.shape} and padded {rows.shape}. Check time_major.")
     rows = rows.swapaxes(0, 1) if time_major else rows
@@ -46,23 +50,30 @@ def from_packed(
     length: int | None = None,
 ) -> tuple[Array, Ints]:
     """`(padded, lengths)` in the original order, as wide as the longest or as `length`."""
-    if np.ndim(time_major):
-        raise PolicyError("from_packed takes data, batch_sizes and unsorted_indices. Leave sorted_indices out.")
-    data, sizes = np.asarray(data), whole_lengths(batch_sizes)
+    if not isinstance(time_major, int | np.bool_):
+        raise PolicyError(
+            "from_packed takes data, batch_sizes, unsorted_indices and a boolean time_major. Leave sorted_indices out."
+        )
+    data, sizes = as_array(data, "data"), whole_lengths(batch_sizes, "batch_sizes")
     if sizes.ndim != 1 or not data.ndim or (np.diff(sizes) > 0).any() or (sizes < 1).any() or sizes.sum() != len(data):
         raise DataError("batch_sizes must be positive, must not rise, and must add up to the length of data.")
     most = int(sizes.max(initial=0))
-    unsorted = np.arange(most) if unsorted_indices is None else whole_lengths(unsorted_indices)
-    count = len(unsorted)
+    unsorted = np.arange(most) if unsorted_indices is None else whole_lengths(unsorted_indices, "unsorted_indices")
+    count = unsorted.size
     if (
-        count < most
+        unsorted.ndim != 1
+        or count < most
         or unsorted.min(initial=0) < 0
         or unsorted.max(initial=-1) >= count
         or (np.bincount(unsorted) > 1).any()
     ):
         raise DataError(f"unsorted_indices must hold each row's number once, for at least {most:,} rows.")
-    if (width := len(sizes) if length is None else length) < len(sizes):
+    if (width := len(sizes) if length is None else as_integer(length, "length")) < len(sizes):
         raise DataError(f"length is {width:,}, but the longest sequence has {len(sizes):,}. Raise it.")
+    try:
+        pad_value = checked(pad_value, Field, "pad_value")
+    except ValueError as error:
+        raise PolicyError(str(error)) from None
     value = fitted(pad_value, data.dtype, "pad_value", "data")
     shape = ((width, count) if time_major else (count, width)) + data.shape[1:]
     padded = np.full(shape, value) if any(value.tobytes()) else np.zeros(shape, data.dtype)
@@ -94,9 +105,9 @@ def _blocks(
         rectangles.append((slice(first, stop), cells.swapaxes(0, 1)))
     step = max(_BLOCK_BYTES // max(len(batch_sizes) * data[:1].nbytes, 1), _LEAST_ROWS)
     for low in range(0, int(batch_sizes.max(initial=0)), step):
-        mine = [(steps, cells[low : low + step]) for steps, cells in rectangles if len(cells) > low]
+        in_block = [(steps, cells[low : low + step]) for steps, cells in rectangles if len(cells) > low]
         yield (
             order[low : low + step],
-            mine[-1][0].stop,
-            [((slice(len(cells)), steps), cells) for steps, cells in mine],
+            in_block[-1][0].stop,
+            [((slice(len(cells)), steps), cells) for steps, cells in in_block],
         )

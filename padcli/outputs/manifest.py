@@ -55,6 +55,7 @@ class Manifest(Struct, omit_defaults=True):
     axes: dict[str, AxisReport]
     parts: list[PartInfo]
     notes: list[str]
+    targets_lost: dict[str, int] = {}
     sources: SourcesInfo | None = None
     files: dict[str, FileRecord] = {}
     checksum: str = ""

@@ -24,7 +24,12 @@ _CODECS: dict[str, dict[str, Any]] = {
 
 
 def write_zarr(store: str, targets: list[Target], codec: str, workspace: Workspace) -> FilePlan:
-    nodes = {store: {"node_type": "group"}} | {f"{store}/{t.name}": _metadata(t, codec) for t in targets}
+    nodes: dict[str, dict[str, Any]] = {store: {"node_type": "group"}}
+    arrays = {target.name for target in targets}
+    for target in targets:
+        # xarray would take an array that has a dimension's name for its coordinates.
+        dims = [f"{dim}.axis" if dim in arrays else dim for dim in target.dims]
+        nodes[f"{store}/{target.name}"] = _metadata(target, codec) | {"dimension_names": dims}
     for node, about in nodes.items():
         os.makedirs(f"{workspace.staging}/{node}", exist_ok=True)
         text = json.dumps({"zarr_format": 3, **about, "attributes": {}}, indent=2)

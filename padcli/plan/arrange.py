@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, index_in_run, run_bounds, stable_order
+from padcli.arrays import Ints, boundaries, index_in_run, stable_order
 from padcli.errors import PolicyError
 from padcli.plan.pieces import Part, Pieces
 from padcli.plan.rng import permutation
-from padcli.plan.widths import cells, needed, rounded, tied
+from padcli.plan.widths import cells, needed, rounded, with_width
 from padcli.policy.settings import Settings
 
 
@@ -32,31 +32,6 @@ def row_order(lengths: Ints, settings: Settings) -> Ints | None:
     return None
 
 
-def in_packed_rows(pieces: Pieces, settings: Settings, name: str, width: int) -> Pieces:
-    """The pieces in their rows' order. Within a row they keep the source's, with empty ones last."""
-    from padcli.plan.packed_rows import pack_rows
-
-    lengths, count = pieces.spans[name].length, len(pieces.row)
-    shuffled = settings.batch.order == "shuffle"
-    row = pack_rows(lengths, settings.axes[name], width, settings.seed if shuffled else None)
-    rows = int(row.max()) + 1
-    if shuffled:
-        renumbered = permutation(rows, settings.seed, "rows")
-    else:
-        first_piece = np.full(rows, count)
-        np.minimum.at(first_piece, row, np.arange(count))
-        order = stable_order(first_piece)
-        if (by_length := row_order(np.bincount(row, lengths).astype(np.int64)[order], settings)) is not None:
-            order = order[by_length]
-        renumbered = np.empty(rows, np.int64)
-        renumbered[order] = np.arange(rows)
-    row = renumbered[row]
-    pieces = pieces._replace(row=row).take(stable_order(row if lengths.all() else 2 * row + (lengths == 0)))
-    place = boundaries(pieces.spans[name].length)[:-1]
-    place -= place[run_bounds(pieces.row)[:-1]][pieces.row]
-    return pieces._replace(place=place)
-
-
 def arrange(
     pieces: Pieces, settings: Settings, limits: Mapping[str, int], buckets: list[int]
 ) -> tuple[list[Part], Ints | None]:
@@ -66,9 +41,7 @@ def arrange(
         order = row_order(pieces.spans[batch.by].length if batch.by else pieces.row, settings)
     count = int(pieces.row[-1]) + 1
     groups = _groups(pieces, order, settings, limits, buckets)
-    in_folders = bool(settings.output.shard_rows) or any(
-        axis.buckets or axis.length == "batch" for axis in settings.axes.values()
-    )
+    in_folders = bool(settings.output.shard_rows) or any(axis.width_varies for axis in settings.axes.values())
     parts: list[Part] = []
     first_ranks = []
     for widths, ranks in groups:
@@ -80,13 +53,13 @@ def arrange(
         for first in range(0, rows, step):
             stop = min(first + step, rows)
             if pieces.place is not None:
-                mine = pieces.in_rows(first, stop)
-                mine = mine._replace(row=mine.row - first)
+                in_part = pieces.in_rows(first, stop)
+                in_part = in_part._replace(row=in_part.row - first)
             else:
                 chosen = slice(first, stop) if ranks is None else ranks[first:stop]
-                mine = pieces.take(chosen if order is None else order[chosen], row=pieces.row[: stop - first])
+                in_part = pieces.take(chosen if order is None else order[chosen], row=pieces.row[: stop - first])
             leading = (-(-(stop - first) // size), size) if batch.batched else (stop - first,)
-            parts.append(Part(f"part-{len(parts):05}" if in_folders else ".", widths, stop - first, leading, mine))
+            parts.append(Part(f"part-{len(parts):05}" if in_folders else ".", widths, stop - first, leading, in_part))
             if batch.batched:
                 first_ranks.append(np.arange(first, stop, size) if ranks is None else ranks[first:stop:size])
     if not first_ranks:
@@ -107,9 +80,8 @@ def _groups(
         lengths = needed(pieces, settings, name)
         return lengths if order is None else lengths[order]
 
-    def widened(widths: Mapping[str, int], leaders: list[str], chosen: list[int]) -> dict[str, int]:
-        pairs = zip(leaders, chosen)
-        return {**widths, **{axis: width for leader, width in pairs for axis in tied(settings, leader)}}
+    def widened(widths: Mapping[str, int], sources: list[str], chosen: list[int]) -> dict[str, int]:
+        return with_width(widths, settings, dict(zip(sources, chosen)))
 
     groups = [_Group(dict(limits), None)]
     if bucketed := [name for name, axis in settings.axes.items() if axis.buckets]:

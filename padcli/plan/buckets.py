@@ -44,10 +44,10 @@ def _best_edges(before: list[int], costs: list[int], most: int) -> list[int]:
     guess = (few.cells - many.cells) // most**2
     while few.buckets < most < many.buckets:
         tie = few.cells - many.cells, many.buckets - few.buckets
-        found = priced(_cheapest_edges(before, costs, *((guess, 1) if guess else tie)))
-        if few.buckets < found.buckets < many.buckets:
-            few, many = (found, many) if found.buckets <= most else (few, found)
-            guess = guess * found.buckets**2 // most**2
+        cheapest = priced(_cheapest_edges(before, costs, *((guess, 1) if guess else tie)))
+        if few.buckets < cheapest.buckets < many.buckets:
+            few, many = (cheapest, many) if cheapest.buckets <= most else (few, cheapest)
+            guess = guess * cheapest.buckets**2 // most**2
         elif guess:
             guess = 0
         else:

@@ -1,4 +1,4 @@
-"""What happens to sequences that are longer than the width."""
+"""What happens to sequences that are longer than the width: one window of each, or a piece for every window."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from padcli.arrays import Ints, index_in_run
 from padcli.errors import PolicyError
 from padcli.plan.pieces import Pieces, Spans
 from padcli.plan.rng import draws
-from padcli.policy.settings import Axis
+from padcli.policy.settings import Axis, Settings
 
 
 def cut(pieces: Pieces, name: str, axis: Axis, width: int, seed: int) -> Pieces:
@@ -26,16 +26,43 @@ def cut(pieces: Pieces, name: str, axis: Axis, width: int, seed: int) -> Pieces:
         elif axis.truncate == "random":
             long = start.nonzero()[0]
             start[long] = draws(pieces.sequence[long], seed, f"cut {name}") % (start[long] + 1).view(np.uint64)
-    return pieces._replace(spans=pieces.spans | {name: Spans(original, start, length)})
+    return pieces.with_spans(name, Spans(original, start, length))
 
 
-def split(pieces: Pieces, name: str, axis: Axis, width: int) -> Pieces:
-    """Make a piece of each window. The last is the first that reaches the end."""
+def count_windows(lengths: Ints, name: str, axis: Axis, width: int) -> Ints:
+    """How many windows `split` makes of each sequence."""
+    for key in ("overlap", "pad_before", "pad_after"):
+        if getattr(axis, key) >= width:
+            raise PolicyError(f"On axis '{name}', {key} must be less than the width, {width}. Lower it.")
     step = width - axis.overlap
-    if step < 1:
-        raise PolicyError(f"On axis '{name}', overlap must be less than the width, {width}. Lower it.")
-    windows = 1 + (np.maximum(pieces.spans[name].length - width, 0) + step - 1) // step
-    pieces = pieces.take(np.arange(len(windows)).repeat(windows))
-    original, start = pieces.spans[name].length, index_in_run(windows) * step
-    spans = Spans(original, start, np.minimum(original - start, width))
-    return pieces._replace(spans=pieces.spans | {name: spans}, row=np.arange(len(start)))
+    beyond_first = np.maximum(lengths + (axis.pad_before + axis.pad_after - width), 0)
+    steps: Ints = (beyond_first + step - 1) // step
+    if axis.overhangs:  # no window starts at or past the end
+        steps = np.where(lengths > 0, np.minimum(steps, (lengths + (axis.pad_before - 1)) // step), 0)
+    return steps + 1
+
+
+def split(pieces: Pieces, name: str, axis: Axis, width: int, windows: Ints) -> Pieces:
+    """Make a piece of each window. There may be very many, so the columns are worked on in place."""
+    pieces = pieces.repeated(windows)
+    original = pieces.spans[name].original
+    start = index_in_run(windows)
+    start *= width - axis.overlap
+    start -= axis.pad_before
+    length = start + width
+    np.minimum(length, original, out=length)
+    np.subtract(length, start, out=length, where=start > 0)
+    return pieces.with_spans(name, Spans(original, start, length))
+
+
+def with_followers(pieces: Pieces, settings: Settings) -> Pieces:
+    """Give each axis that follows another the window that its leader has."""
+    for name, axis in settings.axes.items():
+        if axis.leader is None:
+            continue
+        original, leader = pieces.spans[name].original, pieces.spans[axis.leader]
+        start = None if leader.start is None else leader.start * axis.times
+        remaining = original if start is None else np.clip(original - start, 0, original)
+        length = np.minimum(axis.times * leader.length + axis.plus, remaining)
+        pieces = pieces.with_spans(name, Spans(original, start, length))
+    return pieces

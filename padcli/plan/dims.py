@@ -46,16 +46,26 @@ def with_dims(
         axis = stated[members[0]] if number < known else _fresh_name(members[0], len(axes), axis_of.values())
         axis_of |= dict.fromkeys(members, axis)
 
-    found = dict(fields)
+    settled = dict(fields)
     for name in open_fields:
         ndim = max((dim + 1 for field, dim in axis_of if field == name), default=0)
-        found[name] = replace(fields[name], dims=tuple(axis_of.get((name, dim), FIXED) for dim in range(ndim)))
-    defaults = Axis(**policy.defaults(Axis))
-    limited = defaults.length != "longest" or defaults.truncate != "error"
-    if limited and len(axes) != 1 and (len(axes) > known or not axes):
-        guesses = {name: ("time",) for name in open_fields if not axes and shapes[name].shape[1]}
-        raise _ask(found | {name: replace(found[name], dims=dims) for name, dims in guesses.items()}, len(axes))
-    return found
+        settled[name] = replace(fields[name], dims=tuple(axis_of.get((name, dim), FIXED) for dim in range(ndim)))
+    if (len(axes) > known or not axes) and _is_ambiguous(policy, set(axis_of.values())):
+        for name in open_fields:
+            if not axes and shapes[name].shape[1]:
+                settled[name] = replace(settled[name], dims=("time",))
+        raise _ask(settled, len(axes))
+    return settled
+
+
+def _is_ambiguous(policy: Policy, axes: set[str]) -> bool:
+    """Whether the top level sets a limit or a cut, and nothing shows which of these inferred axes it is for."""
+    defaults, named = Axis(**policy.defaults(Axis)), axes.intersection(policy.names["axes"])
+    if sum(policy.own("axes", name).get("follows") in (None, False) for name in axes) == 1:
+        return False
+    if defaults.length != "longest" or defaults.max_length:
+        return not axes or named != axes
+    return defaults.truncate != "error" and not named
 
 
 def _ragged_dims(shapes: Ints, divided: bool) -> list[int]:

@@ -9,6 +9,7 @@ from padcli.arrays import Ints
 from padcli.errors import DataError, PolicyError
 from padcli.plan.pieces import SequenceNamer
 from padcli.policy.settings import Settings
+from padcli.words import counted
 
 
 class ShapeTable(NamedTuple):
@@ -32,8 +33,8 @@ def fixed_sizes(data: ShapeTable, settings: Settings, name: str) -> dict[int, in
     ragged, ndim = field.ragged, shapes.shape[1]
     if len(field.dims or ()) > ndim:
         raise PolicyError(
-            f"Field '{name}' has dims [{', '.join(field.dims or ())}], but its sequences have only {ndim} "
-            f"dimension{'s' * (ndim != 1)}. dims describes one sequence; [] is a label."
+            f"Field '{name}' has dims [{', '.join(field.dims or ())}], but its sequences have only "
+            f"{counted(ndim, 'dimension')}. dims describes one sequence; [] is a label."
         )
     fixed = [dim for dim in range(ndim) if dim not in ragged]
     if not fixed:
@@ -56,6 +57,7 @@ def fixed_sizes(data: ShapeTable, settings: Settings, name: str) -> dict[int, in
 
 
 def axis_lengths(data: ShapeTable, settings: Settings, axis: str) -> AxisLengths:
+    """Each sequence's length on an axis, whose fields must agree with one another and with its leader."""
     uses = [
         (name, data.shapes[name][:, dim])
         for name, field in settings.fields.items()
@@ -71,13 +73,46 @@ def axis_lengths(data: ShapeTable, settings: Settings, axis: str) -> AxisLengths
         if (apart := gaps > settings.axes[axis].tolerance).any():
             number = int(apart.argmax())
             ordered = sorted(uses, key=lambda use: int(use[1][number]))
-            a, b = (
+            short, long = (
                 f"'{name}' has {lengths[number]:,} in {data.name(number, name)}"
                 for name, lengths in (ordered[0], ordered[-1])
             )
+            way = "Give the fields different axes in dims; where one runs with the other, its axis takes follows"
+            if _is_slight(gaps, longest):
+                way = f"Use tolerance: {gaps.max()} to cut each to the shortest, or give them different axes in dims"
             raise DataError(
                 f"The fields on axis '{axis}' differ in length in {apart.sum():,} of {data.sequences:,} sequences: "
-                f"{a}, but {b}. Use tolerance: {gaps.max()} to cut each to the shortest, or give the fields "
-                "different axes in dims."
+                f"{short}, but {long}. {way}."
             )
-    return AxisLengths(shortest, longest, uses[0][0])
+    own = AxisLengths(shortest, longest, uses[0][0])
+    leader = settings.axes[axis].leader
+    return own if leader is None else _fitted_to_leader(data, settings, axis, own, axis_lengths(data, settings, leader))
+
+
+def _fitted_to_leader(
+    data: ShapeTable, settings: Settings, name: str, own: AxisLengths, leader: AxisLengths
+) -> AxisLengths:
+    """A follower's lengths, cut to what its leader's allow."""
+    axis = settings.axes[name]
+    if axis.times * int(leader.shortest.max(initial=0)) >= 2**62:
+        raise PolicyError(f"On axis '{name}', times: {axis.times} is far more than any sequence has. Lower it.")
+    expected = axis.times * leader.shortest + axis.plus
+    gaps = np.maximum(own.longest - expected, expected - own.shortest)
+    gaps[data.missing] = 0
+    if (apart := gaps > axis.tolerance).any():
+        number = int(apart.argmax())
+        actual = own.longest[number] if own.longest[number] > expected[number] else own.shortest[number]
+        way = "Check times and plus"
+        if _is_slight(gaps, own.longest):
+            way += f", or give '{name}' tolerance: {gaps.max()} to pad a shortfall and cut an excess"
+        raise DataError(
+            f"Axis '{name}' does not fit its leader '{axis.leader}' in {apart.sum():,} of {data.sequences:,} "
+            f"sequences: {data.name(number, own.field)} has {actual:,}, where {axis.times} × "
+            f"{leader.shortest[number]:,} + {axis.plus} is {expected[number]:,}. {way}."
+        )
+    return own._replace(shortest=np.minimum(own.shortest, expected))
+
+
+def _is_slight(gaps: Ints, lengths: Ints) -> bool:
+    """Whether a `tolerance` for these gaps is fit to advise: it must leave most of the data."""
+    return 3 * int(gaps.sum()) <= int(lengths.sum())

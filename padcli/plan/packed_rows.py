@@ -1,15 +1,67 @@
-"""Deal pieces into the rows that the packer chose for their lengths."""
+"""Several pieces to a row: whole, in the rows that the packer chose for their lengths, or laid end to end."""
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, histogram, index_in_run, stable_order
-from padcli.plan.packing import pack_patterns
+from padcli.arrays import Ints, boundaries, histogram, index_in_run, run_bounds, stable_order
+from padcli.plan.arrange import row_order
+from padcli.plan.pieces import Pieces, Spans
 from padcli.plan.rng import permutation
-from padcli.policy.settings import Axis, Pack
+from padcli.policy.settings import Axis, Pack, Settings
+
+
+def in_packed_rows(pieces: Pieces, settings: Settings, name: str, width: int) -> Pieces:
+    """`pack: true`. The pieces in their rows' order; within a row they keep the source's."""
+    lengths, count = pieces.spans[name].length, len(pieces.row)
+    shuffled = settings.batch.order == "shuffle"
+    row = pack_rows(lengths, settings.axes[name], width, settings.seed if shuffled else None)
+    rows = int(row.max()) + 1
+    if shuffled:
+        renumbered = permutation(rows, settings.seed, "rows")
+    else:
+        first_piece = np.full(rows, count)
+        np.minimum.at(first_piece, row, np.arange(count))
+        order = stable_order(first_piece)
+        if (by_length := row_order(np.bincount(row, lengths).astype(np.int64)[order], settings)) is not None:
+            order = order[by_length]
+        renumbered = np.empty(rows, np.int64)
+        renumbered[order] = np.arange(rows)
+    return _placed(pieces, name, renumbered[row])
+
+
+def in_concatenated_rows(pieces: Pieces, settings: Settings, name: str, width: int) -> Pieces:
+    """`pack: concat`. The sequences as one stream, with a piece for each row that a sequence reaches into."""
+    shuffled = settings.batch.order == "shuffle"
+    if shuffled:
+        pieces = pieces.take(permutation(len(pieces.row), settings.seed, "concat"))
+    offsets = boundaries(pieces.spans[name].length)
+    begin, end, total = offsets[:-1], offsets[1:], int(offsets[-1])
+    rows = max(-(-total // width), 1)
+    first_row = np.minimum(begin // width, rows - 1)  # an empty sequence may come after the last full row
+    counts = np.maximum((end - 1) // width - first_row, 0) + 1
+    pieces, row = pieces.repeated(counts), first_row.repeat(counts) + index_in_run(counts)
+    original = pieces.spans[name].original
+    row_start = row * width - begin.repeat(counts)  # in the sequence
+    start = np.maximum(row_start, 0)
+    pieces = pieces.with_spans(name, Spans(original, start, np.minimum(row_start + width, original) - start))
+    if shuffled:  # a short row stays the last
+        full = total // width
+        row = np.append(permutation(full, settings.seed, "rows"), full)[row]
+    return _placed(pieces, name, row)
+
+
+def _placed(pieces: Pieces, name: str, row: Ints) -> Pieces:
+    """The pieces sorted into these rows, each with its offset. Empty ones go last, so no segment number is skipped."""
+    lengths = pieces.spans[name].length
+    pieces = pieces._replace(row=row).take(stable_order(row if lengths.all() else 2 * row + (lengths == 0)))
+    place = boundaries(pieces.spans[name].length)[:-1]
+    place -= place[run_bounds(pieces.row)[:-1]][pieces.row]
+    return pieces._replace(place=place)
 
 
 def pack_rows(lengths: Ints, axis: Axis, width: int, seed: int | None) -> Ints:
     """The row of each piece. With a seed, chance decides which pieces of equal length are neighbours."""
+    from padcli.plan.packing import pack_patterns
+
     cap = axis.pack.max_per_row if isinstance(axis.pack, Pack) else None
     distinct, counts = histogram(lengths)
     patterns = pack_patterns(distinct[distinct > 0], counts[distinct > 0], width, cap)

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
-from padcli.arrays import Array, Ints, Shape
+from padcli.arrays import Array, Ints, Shape, Size
 
 # Names a sequence for a message, given its number and a field.
 SequenceNamer = Callable[[int, str], str]
@@ -15,8 +16,13 @@ class Spans(NamedTuple):
     """What each piece keeps on one axis."""
 
     original: Ints  # the sequence's length before any cut
-    start: Ints | None  # elements skipped before the window, after the protected ones; None if all are 0
-    length: Ints
+    start: Ints | None  # elements skipped, after the protected ones; negative if it overhangs; None if all are 0
+    length: Ints  # the real elements in the window
+
+    @property
+    def first(self) -> Size:
+        """The elements skipped before the window's first real one."""
+        return 0 if self.start is None else np.maximum(self.start, 0)
 
     def take(self, which: Array | slice) -> "Spans":
         length = self.length[which]
@@ -38,6 +44,14 @@ class Pieces(NamedTuple):
         place = None if self.place is None else self.place[which]
         return Pieces(self.sequence[which], spans, self.row[which] if row is None else row, place)
 
+    def repeated(self, counts: Ints) -> "Pieces":
+        """Each piece this many times, with a row for each."""
+        which = np.arange(len(counts)).repeat(counts)
+        return self.take(which, row=np.arange(len(which)))
+
+    def with_spans(self, axis: str, spans: Spans) -> "Pieces":
+        return self._replace(spans=self.spans | {axis: spans})
+
     def in_rows(self, first: int, stop: int) -> "Pieces":
         return self.take(slice(*self.row.searchsorted((first, stop))))
 
@@ -50,6 +64,23 @@ class Part(NamedTuple):
     rows: int  # without filler
     leading: Shape  # (rows,) or (batches, batch size), with filler
     pieces: Pieces
+
+
+def concatenated(tables: list[Pieces]) -> Pieces:
+    """One table of several. Each piece keeps the row that it has in its own."""
+    spans = {}
+    for axis in tables[0].spans:
+        originals, starts, lengths = zip(*(pieces.spans[axis] for pieces in tables))
+        start = None if starts[0] is None else np.concatenate(starts)
+        spans[axis] = Spans(np.concatenate(originals), start, np.concatenate(lengths))
+    sequences, _, rows, places = zip(*tables)
+    place = None if places[0] is None else np.concatenate(places)
+    return Pieces(np.concatenate(sequences), spans, np.concatenate(rows), place)
+
+
+def pieces_of(parts: list[Part], chosen: Array) -> Pieces:
+    """The pieces, in any part, of the sequences for which `chosen` is true."""
+    return concatenated([part.pieces.take(chosen[part.pieces.sequence]) for part in parts])
 
 
 class AxisReport(Struct):
@@ -71,6 +102,8 @@ class Plan(NamedTuple):
     dropped: Ints
     reasons: dict[str, int]  # how many were dropped by each setting
     axes: dict[str, AxisReport]
+    kept: dict[str, Ints]  # how many elements of each sequence are in some row, on each axis
     limits: dict[str, int]  # the widest that a row can be on each axis
     buckets: list[int]
     reordered: bool
+    targets_lost: dict[str, int] | None = None  # in each field with `ignore`, once they have been counted

@@ -19,6 +19,8 @@ class Saving(NamedTuple):
 
 def savings(lengths: Ints, width: int, axis: str, settings: Settings) -> list[Saving]:
     """For sequences that fit `width`; none unless padding is high."""
+    if settings.axes[axis].leader or settings.axes[axis].overhangs:  # neither takes buckets or pack
+        return []
     kept = int(lengths.sum())
     if not kept or kept >= (1 - HIGH_PADDING) * width * len(lengths):
         return []
@@ -32,16 +34,16 @@ def savings(lengths: Ints, width: int, axis: str, settings: Settings) -> list[Sa
     if len(tops) > 1 and tops[0] == tops[1]:  # empty sequences, beside those of one element
         tops, counts = tops[1:], np.append(counts[:2].sum(), counts[2:])
     widths = np.array(least_padding_widths(tops, counts, tops, BUCKETS))
-    found = [Saving(f"buckets: {len(widths)}", 1 - kept / int(widths[widths.searchsorted(tops)] @ counts))]
+    options = [Saving(f"buckets: {len(widths)}", 1 - kept / int(widths[widths.searchsorted(tops)] @ counts))]
     if all(list(field.ragged.values()) == [axis] for field in settings.fields.values()):
         from padcli.plan.packing.patterns import Problem, total_rows
 
         rows = total_rows(best_fit(Problem(tops, counts, width, width)))
-        found.append(Saving("pack: true", 1 - kept / (rows * width)))
-    return [saving for saving in found if saving.padding < 0.8 * (1 - kept / (width * len(lengths)))]
+        options.append(Saving("pack: true", 1 - kept / (rows * width)))
+    return [saving for saving in options if saving.padding < 0.8 * (1 - kept / (width * len(lengths)))]
 
 
 def advice(lengths: Ints, width: int, axis: str, settings: Settings) -> list[str]:
-    found = savings(lengths, width, axis, settings)
-    ways = " or ".join(f"about {max(saving.padding, 0):.0%} with {saving.setting}" for saving in found)
-    return [f"At width {width:,}, padding on '{axis}' would fall to {ways}."] if found else []
+    options = savings(lengths, width, axis, settings)
+    ways = " or ".join(f"about {max(saving.padding, 0):.0%} with {saving.setting}" for saving in options)
+    return [f"At width {width:,}, padding on '{axis}' would fall to {ways}."] if options else []

@@ -17,6 +17,8 @@ PadSide = Literal["right", "left", "both"]
 Format = Literal["npy", "hdf5", "zarr"]
 
 FIXED = "_"
+INPUT_IDS, LABELS = "input_ids", "labels"  # the second gets `ignore` unasked, where both are fields
+FOLLOWER_KEYS = ("follows", "times", "plus", "tolerance", "max_loss")  # all that an axis with a leader takes
 CUTS = ("keep_start", "keep_end", "keep_center", "random")
 # The settings that name the array which divides a plain one into sequences.
 DIVIDERS = (
@@ -44,21 +46,47 @@ class Axis(Section, frozen=True):
     length: Positive | LengthRule | SameAs = "longest"
     buckets: Positive | Annotated[tuple[Positive, ...], Meta(min_length=1)] | None = None
     min_length: Count = 0
+    max_length: Positive | None = None
     multiple_of: Positive = 1
     pad_side: PadSide = "right"
     truncate: Truncate = "error"
     overlap: Count = 0
+    pad_before: Count = 0
+    pad_after: Count = 0
     protect_start: Count = 0
     protect_end: Count = 0
     drop_shorter_than: Count = 0
+    follows: Text | bool | None = None
+    times: Positive = 1
+    plus: Count = 0
     tolerance: Count = 0
     max_loss: Share | None = None
-    pack: bool | Pack = False
+    pack: bool | Pack | Literal["concat"] = False
+
+    @property
+    def leader(self) -> str | None:
+        """The axis that this one follows."""
+        return self.follows if isinstance(self.follows, str) else None
 
     @property
     def limited(self) -> bool:
         """Whether a sequence can be too long for this axis."""
-        return self.length not in ("longest", "batch") or isinstance(self.buckets, tuple)
+        return self.length not in ("longest", "batch") or isinstance(self.buckets, tuple) or bool(self.max_length)
+
+    @property
+    def stated_widths(self) -> tuple[int, ...]:
+        """Its widths, ascending, unless they are computed."""
+        if isinstance(self.buckets, tuple):
+            return self.buckets
+        return (self.length,) if isinstance(self.length, int) else ()
+
+    @property
+    def width_varies(self) -> bool:
+        return bool(self.buckets) or self.length == "batch"
+
+    @property
+    def overhangs(self) -> bool:
+        return bool(self.pad_before or self.pad_after)
 
     @property
     def packed(self) -> bool:
@@ -92,6 +120,14 @@ class Field(Section, frozen=True):
     mask: bool = False
     positions: bool = False
     boundary_value: Value | None = None
+    segments: bool = True
+    ignore: Value | None = None
+    if_no_target: Literal["error", "drop", "keep"] = "error"
+
+    @property
+    def has_targets(self) -> bool:
+        """Whether it holds labels, of which `ignore` marks some as no target."""
+        return self.ignore is not None and self.ignore is not False
 
     @property
     def divider(self) -> tuple[str, str] | None:
@@ -142,8 +178,17 @@ class Settings(Section, frozen=True):
     output: Output = Output()
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
 
-    def leader(self, axis: str) -> str:
+    def width_source(self, axis: str) -> str:
         """The axis whose width this one takes: itself, unless `same_as` says otherwise."""
         while isinstance(length := self.axes[axis].length, SameAs):
             axis = length.same_as
         return axis
+
+    def governing(self, axis: str) -> Axis:
+        """The settings by which this axis is cut and placed: its leader's, or else its own."""
+        return self.axes[self.axes[axis].leader or axis]
+
+    def in_windows(self, axis: str) -> bool:
+        """Whether a sequence may be divided among several rows along this axis."""
+        governing = self.governing(axis)
+        return governing.truncate == "split" or governing.pack == "concat"

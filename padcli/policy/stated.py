@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from padcli.errors import PolicyError, nearest
+from padcli.errors import PolicyError
+from padcli.policy.hints import key_hint
 from padcli.policy.settings import DIVIDERS, FIXED, NAME, Axis, Batch, Field, Output, Section, Settings
 from padcli.policy.values import checked, keys_of
 
@@ -14,13 +15,6 @@ PolicyLike = str | os.PathLike[str] | Mapping[str, Any] | None
 
 _SECTIONS: dict[str, type[Section]] = {"fields": Field, "axes": Axis, "batch": Batch, "output": Output}
 _LAYOUTS = (*DIVIDERS, "rows")
-# What other tools call these. By spelling alone, max_length would be sent to min_length.
-_OTHER_NAMES = {
-    "length": ("maxlen", "max_len", "max_length", "max_seq_len", "max_seq_length", "width"),
-    "pad_side": ("padding", "padding_side"),
-    "pad_value": ("value", "padding_value", "fill_value", "pad_token_id", "constant_values"),
-    "multiple_of": ("pad_to_multiple_of",),
-}
 
 
 class Policy:
@@ -40,8 +34,10 @@ class Policy:
         self = cls()
         if isinstance(policy, Mapping):
             self.merge((), policy)
-        elif policy is not None:
+        elif isinstance(policy, str | os.PathLike):
             self._read(os.fspath(policy))
+        elif policy is not None:
+            raise PolicyError(f"A policy is a path or a dict, and this is of type {type(policy).__name__}.")
         listed = bool(self.names["fields"])
         for flag, dotted, value in flags:
             keys = tuple(dotted.split("."))
@@ -115,7 +111,7 @@ class Policy:
         sections: list[type[Section]] = [_SECTIONS[keys[0]]] if len(keys) > 1 else [Settings, Axis, Field]
         section = next((section for section in sections if key in keys_of(section)), None)
         if section is None:
-            raise self.error(keys, f"unknown key '{key}'. {_redirect(key, sections)}", blame)
+            raise self.error(keys, f"unknown key '{key}'. {key_hint(key, sections)}", blame)
         try:
             blank = value is None and key == "exclude"
             self.values[keys] = () if blank else checked(value, section, key)
@@ -157,21 +153,3 @@ class Policy:
     def signature(self) -> str:
         """Equal for two policies that say the same, however they are laid out."""
         return ascii([self.lists_fields, self.names["fields"], sorted(self.values.items())])
-
-
-def _redirect(key: str, sections: list[type[Section]]) -> str:
-    homes = {"fields.NAME": Field, "axes.NAME": Axis, "batch": Batch, "output": Output, "": Settings}
-    for home, section in homes.items():
-        if key in keys_of(section):
-            return f"It belongs under {home}." if home else "It belongs at the top level."
-    names = [name for section in sections for name in keys_of(section)]
-    if Settings in sections:
-        names += [f"{home}.{name}" for home in ("batch", "output") for name in keys_of(_SECTIONS[home])]
-    for name in names:
-        if key in _OTHER_NAMES.get(name, ()):
-            return nearest(name, names)
-    if key in names:
-        return "In a policy, nest it: {}: {{{}: ...}}.".format(*key.split("."))
-    if not key.isascii():
-        return f"It has characters beyond ASCII: {key!a}. {nearest(key, names)}"
-    return nearest(key, names) + (" A colon needs a space after it." if ":" in key else "")

@@ -12,8 +12,9 @@ from padcli.errors import PolicyError
 MOST_BYTES = 2**20
 MOST_DEPTH = 20
 MOST_VALUES = 200_000  # counted with aliases expanded
-# YAML allows tabs after a colon or comma, and before a comment or the end of a line. ruamel.yaml does not.
-_SPACING = re.compile(rb"(?m)(?<=[:,])[ \t]+|(?<![ \t])[ \t]++(?=#|\r?$)")
+# What comes before a value. The parser needs seconds for so many, so they are first counted by these signs.
+_BEFORE_A_VALUE = re.compile(rb"[,\[{]|-\s|\n *[^\s#-]")
+_TOO_MANY = f"over {MOST_VALUES:,} values with aliases expanded, the limit for a policy."
 
 Keys = tuple[str, ...]
 
@@ -22,8 +23,8 @@ def parse_yaml(text: bytes | str, name: str) -> tuple[Any, dict[Keys, int]]:
     """Scalars stay text, since only a setting's type can say whether `010` is a number or a name."""
     if len(text) > MOST_BYTES:
         raise PolicyError(f"{name} is larger than {MOST_BYTES // 2**20} MiB, the limit for a policy.")
-    if isinstance(text, bytes):
-        text = _SPACING.sub(lambda found: found[0].replace(b"\t", b" "), text)
+    if isinstance(text, bytes) and len(_BEFORE_A_VALUE.findall(text)) > MOST_VALUES:
+        raise PolicyError(f"{name} has {_TOO_MANY}")
     try:
         root = YAML(typ="base", pure=True).compose(text)
     except RecursionError:
@@ -42,7 +43,7 @@ def parse_yaml(text: bytes | str, name: str) -> tuple[Any, dict[Keys, int]]:
 
 def _advice(cause: str, text: bytes | str) -> str:
     if "'\\t'" in cause:
-        return "Indent with spaces, not tabs."
+        return "Use spaces, not tabs."
     if "'`'" in cause:
         return "Remove the ``` lines around it."
     if isinstance(text, bytes) and "\N{NO-BREAK SPACE}".encode() in text:
@@ -64,7 +65,7 @@ class _Builder:
         if depth > MOST_DEPTH:
             raise self.error(node, f"nested more than {MOST_DEPTH} deep, the limit for a policy.")
         if self.values > MOST_VALUES:
-            raise self.error(node, f"over {MOST_VALUES:,} values with aliases expanded, the limit for a policy.")
+            raise self.error(node, _TOO_MANY)
         if "python/" in str(node.tag):
             raise self.error(node, "a policy cannot hold Python objects. Write it with yaml.safe_dump.")
         if isinstance(node, ScalarNode):

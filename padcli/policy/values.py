@@ -1,5 +1,6 @@
 """Check one setting's value against its type."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
@@ -20,7 +21,9 @@ _EXPECTED = {
     "length": "longest, batch, a whole number from 1, a percentile such as p99, or {same_as: AXIS}",
     "buckets": "a count, or a list of widths such as [64, 128]",
     "max_loss": 'a percentage such as "1%"',
-    "pack": "true, false or {max_per_row: N}",
+    "pack": "true, false, concat or {max_per_row: N}",
+    "follows": "the name of an axis, or false",
+    "ignore": "a number such as -100, nan, or false",
     "dims": "a list of axis names such as [time, _]",
     "exclude": 'a list of patterns such as ["old/**"]',
     "dtype": "a NumPy number type such as int32, float16 or bool",
@@ -52,7 +55,7 @@ def checked(value: object, section: type[Section], key: str) -> Any:
         for candidate in (value, guess) if key == "compression" else (guess, whole, value):
             with suppress(msgspec.ValidationError):
                 return msgspec.convert(candidate, info.type)
-    shown = f"'{value}'" if isinstance(value, str) else msgspec.json.encode(value, enc_hook=repr).decode()
+    shown = f"'{value}'" if isinstance(value, str) else json.dumps(value, default=repr, skipkeys=True)
     raise ValueError(f"{key} cannot be {shown[:80]}. {_advice(key, info.type, value)}")
 
 
@@ -62,7 +65,7 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, np.generic | np.ndarray):
+    if hasattr(value, "tolist") and not isinstance(value, type):  # NumPy's arrays and scalars, and tensors
         value = value.tolist()
     if isinstance(value, float) and not np.isfinite(value):
         return str(value)

@@ -50,23 +50,32 @@ class _Dice:
         return self.rng.random() < share
 
 
-def random_case(seed, files=True, counts=(1, 3, 12, 30, 120), longest=(1, 4, 9, 40)):
-    """`(data, policy)`, which leave at least one row. Without `files`, only settings that make one array."""
+def random_case(seed, files=True, counts=(1, 3, 12, 30, 120), longest=(1, 4, 9, 40), having=()):
+    """`(data, policy)`, which leave at least one row. Without `files`, only settings that make one array.
+
+    The policy, as Python prints it, has each text in `having`.
+    """
     dice = _Dice(seed)
     while True:
         data, policy = _draw(dice, files, dice.pick(*counts), dice.pick(*longest))
-        if _settle(dice, data, policy, files):
+        if _settle(dice, data, policy, files) and all(text in str(policy) for text in having):
             return data, policy
 
 
 def _draw(dice, files, count, longest):
-    packed = dice.chance(0.2)
+    packed = dice.chance(0.25)
     layouts = [dice.pick(*LAYOUTS, *([] if packed else MIXED[:5] * (longest < 500))) for _ in range(dice.upto(2, 1))]
     layouts += [dice.pick(*MIXED[5:])] * (not packed and dice.chance(0.3))
     names = list(dict.fromkeys(axis for dims in layouts for axis in dims if axis != "_"))
     axes = {name: _axis(dice, name, names, longest, files, packed) for name in names}
     least = dice.pick(0, 1, longest)
     lengths = {name: dice.rng.integers(least, longest + 1, count) for name in names}
+    if len(names) > 1 and dice.chance(0.5):
+        leader, follower = dice.pick(names, names[::-1])
+        axis = {"follows": leader, "times": dice.upto(3, 1), "plus": dice.upto(2), "tolerance": dice.pick(0, 3)}
+        axes[follower], axes[leader] = axis, _axis(dice, leader, [leader], longest, files, packed) | {"tolerance": 0}
+        shortfall = dice.rng.integers(0, axis["tolerance"] + 1, count)
+        lengths[follower] = np.maximum(axis["times"] * lengths[leader] + axis["plus"] - shortfall, 0)
     data, fields = {}, {}
     for name, dims in zip(["tokens", "mel", "label"], layouts):
         sizes = [np.full(count, dice.pick(1, 2, 3, 5)) if axis == "_" else lengths[axis] for axis in dims]
@@ -76,6 +85,12 @@ def _draw(dice, files, count, longest):
         dtype = dice.pick(*DTYPES)
         data[name] = [numbers(dice.rng, [size[n] for size in sizes], dtype) for n in range(count)]
         fields[name] = _field(dice, dims, dtype, packed)
+        if dtype != "bool" and dice.chance(0.3):
+            fields[name] |= {"ignore": 7, "if_no_target": dice.pick("drop", "drop", "keep")}
+            if dice.chance(0.5):
+                del fields[name]["pad_value"]
+            for sequence in data[name]:
+                sequence[dice.rng.random(sequence.shape) < 0.7] = 7
     return data, {"fields": fields, "axes": axes, "seed": dice.upto(9)}
 
 
@@ -85,7 +100,7 @@ def _axis(dice, name, names, longest, files, packed):
     step = axis["multiple_of"]
     stated = step * math.ceil(max(dice.upto(longest + 3, longest // 8 + 1), axis["min_length"]) / step)
     if packed:
-        axis |= {"length": stated, "pack": dice.pick(True, True, {"max_per_row": dice.upto(3, 1)})}
+        axis |= {"length": stated, "pack": dice.pick(True, "concat", "concat", {"max_per_row": dice.upto(3, 1)})}
     else:
         rules = ["longest", stated, stated, dice.pick("p50", "p87.5", "p100"), *["batch"] * files]
         axis |= {"length": dice.pick(*rules), "pad_side": dice.pick("right", "left", "both")}
@@ -96,7 +111,11 @@ def _axis(dice, name, names, longest, files, packed):
             if axis["length"] == stated and dice.chance(0.5):
                 axis["buckets"] = sorted({stated, *(max(stated - step * k, stated % step + 5 * step) for k in (1, 4))})
                 axis["length"] = dice.pick("longest", axis["buckets"][-1])
-    if axis["length"] not in ("longest", "batch") or isinstance(axis.get("buckets"), list):
+    capped = isinstance(axis["length"], str) and not isinstance(axis.get("buckets"), list) and dice.chance(0.4)
+    if capped:
+        axis["max_length"] = stated
+    limited = axis["length"] not in ("longest", "batch") or isinstance(axis.get("buckets"), list) or capped
+    if limited and axis.get("pack") != "concat":
         axis["truncate"] = dice.pick(*CUTS, "drop", "split", "split")
     return axis
 
@@ -109,6 +128,8 @@ def _field(dice, dims, dtype, packed):
     field["pad_value"] = dice.pick(0, *values)
     if packed and dice.chance(0.5):
         field["boundary_value"] = dice.pick(0, *values)
+    if packed:
+        field["segments"] = dice.chance(0.7)
     if ragged and not packed:
         field["pad_mode"] = dice.pick("constant", "constant", "edge", "wrap", "reflect")
     return field | {"mask": ragged > 0 and dice.chance(0.5), "positions": ragged == 1 and dice.chance(0.5)}
@@ -116,18 +137,27 @@ def _field(dice, dims, dtype, packed):
 
 def _settle(dice, data, policy, files):
     """Add the settings that must suit the widths. False if the draw is not a valid policy."""
-    axes, reference = policy["axes"], Reference(data, policy)
+    axes = policy["axes"]
+    if any(axis.get("truncate") == "random" for axis in axes.values()):  # what it leaves is not known beforehand
+        for field in policy["fields"].values():
+            if "ignore" in field:
+                field["if_no_target"] = "keep"
+    reference = Reference(data, policy)
     splitting = [name for name, axis in axes.items() if axis.get("truncate") == "split"]
-    twice = any(field["dims"].count(name) > 1 for field in policy["fields"].values() for name in splitting)
+    twice = any(sum(map(reference.windowed, ragged.values())) > 1 for ragged in reference.ragged.values())
     if len(splitting) > 1 or twice or sum("buckets" in axis for axis in axes.values()) > 1:
         return False
     for name, axis in axes.items():
         width = reference.limits[name]
         if name in splitting:
-            axis["overlap"] = dice.upto(width // 2)
-        elif axis.get("truncate") in CUTS and dice.chance(0.5):
+            axis["overlap"] = dice.pick(dice.upto(width // 2), dice.upto(width - 1))
+            source = axes[reference.source(name)]
+            if not reference.packed and "buckets" not in source and source["length"] != "batch" and dice.chance(0.6):
+                axis |= {"pad_side": "right", "pad_before": dice.upto(width - 1), "pad_after": dice.upto(width - 1)}
+        elif axis.get("truncate") in CUTS and name not in reference.leaders.values() and dice.chance(0.5):
             axis["protect_start"] = dice.upto(min(width, 2))
             axis["protect_end"] = dice.upto(min(width - axis["protect_start"], 2))
+    reference = Reference(data, policy)
     if files:
         _arrange(dice, policy, reference)
     return bool(reference.pieces)
@@ -135,14 +165,18 @@ def _settle(dice, data, policy, files):
 
 def _arrange(dice, policy, reference):
     axes, batch, output = policy["axes"], {}, {"format": dice.pick("npy", "npy", "hdf5", "zarr")}
-    if any(axis["length"] == "batch" for axis in axes.values()) or dice.chance(0.4):
+    if any(axis.get("length") == "batch" for axis in axes.values()) or dice.chance(0.5):
         batch["size"] = dice.upto(5, 1) + len(reference.pieces) // 6
     elif dice.chance(0.3):
         batch["max_elements"] = max(reference.cells(reference.limits)) * dice.upto(4, 1) + dice.upto(3)
     # Some batch must be full: there are at most four buckets.
-    if "size" in batch and not reference.splitting and not reference.packed and dice.chance(0.5):
-        batch["last"] = "drop" if len(reference.pieces) >= 4 * batch["size"] else "pad"
-    if order := dice.pick(None, "source", "shuffle", "ascending", "descending"):
+    if "size" in batch and dice.chance(0.6):
+        least_rows = len(reference.pieces) // 4
+        if reference.packed:
+            ((name, width),) = reference.limits.items()
+            least_rows = sum(piece.spans[name].length for piece in reference.pieces) // width
+        batch["last"] = "drop" if least_rows >= batch["size"] else "pad"
+    if order := dice.pick(None, "source", "shuffle", *["ascending", "descending"] * (not reference.concat)):
         batch["order"] = order
     if order in ("ascending", "descending") and len(axes) > 1:
         batch["by"] = dice.pick(*axes)
@@ -164,11 +198,15 @@ def large_cases(tile_bytes):
     cut = {"length": row + 9, "protect_start": 2, "protect_end": 3}
     wide = {"length": 2 * row + 8}
     packed = {"pack": True, "boundary_value": -100, "positions": True, "mask": True}
+    overhang = {"length": row + 9, "truncate": "split", "pad_before": row // 2, "pad_after": row // 3}
     side = math.isqrt(row) + 9
     return {
         "long rows": (long, ["t"], {"pad_side": "left", "mask": True, "positions": True, "pad_value": -1}),
         "protected cut": (long, ["t"], cut | {"truncate": "random", "pad_side": "both", "dtype": "float32"}),
         "split": (long, ["t"], {"length": row + 9, "truncate": "split", "overlap": 100}),
+        "overhang": (long, ["t"], overhang | {"pad_mode": "reflect", "mask": True, "positions": True}),
+        "concat": (long, ["t"], packed | {"length": row + 9, "pack": "concat"}),
+        "targets": (long, ["t"], cut | {"truncate": "keep_end", "ignore": 7}),
         "wrap": (long, ["t"], {"pad_mode": "wrap", "pad_side": "both"}),
         "reflect": ([(2, row + 5), (2, 3)], ["_", "t"], wide | {"pad_mode": "reflect", "pad_side": "left"}),
         "packed": ([(row // 3 + n,) for n in range(7)], ["t"], wide | packed),

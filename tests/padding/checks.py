@@ -83,6 +83,9 @@ def _check_counts(reference, manifest, parts, out):
     for name in reference.axes:
         report = reference.report(parts, name)
         assert {key: manifest["axes"][name][key] for key in report} == report
+    placed = [row for _, rows in parts for row in rows]
+    assert manifest.get("targets_lost", {}) == {name: reference.targets_lost(placed, name) for name in reference.labels}
+    assert sum(manifest["dropped_by"].values()) == len(dropped)
     varying = [name for name, axis in reference.axes.items() if axis["buckets"] or axis["length"] == "batch"]
     folders = [f"part-{n:05}" for n in range(len(parts))] if varying or "shard_rows" in reference.output else ["."]
     assert [part["path"] for part in manifest["parts"]] == folders
@@ -196,9 +199,9 @@ def check_in_memory(data, policy, filler=0):
     arrays = {"_segments" if reference.packed else "_index": result.indices, **result[0]}
     arrays |= {f"{name}.lengths": lengths for name, lengths in result[1].items()}
     for name, field in reference.fields.items():
-        cut = any(reference.axes[axis]["truncate"] not in ("error", "drop") for axis in reference.ragged[name].values())
+        cut = any(reference.rule(axis) not in ("error", "drop") for axis in reference.ragged[name].values())
         kinds = [kind for kind in ("mask", "positions") if field[kind]]
-        kinds += ["segments"] if reference.packed else ["original_lengths", "starts"] * cut
+        kinds += ["segments"] * field["segments"] if reference.packed else ["original_lengths", "starts"] * cut
         arrays |= {f"{name}.{kind}": getattr(result, kind)[name] for kind in kinds}
     found = reference.check_part(arrays, reference.limits, (len(reference.rows_in(arrays)) + filler,))
     reference.check_all_placed(found)

@@ -112,6 +112,49 @@ EXAMPLES = {
         {"length": 1, "truncate": "keep_start", "dtype": "uint16"},
         {"x": [[1]]},
     ),
+    "overhanging windows": (
+        [[1, 2, 3, 4, 5]],
+        {"length": 4, "truncate": "split", "overlap": 3, "pad_before": 1, "pad_after": 1, "pad_mode": "edge"},
+        {
+            "x": [[1, 1, 2, 3], [1, 2, 3, 4], [2, 3, 4, 5], [3, 4, 5, 5]],
+            "x.starts": [-1, 0, 1, 2],
+            "x.lengths": [3, 4, 4, 3],
+        },
+    ),
+    "no window starts past the end": (
+        [[1, 2], []],
+        {"length": 2, "truncate": "split", "pad_after": 1},
+        {"x": [[1, 2], [0, 0]], "_index": [0, 1]},
+    ),
+    "a stream": (
+        [[1, 2, 3], [4, 5], [6, 7, 8, 9]],
+        {"length": 4, "pack": "concat", "positions": True, "batch": {"order": "source"}},
+        {
+            "x": [[1, 2, 3, 4], [5, 6, 7, 8], [9, 0, 0, 0]],
+            "x.segments": [[1, 1, 1, 2], [1, 2, 2, 2], [1, 0, 0, 0]],
+            "x.positions": [[0, 1, 2, 0], [0, 0, 1, 2], [0, 0, 0, 0]],
+        },
+    ),
+    "a cap that is not reached": ([[1, 2], [3, 4, 5]], {"max_length": 4}, {"x": [[1, 2, 0], [3, 4, 5]]}),
+    "a cap": ([[1, 2], _SIX], {"max_length": 4, "truncate": "keep_end"}, {"x": [[1, 2, 0, 0], [3, 4, 5, 6]]}),
+    "one observation more than actions": (
+        {"x": [[1, 2, 3, 4, 5]], "obs": [_SIX]},
+        {
+            "fields": {"x": {"dims": ["steps"]}, "obs": {"dims": ["obs"]}},
+            "axes": {"steps": {"length": 3, "truncate": "split"}, "obs": {"follows": "steps", "plus": 1}},
+        },
+        {"x": [[1, 2, 3], [4, 5, 0]], "obs": [[1, 2, 3, 4], [4, 5, 6, 0]]},
+    ),
+    "a follower's shortfall and excess, padded on the left": (
+        {"x": [[1, 2], [1]], "wave": [[1, 2, 3], [1, 2, 3]]},
+        {
+            "fields": {"x": {"dims": ["t"]}, "wave": {"dims": ["u"]}},
+            "axes": {"u": {"follows": "t", "times": 2, "tolerance": 1}},
+            "length": 3,
+            "pad_side": "left",
+        },
+        {"wave": [[0, 0, 1, 2, 3, 0], [0, 0, 0, 0, 1, 2]]},
+    ),
     "packing": (
         [[1, 2, 3], [4, 5]],
         {"length": 6, "pack": True, "pad_value": -100, "boundary_value": -100, "positions": True},

@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+import zarr
 
 from tests.support import cli
 
@@ -70,3 +71,22 @@ def test_a_fixed_dimension_that_varies_names_two_sequences():
 
 def test_more_dims_than_a_sequence_has():
     assert "only 1 dimension" in pad({"x": [3, 4]}, dims=["_", "t"], status=2).stderr
+
+
+def test_a_length_is_for_the_one_inferred_axis_that_follows_no_other():
+    pad({"x": [3, 4], "y": [6, 8]}, "--length", "5", axes={"y": {"follows": "x", "times": 2}})
+    assert cli.manifest()["parts"][0]["widths"] == {"x": 5, "y": 10}
+
+
+def test_zarr_arrays_name_their_dimensions():
+    shapes = {"x": [(3, 3, 2), (4, 4, 2)], "y": [5, 4]}
+    pad(shapes, "--format", "zarr", "--batch-size", "2", mask=True)
+    names = {name: array.metadata.dimension_names for name, array in zarr.open_group("out/data.zarr").arrays()}
+    assert {name: dims[2:] for name, dims in names.items() if dims[:2] == ("_batch", "_row")} == {
+        "x": ("x.axis", "x.dim_1", "x.dim_2"),
+        "x.mask": ("x.axis", "x.dim_1"),
+        "x.lengths": ("x.lengths.column",),
+        "y": ("y.axis",),
+        "y.mask": ("y.axis",),
+        "y.lengths": (),
+    }

@@ -12,6 +12,21 @@ def test_a_mix_of_settings_equals_the_reference_and_unpads(seed):
     check_unpad(*padded(data, policy, files=seed % 3 == 0 and len(data["tokens"]) < 40))
 
 
+RARE = {
+    "overhang": ["pad_before"],
+    "follower of windows": ["follows", "split"],
+    "follower of an overhang": ["follows", "pad_before"],
+    "dropped windows": ["split", "'last': 'drop'", "ignore"],
+    "dropped rows of a stream": ["concat", "'last': 'drop'"],
+}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("mix", RARE)
+def test_a_mix_that_chance_seldom_draws(mix, seed):
+    check_unpad(*padded(*random_case(seed, counts=(6,), longest=(9, 20), having=RARE[mix])))
+
+
 @pytest.mark.parametrize("seed", range(100, 112))
 def test_the_resolved_policy_gives_the_same_arrays(seed):
     padded(*random_case(seed, counts=(3, 12)))

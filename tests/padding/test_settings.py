@@ -1,6 +1,7 @@
 """Each axis and field setting, with values worked out by hand."""
 
 import os
+import re
 
 import numpy as np
 import pytest
@@ -76,6 +77,8 @@ def test_fields_on_one_axis_must_agree():
     [
         ({"t": {"length": 4}}, "Use length: 9,"),
         ({"t": {"length": 4, "multiple_of": 4}}, "Use length: 12,"),
+        ({"t": {"max_length": 4}}, "Use max_length: 9,"),
+        ({"t": {"length": 4, "max_length": 6}}, "Use length: 9 and max_length: 9,"),
         ({"t": {"buckets": [2, 4]}}, "Add a bucket of 9,"),
         ({"t": {"length": {"same_as": "u"}}}, "Use length: 9 on axis 'u',"),
     ],
@@ -162,6 +165,37 @@ def test_packing_fills_rows_and_shuffles_them_by_default():
     assert arrays["x.lengths"].tolist() == [8] * 40
     firsts = [number for _, offset, _, number, _ in arrays["_segments"].tolist() if not offset]
     assert firsts != sorted(firsts)
+
+
+def test_a_stream_mixes_the_sequences_and_then_the_full_rows():
+    pad(ones(*[3] * 41), length=4, pack="concat")
+    arrays = cli.arrays()
+    assert arrays["x.lengths"].tolist() == [4] * 30 + [3]
+    numbers = arrays["_segments"][:, 3]
+    assert (np.diff(numbers) == 1).sum() < 10  # the source's neighbours
+    assert (np.diff(numbers) == 0).sum() < 10  # the two pieces of a sequence
+
+
+def test_a_dropped_last_row_of_a_stream_is_counted_in_elements():
+    batch = {"size": 2, "last": "drop", "order": "source"}
+    result = pad([[1, 2, 3], [4, 5], [6, 7, 8, 9]], length=4, pack="concat", batch=batch)
+    assert "1 of 9 elements lost" in result.stdout
+    assert "Dropped" not in result.stdout
+
+
+def test_no_tolerance_is_advised_that_would_discard_most_of_a_field():
+    assert "tolerance" not in pad({"mel": ones(5, 10), "wave": ones(20, 40)}, status=1).stderr
+
+
+def test_pack_beside_a_label_shows_an_exclude_that_works():
+    for name, arrays in {"tokens": ones(2, 3, 1), "score": [1, 0, 1]}.items():
+        os.makedirs(f"data/{name}")
+        for number, array in enumerate(arrays):
+            np.save(f"data/{name}/{number}.npy", array)
+    error = cli.pad("data", policy="length: 4\npack: true", status=2).stderr
+    assert "_segments" in error
+    cli.pad("data", policy="length: 4\npack: true\n" + re.search(r"exclude: \[.*?\]", error)[0])
+    assert list(cli.manifest()["policy"]["fields"]) == ["tokens"]
 
 
 def test_high_padding_comes_with_what_buckets_and_packing_would_save():

@@ -23,11 +23,10 @@ def pad(text, status=0):
         f"%YAML 1.2\n---\n# café\n{PLAIN}...\n",
         "length: \"10\"\npad_value: '-1'\nbatch: {size: '3'}",
         "length: 010\npad_value: -1e0\nbatch: {size: 3.0}",
-        "length:\t10\t# wide\n\t# note\npad_value: -1 \t\r\n\t\nbatch: {size: 3,\tlast: pad}\t",
         '{"length": 10, "pad_value": -1, "batch": {"size": 3}}',
         "axes: {time: {<<: [&a {length: 10}, {length: 4}]}}\npad_value: -1\nbatch: {size: 3}",
     ],
-    ids=["BOM and CRLF", "UTF-16", "markers", "quotes", "numbers", "tabs", "JSON", "merge keys"],
+    ids=["BOM and CRLF", "UTF-16", "markers", "quotes", "numbers", "JSON", "merge keys"],
 )
 def test_each_spelling_gives_the_same_arrays(text):
     pad(text)
@@ -50,6 +49,8 @@ def test_every_default_may_be_spelt_out():
         "{length: longest, buckets: none, min_length: 0, multiple_of: 1, pad_side: right, truncate: error, overlap: 0,"
         " protect_start: 0, protect_end: 0, drop_shorter_than: 0, tolerance: 0, max_loss: none, pack: false,"
         " pad_value: 0, pad_mode: constant, mask: false, positions: false, boundary_value: none, dtype: int32,"
+        " max_length: none, pad_before: 0, pad_after: 0, follows: none, times: 1, plus: 0, segments: true,"
+        " ignore: none, if_no_target: error,"
         " batch: {size: none, max_elements: none, order: source, last: pad}, seed: 0, missing: error, exclude: [],"
         " output: {format: npy, compression: none, shard_rows: none}}"
     )
@@ -78,7 +79,12 @@ REFUSED = {
         "axes:\n  time:\n\n    trunkate: drop",
         "line 4: unknown key 'trunkate'. Did you mean 'truncate'?",
     ),
-    "another tool's": ("max_length: 3", "Did you mean 'length'?"),
+    "another tool's": ("max_len: 3", "Did you mean 'max_length'?"),
+    "another tool's, with another meaning": ("stride: 3", "Did you mean 'overlap'? With truncate: split"),
+    "another tool's, misplaced": ("drop_last: true", "Did you mean 'last'? It belongs under batch."),
+    "like no key": ("normalize: true", "unknown key 'normalize'. padcli schema lists every key."),
+    "tab": ("seed: 1\nlength:\t10", "line 2: not valid YAML"),
+    "many values": ("dims: [" + "a," * 300_000 + "]", "over 200,000 values"),
     "misplaced": ("format: zarr", "It belongs under output."),
     "repeated": ("length: 8\nseed: 1\nlength: 9", "line 3: 'length' is repeated from line 1"),
     "bare pattern": ("fields:\n  a:\n    from: {id}.npy", "put patterns in quotes"),

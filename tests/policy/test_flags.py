@@ -48,6 +48,11 @@ def test_a_wrong_flag_is_named(flags, message):
     assert message in cli.pad("data", *flags.split(), policy=policy, status=2).stderr
 
 
+def test_truncate_applies_to_the_inferred_axes_that_are_named():
+    cli.pad("data", "--set", "axes.x.length=2", "--set", "axes.y.length=3", "--truncate", "keep_end")
+    assert (cli.arrays()["x"][1].tolist(), cli.arrays()["y"][2].tolist()) == ([5, 6], [7, 8, 9])
+
+
 def test_a_flag_for_one_field_keeps_the_others_that_are_inferred():
     cli.pad("data", "--set", "fields.y.pad_value=-100")
     assert (cli.arrays()["x"][0, -1], cli.arrays()["y"][0, -1]) == (0, -100)

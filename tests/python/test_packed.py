@@ -1,5 +1,7 @@
 """`to_packed` and `from_packed`."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -42,6 +44,13 @@ def test_without_indices_the_rows_stay_sorted():
         (from_packed, ([1, 2, 3], [2, 2]), "add up"),
         (from_packed, ([1, 2, 3], [2, 1], [0, 0]), "each row's number once"),
         (from_packed, ([1, 2, 3], [2, 1], [1, 0], [1, 0]), "Leave sorted_indices out"),
+        (to_packed, ([[1], [1, 2]], [1, 1]), "padded must be one array"),
+        (to_packed, ([[1]], None), "lengths must be one array"),
+        (to_packed, ([[1]], [1], [0, 1]), "time_major must be True or False"),
+        (from_packed, ([1], "1"), "batch_sizes"),
+        (from_packed, ([1], [1], [[0]]), "each row's number once"),
+        (partial(from_packed, length=1.5), ([1], [1]), "length must be a whole number"),
+        (partial(from_packed, pad_value="x"), ([1], [1]), "pad_value cannot be 'x'"),
     ],
 )
 def test_refused(function, arguments, message):

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from padcli import DataError, PolicyError, pad_sequences, unpad_sequences
+from padcli import DataError, PadError, PolicyError, pad_sequences, unpad_sequences
 from padcli.memory.padding import _TILE_BYTES
 from tests.padding.cases import large_cases, random_case, sequences
 from tests.padding.checks import check_in_memory
@@ -20,7 +20,8 @@ def test_a_mix_of_settings_equals_the_reference_and_unpads(first):
     for seed in range(first, first + 50):
         data, policy = random_case(seed, files=False)
         (padded, lengths), reference = check_in_memory(data, policy, filler=seed % 3), Reference(data, policy)
-        if reference.packed or any(axis["truncate"] == "random" for axis in reference.axes.values()):
+        shifted = any(a["truncate"] == "random" or a["pad_before"] or a["follows"] for a in reference.axes.values())
+        if reference.packed or shifted:
             continue
         for name in lengths:
             axes = {axis: {"pad_side": reference.axes[axis]["pad_side"]} for axis in reference.ragged[name].values()}
@@ -122,6 +123,84 @@ def test_remembered_settings_are_not_mixed_up():
     ]
 
 
+def test_remembered_settings_do_not_depend_on_print_options():
+    with np.printoptions(precision=2):
+        for value in (0.121, 0.122):
+            assert pad_sequences([[1.0], []], pad_value=np.array(value))[0][1, 0] == value
+
+
+def test_random_cuts_are_fresh_unless_seeded():
+    def starts(**settings):
+        return pad_sequences([range(1000)] * 8, length=2, truncate="random", **settings).starts.tolist()
+
+    np.random.seed(0)
+    first, second = starts(), starts()
+    np.random.seed(0)
+    assert starts(seed=0) == starts(seed=0)
+    assert first == starts() != second
+
+
+def test_a_list_of_dicts_is_padded_as_fields():
+    examples = [{"input_ids": [5, 6], "labels": [-100, 6], "weight": 1}, {"weight": 2, "labels": [7], "input_ids": [7]}]
+    padded, _ = pad_sequences(examples, pad_value=50256)
+    expected = {"input_ids": [[5, 6], [7, 50256]], "labels": [[-100, 6], [7, -100]], "weight": [1, 2]}
+    assert {name: array.tolist() for name, array in padded.items()} == expected
+
+
+def test_only_signed_labels_are_padded_with_ignore():
+    for dtype, value in (("int8", -100), ("uint8", 0), ("float32", 0), ("int64", -100)):
+        padded, _ = pad_sequences({"input_ids": [[1], []], "labels": [np.ones(1, dtype), []]})
+        assert padded["labels"].tolist() == [[1], [value]]
+
+
+class Tensor:
+    """It refuses to become an array where torch's does."""
+
+    def __init__(self, values, dtype="torch.float32", requires_grad=False):
+        self.values, self.dtype, self.requires_grad = values, dtype, requires_grad
+
+    def detach(self):
+        return Tensor(self.values, self.dtype)
+
+    def cpu(self):
+        return self
+
+    def float(self):
+        return Tensor(self.values, requires_grad=self.requires_grad)
+
+    def __array__(self, dtype=None, copy=None):
+        if self.requires_grad:
+            raise RuntimeError("Can't call numpy() on Tensor that requires grad.")
+        if self.dtype == "torch.bfloat16":
+            raise TypeError("Got unsupported ScalarType BFloat16")
+        return np.array(self.values, np.float32)
+
+
+def test_tensors_that_numpy_cannot_take_as_they_are():
+    padded, lengths = pad_sequences([Tensor([1, 2], requires_grad=True), Tensor([3], "torch.bfloat16")])
+    assert_same(padded, np.float32([[1, 2], [3, 0]]))
+    rows = unpad_sequences(Tensor(padded, "torch.bfloat16", requires_grad=True), lengths)
+    assert [row.tolist() for row in rows] == [[1, 2], [3]]
+    with pytest.raises(DataError, match="sequence 0 cannot be made an array"):
+        pad_sequences([[Tensor([1], requires_grad=True)]])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((None, [1]), "padded must be one array"),
+        (([[1], [1, 2]], [1, 1]), "padded must be one array"),
+        (([1, 2], [1, 1]), "2 or more dimensions"),
+        (([[1]], {"x": [1]}), "lengths must be one array"),
+        (([[1]], [1], 0.5), "axis must be a whole number"),
+        (([[1]], [1], 0, 3), "pad_side cannot be 3"),
+    ],
+)
+def test_unpad_refuses_arguments_of_the_wrong_type(arguments, message):
+    with pytest.raises(PadError, match=message):
+        unpad_sequences(*arguments)
+
+
 def test_rows_may_be_ordered():
     assert pad_sequences([[1], [2, 3]], batch={"order": "descending"}).indices.tolist() == [1, 0]
     padded, _ = pad_sequences([[n, n] for n in range(9)], length=2, pack=True, batch={"order": "source"})
@@ -142,7 +221,18 @@ def test_the_result_can_leave_a_worker():
         ([[2**64]], {}, DataError, "beyond 64 bits"),
         ([[[1], [2, 3]]], {}, DataError, "itself ragged"),
         ([np.ma.array([1])], {}, DataError, "masked array"),
-        ([{"x": [1]}], {}, DataError, "one dict, with a list for each field"),
+        ([{"x": [1]}, {"y": [1]}], {}, DataError, "sequence 1 has \\['y'\\]"),
+        ([{"x": [1]}, [1]], {}, DataError, "sequence 1 is of type list"),
+        ([[1], {"x": [1]}], {}, DataError, "sequence 1 holds dict"),
+        (None, {}, DataError, "of type NoneType"),
+        ({"x": 3}, {}, DataError, "Field 'x' is of type int"),
+        ({0: [[1]]}, {}, DataError, "must be text"),
+        ([[1]], {"axis": "0"}, PolicyError, "axis must be a whole number"),
+        ([[1]], {"rows": 2.5}, PolicyError, "rows must be a whole number"),
+        ([[1]], {"pad_value": lambda: 0}, PolicyError, "pad_value cannot be"),
+        ([np.ones(3), np.ones((2, 0)), np.ones((2, 2))], {}, DataError, "same number of dimensions"),
+        ([np.ones(3), np.ones((2, 1))], {}, DataError, "same number of dimensions"),
+        ([np.ones(3), np.ones((2, 0))], {}, DataError, "same number of dimensions"),
         ([np.ones(2), np.ones((2, 2))], {}, DataError, "same number of dimensions"),
         ([np.ones(1, "i4"), np.ones(1, "i8")], {}, DataError, "Choose one with dtype"),
         ({"x": [[1]], "y": [[1], [2]]}, {}, DataError, "equally many"),

@@ -7,14 +7,16 @@ choose (a random window, a shuffle, who shares a packed row), its choice is read
 import math
 from collections import Counter
 from fractions import Fraction
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 AXIS = {"length": "longest", "buckets": None, "min_length": 0, "multiple_of": 1, "pad_side": "right"}
 AXIS |= {"truncate": "error", "overlap": 0, "protect_start": 0, "protect_end": 0, "drop_shorter_than": 0, "pack": False}
+AXIS |= {"max_length": None, "pad_before": 0, "pad_after": 0, "follows": None, "times": 1, "plus": 0}
 FIELD = {"dims": None, "dtype": None, "pad_value": 0, "pad_mode": "constant", "mask": False, "positions": False}
-FIELD |= {"boundary_value": None}
+FIELD |= {"boundary_value": None, "segments": True, "ignore": None, "if_no_target": "error"}
 
 
 class Span(NamedTuple):
@@ -49,30 +51,48 @@ class Reference:
         }
         names = [axis for ragged in self.ragged.values() for axis in ragged.values()]
         self.axes = {name: _with_defaults(AXIS, policy, policy.get("axes", {}).get(name, {})) for name in names}
+        self.leaders = {name: axis["follows"] for name, axis in self.axes.items() if axis["follows"]}
+        for name in self.leaders:
+            self.axes[name] = AXIS | {key: self.axes[name][key] for key in ("follows", "times", "plus")}
         self.packed = any(axis["pack"] for axis in self.axes.values())
-        self.splitting = next((name for name, axis in self.axes.items() if axis["truncate"] == "split"), None)
+        self.concat = next((name for name, axis in self.axes.items() if axis["pack"] == "concat"), None)
+        self.labels = [name for name, field in self.fields.items() if field["ignore"] is not None]
+        for name in self.labels:
+            field = self.fields[name]
+            field["pad_value"] = policy["fields"][name].get("pad_value", field["ignore"])
+            if self.packed and field["boundary_value"] is None:
+                field["boundary_value"] = field["ignore"]
+        self.splitting = next((name for name, axis in self.axes.items() if axis["truncate"] == "split"), self.concat)
         self.count = len(next(iter(data.values())))
         self.sizes = [{name: self._sizes(n, name) for name in self.axes} for n in range(self.count)]
         lengths = {n: {name: min(sizes[name]) for name in self.axes} for n, sizes in enumerate(self.sizes)}
+        for name in self.leaders:
+            for own in lengths.values():
+                own[name] = min(own[name], self._scaled(name, own[self.leaders[name]]))
         for name, axis in self.axes.items():
-            lengths = {n: mine for n, mine in lengths.items() if mine[name] >= axis["drop_shorter_than"]}
-        self.limits = {name: self._limit(self.leader(name), lengths) for name in self.axes}
+            lengths = {n: own for n, own in lengths.items() if own[name] >= axis["drop_shorter_than"]}
+        self.limits = self._with_followers({name: self._limit(self.source(name), lengths) for name in self.axes})
         for name, axis in self.axes.items():
             if axis["truncate"] == "drop":
-                lengths = {n: mine for n, mine in lengths.items() if mine[name] <= self.limits[name]}
-        self.pieces = [piece for n, mine in lengths.items() for piece in self._pieces(n, mine)]
+                lengths = {n: own for n, own in lengths.items() if own[name] <= self.limits[name]}
+        self.whole = {n: self._cut(n, own) for n, own in lengths.items()}  # before any is split
+        for name in self.labels:
+            if self.fields[name]["if_no_target"] == "drop":
+                self.whole = {n: piece for n, piece in self.whole.items() if not self._left_no_target(piece, name)}
+        self.pieces = [window for piece in self.whole.values() for window in self._windows(piece)]
         self._by_key = {self.key(piece): piece for piece in self.pieces}
 
     def _sizes(self, number, axis):
         uses = [(name, dim) for name, ragged in self.ragged.items() for dim in ragged if ragged[dim] == axis]
         return [self.data[name][number].shape[dim] for name, dim in uses]
 
-    def leader(self, name):
+    def source(self, name):
+        """The axis whose width this one takes."""
         length = self.axes[name]["length"]
-        return self.leader(length["same_as"]) if isinstance(length, dict) else name
+        return self.source(length["same_as"]) if isinstance(length, dict) else name
 
     def rounded(self, width, name):
-        tied = [axis for other, axis in self.axes.items() if self.leader(other) == name]
+        tied = [axis for other, axis in self.axes.items() if self.source(other) == name]
         width = max(width, 1, *(axis["min_length"] for axis in tied))
         while any(width % axis["multiple_of"] for axis in tied):
             width += 1
@@ -84,51 +104,123 @@ class Reference:
             return buckets[-1]
         if isinstance(rule, int):
             return rule
-        ordered = sorted(mine[name] for mine in lengths.values()) or [0]
+        ordered = sorted(own[name] for own in lengths.values()) or [0]
         share = Fraction(rule[1:]) / 100 if rule.startswith("p") else 1
-        return self.rounded(ordered[math.ceil(share * len(ordered)) - 1], name)
+        caps = [axis["max_length"] or math.inf for other, axis in self.axes.items() if self.source(other) == name]
+        return min(self.rounded(ordered[math.ceil(share * len(ordered)) - 1], name), *caps)
 
-    def _pieces(self, number, lengths):
+    def _scaled(self, follower, length):
+        return self.axes[follower]["times"] * length + self.axes[follower]["plus"]
+
+    def _with_followers(self, widths):
+        return widths | {name: self._scaled(name, widths[leader]) for name, leader in self.leaders.items()}
+
+    def rule(self, name):
+        """The `truncate` that decides an axis's cut."""
+        return self.axes[self.leaders.get(name, name)]["truncate"]
+
+    def windowed(self, name):
+        return self.leaders.get(name, name) == self.splitting
+
+    def _piece(self, number, spans):
+        """A piece whose followers take the window of their leaders."""
+        for name, leader in self.leaders.items():
+            _, start, length = spans[leader]
+            size, start = spans[name].original, start and start * self.axes[name]["times"]
+            elements = range(size)[max(start or 0, 0) :][: self._scaled(name, length)]
+            spans = spans | {name: Span(size, start, len(elements))}
+        return Piece(number, spans)
+
+    def _cut(self, number, lengths):
         spans = {}
         for name, size in lengths.items():
-            excess = max(size - self.limits[name], 0)
+            excess = 0 if name == self.splitting else max(size - self.limits[name], 0)
             starts = {"keep_end": excess, "keep_center": excess // 2, "random": None if excess else 0}
             spans[name] = Span(size, starts.get(self.axes[name]["truncate"], 0), size - excess)
-        if self.splitting is None:
-            return [Piece(number, spans)]
-        name, pieces, start = self.splitting, [], 0
-        size, width = lengths[name], self.limits[name]
+        return self._piece(number, spans)
+
+    def _windows(self, piece):
+        if self.splitting is None or self.concat:
+            return [piece]
+        name, axis = self.splitting, self.axes[self.splitting]
+        size, width, start, windows = piece.spans[name].original, self.limits[name], -axis["pad_before"], []
         while True:
-            pieces.append(Piece(number, spans | {name: Span(size, start, min(width, size - start))}))
-            if start + width >= size:
-                return pieces
-            start += width - self.axes[name]["overlap"]
+            length = len(range(size)[max(start, 0) : start + width])
+            windows.append(self._piece(piece.number, piece.spans | {name: Span(size, start, length)}))
+            following = start + width - axis["overlap"]
+            if start + width >= size + axis["pad_after"] or following >= size or not size:
+                return windows
+            start = following
+
+    def _targets(self, name, number, indices):
+        """How many targets a field has among these indices of its ragged dimensions."""
+        array = self.data[name][number]
+        for dim, chosen in indices.items():
+            array = array.take(np.array(chosen, int), dim)
+        return int((array != self.fields[name]["ignore"]).sum())
+
+    def _left_no_target(self, piece, name):
+        before, after, cut = {}, {}, False
+        for dim, axis in self.ragged[name].items():
+            size, _, length = piece.spans[axis]
+            head, tail = self._protected(piece, axis)
+            before[dim] = range(head, size - tail)
+            after[dim] = [index for index in self._indices(piece, axis) if index in before[dim]]
+            cut |= size > length and self.rule(axis).startswith("keep_")
+        return cut and self._targets(name, piece.number, before) and not self._targets(name, piece.number, after)
+
+    def targets_lost(self, rows, name):
+        total = sum(self._targets(name, number, {}) for number in range(self.count))
+        for number, pieces in self._by_number(rows).items():
+            total -= self._targets(name, number, {d: self._left(pieces, a) for d, a in self.ragged[name].items()})
+        return total
 
     def key(self, piece):
         """Tells pieces apart, and sorts them in source order."""
         return piece.number, piece.spans[self.splitting].start if self.splitting else 0
 
+    def _protected(self, piece, axis):
+        size, _, length = piece.spans[axis]
+        return (self.axes[axis]["protect_start"], self.axes[axis]["protect_end"]) if size > length else (0, 0)
+
+    def _indices(self, piece, axis):
+        """The elements that a piece keeps on one axis."""
+        (size, start, length), (head, tail) = piece.spans[axis], self._protected(piece, axis)
+        middle = np.arange(head, size - tail)[max(start, 0) :][: length - head - tail]
+        return np.concatenate([np.arange(head), middle, np.arange(size - tail, size)])
+
+    def _left(self, pieces, axis):
+        """The elements that are in any of a sequence's pieces."""
+        return np.unique(np.concatenate([self._indices(piece, axis) for piece in pieces]))
+
+    def _by_number(self, rows):
+        pieces = {}
+        for piece in sorted((piece for row in rows for piece in row), key=self.key):
+            pieces.setdefault(piece.number, []).append(piece)
+        return pieces
+
     def kept(self, piece, name):
         """The elements of one field that a piece keeps."""
         array = self.data[name][piece.number]
         for dim, axis in self.ragged[name].items():
-            size, start, length = piece.spans[axis]
-            head = tail = 0
-            if size > length and axis != self.splitting:
-                head, tail = self.axes[axis]["protect_start"], self.axes[axis]["protect_end"]
-            middle = np.arange(head, size - tail)[start : start + length - head - tail]
-            array = array.take(np.concatenate([np.arange(head), middle, np.arange(size - tail, size)]), dim)
+            array = array.take(self._indices(piece, axis), dim)
         return (array if self.dtype(name).kind == "c" else array.real).astype(self.dtype(name))
 
     def dtype(self, name):
         return np.dtype(self.fields[name]["dtype"] or self.data[name][0].dtype).newbyteorder("=")
 
-    def _padded(self, array, axes, widths, value=0, mode="constant"):
+    def _left_padding(self, piece, axis, widths):
+        if axis in self.leaders:
+            return self.axes[axis]["times"] * self._left_padding(piece, self.leaders[axis], widths)
+        _, start, length = piece.spans[axis]
+        gap = widths[axis] - length
+        return {"right": max(-start, 0), "left": gap, "both": gap // 2}[self.axes[axis]["pad_side"]]
+
+    def _padded(self, array, piece, axes, widths, value=0, mode="constant"):
         gaps = [(0, 0)] * array.ndim
         for dim, axis in axes.items():
-            gap = widths[axis] - array.shape[dim]
-            left = {"right": 0, "left": gap, "both": gap // 2}[self.axes[axis]["pad_side"]]
-            gaps[dim] = left, gap - left
+            left = self._left_padding(piece, axis, widths)
+            gaps[dim] = left, widths[axis] - array.shape[dim] - left
         if not axes:
             return array
         if mode != "constant" and array.size:
@@ -143,7 +235,7 @@ class Reference:
             for run in runs:
                 np.moveaxis(run, next(iter(ragged)), 0)[:1] = field["boundary_value"]
         joined = np.concatenate(runs, next(iter(ragged))) if self.packed else runs[0]
-        row = {name: self._padded(joined, ragged, widths, field["pad_value"], field["pad_mode"])}
+        row = {name: self._padded(joined, pieces[0], ragged, widths, field["pad_value"], field["pad_mode"])}
         if not ragged:
             return row
         axes, lengths = list(ragged.values()), [joined.shape[dim] for dim in ragged]
@@ -153,12 +245,13 @@ class Reference:
             marks["mask"] = np.ones(lengths, bool)
         if field["positions"]:
             marks["positions"] = np.concatenate([np.arange(length, dtype=np.int32) for length in each])
-        if self.packed:
+        if self.packed and field["segments"]:
             marks["segments"] = np.arange(1, len(each) + 1, dtype=np.int32).repeat(each)
-        elif any(self.axes[axis]["truncate"] not in ("error", "drop") for axis in axes):
+        if not self.packed and any(self.rule(axis) not in ("error", "drop") for axis in axes):
             columns["original_lengths"] = [pieces[0].spans[axis].original for axis in axes]
             columns["starts"] = [pieces[0].spans[axis].start for axis in axes]
-        row |= {f"{name}.{kind}": self._padded(mark, dict(enumerate(axes)), widths) for kind, mark in marks.items()}
+        for kind, mark in marks.items():
+            row[f"{name}.{kind}"] = self._padded(mark, pieces[0], dict(enumerate(axes)), widths)
         return row | {f"{name}.{kind}": np.array(c if len(c) > 1 else c[0], np.int64) for kind, c in columns.items()}
 
     def arrays(self, rows, widths, leading):
@@ -184,8 +277,13 @@ class Reference:
         """The pieces that a part's sidecars claim for each of its rows."""
         if self.packed:
             rows = {}
-            for row, _, _, number, start in arrays["_segments"].tolist():
-                rows.setdefault(row, []).append(self._claimed(number, dict.fromkeys(self.axes, start)))
+            for row, _, length, number, start in arrays["_segments"].tolist():
+                if self.concat:
+                    size = self.whole[number].spans[self.concat].original
+                    piece = Piece(number, {self.concat: Span(size, start, length)})
+                else:
+                    piece = self._claimed(number, dict.fromkeys(self.axes, start))
+                rows.setdefault(row, []).append(piece)
             return list(rows.values())
         numbers, starts = arrays["_index"].ravel().tolist(), {}
         for name, ragged in self.ragged.items():
@@ -196,10 +294,10 @@ class Reference:
     def _claimed(self, number, starts):
         spans = dict(self._by_key[number, starts.get(self.splitting, 0)].spans)
         for name, span in spans.items():
-            if span.start is None:
+            if span.start is None and name not in self.leaders:
                 assert 0 <= starts[name] <= span.original - span.length
                 spans[name] = span._replace(start=starts[name])
-        return Piece(number, spans)
+        return self._piece(number, spans)
 
     def check_part(self, arrays, widths, leading):
         """Every array is right for the rows that it claims to hold, which are returned."""
@@ -214,13 +312,37 @@ class Reference:
         """Each piece is in exactly one row, unless a short batch may be dropped."""
         placed = Counter(self.key(piece) for row in rows for piece in row)
         assert set(placed.values()) == {1}
-        assert len(placed) == len(self.pieces) or self.batch.get("last") == "drop"
+        if self.concat:
+            self._check_stream(rows)
+        else:
+            assert len(placed) == len(self.pieces) or self.batch.get("last") == "drop"
         for axis in self.axes.values():
             assert not isinstance(axis["pack"], dict) or max(map(len, rows)) <= axis["pack"]["max_per_row"]
 
+    def _check_stream(self, rows):
+        """The rows are a stream of whole sequences, cut only where a row ends, and all but the last are full."""
+        name, width, dropping = self.concat, self.limits[self.concat], self.batch.get("last") == "drop"
+        sizes = {number: piece.spans[name].original for number, piece in self.whole.items()}
+        begins = dict(zip(sizes, accumulate(sizes.values(), initial=0)))
+        runs = []  # where each piece begins and ends in the source's stream
+        for row in rows:
+            spans = [(piece.number, *piece.spans[name]) for piece in row if piece.spans[name].length]
+            assert sum(length for *_, length in spans) == width or row is rows[-1]
+            assert all(start == 0 for _, _, start, _ in spans[1:])
+            assert all(start + length == size for _, size, start, length in spans[:-1])
+            runs += [(begins[number] + start, begins[number] + start + length) for number, _, start, length in spans]
+        if self.batch.get("order") == "source":
+            assert [begin for begin, _ in runs] == [0, *(end for _, end in runs)][:-1]
+        assert all(end <= begin for (_, end), (begin, _) in pairwise(sorted(runs)))
+        if not dropping:
+            assert sum(end - begin for begin, end in runs) == sum(sizes.values())
+            assert list(self._by_number(rows)) == list(sizes)
+        count = max(math.ceil(sum(sizes.values()) / width), 1)
+        assert len(rows) == count - (count % self.batch_size(self.limits) if dropping else 0)
+
     def needed(self, row, name):
         """The width that a row needs, on an axis and those that are `same_as` it."""
-        tied = [other for other in self.axes if self.leader(other) == name]
+        tied = [other for other in self.axes if self.source(other) == name]
         return self.rounded(max(sum(piece.spans[other].length for piece in row) for other in tied), name)
 
     def cells(self, widths):
@@ -230,38 +352,40 @@ class Reference:
         return self.batch.get("size") or self.batch.get("max_elements", 0) // max(self.cells(widths)) or 1
 
     def tied_widths(self, chosen):
-        return {name: chosen.get(self.leader(name), limit) for name, limit in self.limits.items()}
+        return self._with_followers({name: chosen.get(self.source(name), limit) for name, limit in self.limits.items()})
 
     def ordered(self, rows):
         """Rows in a source or sorted order."""
         rows = sorted(rows, key=lambda row: min(map(self.key, row)))
         if sign := {"ascending": 1, "descending": -1}.get(self.batch.get("order")):
-            by = self.batch.get("by") or max(self.axes, key=lambda name: bool(self.axes[name]["buckets"]))
+            by = self.batch.get("by") or max(
+                self.axes, key=lambda a: (bool(self.axes[a]["buckets"]), a not in self.leaders)
+            )
             rows.sort(key=lambda row: sign * sum(piece.spans[by].length for piece in row))
         return rows
 
     def batches(self, rows, buckets):
         """The widths and rows of each batch, in the order of their first rows. Unbatched, a row is a batch."""
-        batches, pad_values = [], {}
+        batches, unfilled = [], {}
         for row in rows:
             bucketed = [name for name, axis in self.axes.items() if axis["buckets"]]
             chosen = {name: min(width for width in buckets if width >= self.needed(row, name)) for name in bucketed}
             shape, size = tuple(chosen.values()), self.batch_size(self.tied_widths(chosen))
-            if shape not in pad_values or len(pad_values[shape]) == size:
-                pad_values[shape] = []
-                batches.append((chosen, size, pad_values[shape]))
-            pad_values[shape].append(row)
+            if shape not in unfilled or len(unfilled[shape]) == size:
+                unfilled[shape] = []
+                batches.append((chosen, size, unfilled[shape]))
+            unfilled[shape].append(row)
         by_batch = [name for name, axis in self.axes.items() if axis["length"] == "batch"]
         return [
-            (self.tied_widths(chosen | {name: max(self.needed(row, name) for row in mine) for name in by_batch}), mine)
-            for chosen, size, mine in batches
-            if len(mine) == size or self.batch.get("last") != "drop"
+            (self.tied_widths(chosen | {name: max(self.needed(row, name) for row in own) for name in by_batch}), own)
+            for chosen, size, own in batches
+            if len(own) == size or self.batch.get("last") != "drop"
         ]
 
     def report(self, parts, name):
         """The manifest's counts for an axis, given each part's widths and rows."""
         pieces = [piece for _, rows in parts for row in rows for piece in row]
-        kept = {piece.number: piece.spans[name][0 if name == self.splitting else 2] for piece in pieces}
+        kept = {number: len(self._left(windows, name)) for number, windows in self._by_number([pieces]).items()}
         sizes = [max(sizes[name]) for sizes in self.sizes]
         cells = sum(widths[name] * len(rows) for widths, rows in parts)
         return {
@@ -275,15 +399,15 @@ class Reference:
 
     def unpadded(self, rows, name):
         """What is left of each sequence of a field, in source order, with split windows joined."""
-        found = {}
-        for piece in sorted((piece for row in rows for piece in row), key=self.key):
-            run = self.kept(piece, name)
+        sequences = {}
+        for number, pieces in self._by_number(rows).items():
+            runs = [self.kept(piece, name) for piece in pieces]
             if self.fields[name]["boundary_value"] is not None:
-                np.moveaxis(run, next(iter(self.ragged[name])), 0)[:1] = self.fields[name]["boundary_value"]
-            if piece.number not in found:
-                found[piece.number] = run
+                for run in runs:
+                    np.moveaxis(run, next(iter(self.ragged[name])), 0)[:1] = self.fields[name]["boundary_value"]
+            sequences[number] = runs[0]
             for dim, axis in self.ragged[name].items():
-                if axis == self.splitting and piece.spans[axis].start:
-                    new = run.take(np.arange(self.axes[axis]["overlap"], run.shape[dim]), dim)
-                    found[piece.number] = np.concatenate([found[piece.number], new], dim)
-        return found
+                if self.windowed(axis):
+                    indices = np.concatenate([self._indices(piece, axis) for piece in pieces])
+                    sequences[number] = np.concatenate(runs, dim).take(np.unique(indices, return_index=True)[1], dim)
+        return sequences

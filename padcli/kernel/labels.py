@@ -1,0 +1,123 @@
+"""Count the targets of fields with `ignore`. Only sequences that lose something are read."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
+
+import numpy as np
+
+from padcli.arrays import Array, Ints, Size, Sizes, as_column, boundaries, index_in_run, pick, product, run_bounds
+from padcli.kernel.boxes import Boxes, source_boxes
+from padcli.kernel.targets import row_of
+from padcli.kernel.transfer import Reader, gathered
+from padcli.plan.lengths import ShapeTable, fixed_sizes
+from padcli.plan.pieces import Pieces, Plan, Spans, pieces_of
+from padcli.plan.rejoin import rejoin
+from padcli.policy.settings import Settings, Value
+
+_ELEMENTS_A_READ = 2**18
+
+# Given a field and boxes of its sequences, none of them empty, the targets in each.
+BoxCounter = Callable[[str, Boxes], Ints]
+
+
+class TargetCounter:
+    def __init__(self, data: ShapeTable, settings: Settings, count_in: BoxCounter) -> None:
+        self.data, self.settings, self.count_in = data, settings, count_in
+
+    def without_targets(self, name: str, pieces: Pieces) -> Array:
+        """Whether a `keep_*` cut leaves each piece none of the targets that it had. Protected ones do not count."""
+        ragged = self.settings.fields[name].ragged
+        emptied = np.zeros(len(pieces.row), bool)
+        for axis in ragged.values():
+            if self.settings.governing(axis).truncate.startswith("keep_"):
+                emptied |= pieces.spans[axis].original > pieces.spans[axis].length
+        if emptied.any():
+            emptied[emptied] = self._count(name, self._unprotected(name, pieces.take(emptied), kept=True)) == 0
+        if emptied.any():
+            emptied[emptied] = self._count(name, self._unprotected(name, pieces.take(emptied), kept=False)) > 0
+        return emptied
+
+    def lost(self, name: str, plan: Plan) -> int:
+        """The field's targets that are in no row of the plan."""
+        field, shapes = self.settings.fields[name], self.data.shapes[name]
+        shortened = np.zeros(self.data.sequences, bool)
+        shortened[plan.dropped] = True
+        for dim, axis in field.ragged.items():
+            shortened |= plan.kept[axis] < shapes[:, dim]
+        shortened[self.data.missing] = False
+        if not len(numbers := shortened.nonzero()[0]):
+            return 0
+        whole = self._boxes(name, numbers, {dim: (0, shapes[numbers, dim]) for dim in field.ragged})
+        row = row_of(field, fixed_sizes(self.data, self.settings, name), plan.limits, self.settings)
+        kept = source_boxes(self._without_repeats(name, pieces_of(plan.parts, shortened)), row)
+        return int(self._count(name, whole).sum()) - sum(int(self._count(name, boxes).sum()) for boxes in kept)
+
+    def _without_repeats(self, name: str, pieces: Pieces) -> Pieces:
+        """The pieces in source order, with each element of the field in only one of them."""
+        pieces = pieces.take(pieces.sequence.argsort(kind="stable"))
+        axis = next(filter(self.settings.in_windows, self.settings.fields[name].ragged.values()), None)
+        if axis is None:
+            return pieces.take(run_bounds(pieces.sequence)[:-1])
+        spans = pieces.spans[axis]
+        repeated, added, _ = rejoin(pieces.sequence, spans)
+        return pieces.with_spans(axis, Spans(spans.original, spans.first + repeated, added))
+
+    def _unprotected(self, name: str, pieces: Pieces, kept: bool) -> Boxes:
+        """What lies between the protected ends of each piece: all of it, or only what is `kept`."""
+        runs: dict[int, tuple[Size, Size]] = {}
+        for dim, axis in self.settings.fields[name].ragged.items():
+            spans = pieces.spans[axis]
+            is_cut = spans.original > spans.length
+            head = is_cut * self.settings.axes[axis].protect_start
+            ends = head + is_cut * self.settings.axes[axis].protect_end
+            runs[dim] = (head + spans.first, spans.length - ends) if kept else (head, spans.original - ends)
+        return self._boxes(name, pieces.sequence, runs)
+
+    def _boxes(self, name: str, numbers: Ints, runs: Mapping[int, tuple[Size, Size]]) -> Boxes:
+        """Boxes with this start and extent on each ragged dimension, and all of each fixed one."""
+        runs = {**runs, **{dim: (0, size) for dim, size in fixed_sizes(self.data, self.settings, name).items()}}
+        dims = sorted(runs)
+        return Boxes(numbers, numbers, [runs[dim][0] for dim in dims], [runs[dim][1] for dim in dims], [])
+
+    def _count(self, name: str, boxes: Boxes) -> Ints:
+        counts = np.zeros(len(boxes.sequence), np.int64)
+        filled = as_column(product(boxes.extent), len(counts)).nonzero()[0]
+        if len(filled):
+            counts[filled] = self.count_in(name, boxes.take(filled))
+        return counts
+
+
+def count_targets(reader: Reader, boxes: Boxes, ignore: Value | None) -> Ints:
+    """How many elements of each box are not `ignore`."""
+    value = float(ignore) if isinstance(ignore, str) else ignore
+    counts = np.zeros(len(boxes.sequence), np.int64)
+    for share in shares_of(boxes, _ELEMENTS_A_READ):
+        owner, slabs = _in_slabs(boxes.take(share))
+        for part in shares_of(slabs, _ELEMENTS_A_READ):
+            numbers, _, start, extent, _ = slabs.take(part)
+            for which, source, dtype in reader.read(numbers, start, extent):
+                values, offsets = gathered(source, pick(extent, which), dtype)
+                is_target = values == values if ignore == "nan" else values != value
+                in_slabs = np.add.reduceat(is_target.view(np.uint8), offsets[:-1], dtype=np.uint32)
+                np.add.at(counts[share], owner[part][which], in_slabs.astype(np.int64))
+    return counts
+
+
+def shares_of(boxes: Boxes, elements: int) -> Iterator[slice]:
+    """Runs of boxes that hold about this many elements each."""
+    before = boundaries(as_column(product(boxes.extent), len(boxes.sequence)))[:-1]
+    return (slice(first, stop) for first, stop in pairwise(run_bounds(before // elements).tolist()))
+
+
+def _in_slabs(boxes: Boxes) -> tuple[Ints, Boxes]:
+    """Large boxes divided along their first dimension, and the position of the box that each slab is from."""
+    count = len(boxes.sequence)
+    if np.max(product(boxes.extent)) <= _ELEMENTS_A_READ:
+        return np.arange(count), boxes
+    thickness = np.maximum(_ELEMENTS_A_READ // as_column(product(boxes.extent[1:]), count), 1)
+    slabs = -(-boxes.extent[0] // thickness)
+    owner = np.arange(count).repeat(slabs)
+    boxes, skipped = boxes.take(owner), index_in_run(slabs) * thickness[owner]
+    start: Sizes = [boxes.start[0] + skipped, *boxes.start[1:]]
+    extent: Sizes = [np.minimum(boxes.extent[0] - skipped, thickness[owner]), *boxes.extent[1:]]
+    return owner, boxes._replace(start=start, extent=extent)

@@ -1,0 +1,92 @@
+"""The planning steps that drop and cut whole sequences."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from padcli.arrays import Array
+from padcli.errors import DataError
+from padcli.plan.cuts import cut, with_followers
+from padcli.plan.lengths import ShapeTable, axis_lengths
+from padcli.plan.pieces import Pieces, Spans
+from padcli.plan.widths import choose_limits, rounded, width_cap
+from padcli.policy.settings import CUTS, Settings
+
+# Given a field with `ignore` and the pieces, whether a cut took the last target of each. It alone needs the values.
+WithoutTargets = Callable[[str, Pieces], Array]
+
+
+class Fitting:
+    """Leaves `pieces`, one for each sequence that is kept, in source order. They are not yet split or packed."""
+
+    def __init__(self, data: ShapeTable, settings: Settings, without_targets: WithoutTargets) -> None:
+        self.data, self.settings = data, settings
+        self.lengths = {name: axis_lengths(data, settings, name) for name in settings.axes}
+        numbers = np.arange(data.sequences)
+        spans = {name: Spans(axis.shortest, None, axis.shortest) for name, axis in self.lengths.items()}
+        self.pieces = Pieces(numbers, spans, numbers)
+        self.reasons: dict[str, int] = {}
+        if len(data.missing):
+            self._drop(np.isin(numbers, data.missing), "missing: drop")
+        for name, axis in settings.axes.items():
+            if axis.drop_shorter_than:
+                self._drop(self.pieces.spans[name].length < axis.drop_shorter_than, "drop_shorter_than")
+        self.limits = choose_limits({name: span.length for name, span in self.pieces.spans.items()}, settings)
+        for name, axis in settings.axes.items():
+            if axis.truncate == "drop":
+                self._drop(self.pieces.spans[name].length > self.limits[name], "truncate: drop")
+        for name, axis in settings.axes.items():
+            if axis.truncate in CUTS:
+                self.pieces = cut(self.pieces, name, axis, self.limits[name], settings.seed)
+            elif axis.truncate == "error" and axis.limited and axis.pack != "concat":
+                self._refuse_long(name)
+        self.pieces = with_followers(self.pieces, settings)
+        for name, field in settings.fields.items():
+            if field.has_targets and field.if_no_target == "drop":
+                self._drop(without_targets(name, self.pieces), "if_no_target: drop")
+        for name, field in settings.fields.items():
+            if field.has_targets and field.if_no_target == "error":
+                self._refuse_targetless(name, without_targets(name, self.pieces))
+
+    def _drop(self, dropped: Array, reason: str) -> None:
+        if count := int(np.count_nonzero(dropped)):
+            self.reasons[reason] = self.reasons.get(reason, 0) + count
+            self.pieces = self.pieces.take((~dropped).nonzero()[0], row=self.pieces.row[: len(dropped) - count])
+
+    def _refuse_long(self, name: str) -> None:
+        lengths, width = self.pieces.spans[name].length, self.limits[name]
+        if lengths.max(initial=0) <= width:
+            return
+        count, at = int((lengths > width).sum()), int(lengths.argmax())
+        longest = self.data.name(int(self.pieces.sequence[at]), self.lengths[name].field)
+        raise DataError(
+            f"{count:,} of {self.data.sequences:,} sequences {'is' if count == 1 else 'are'} longer than {width} "
+            f"on axis '{name}'; the longest is {longest}, with {lengths[at]}.\n{self._widen(name, int(lengths[at]))}, "
+            "or choose what to do with them: truncate: keep_start | keep_end | split | drop."
+        )
+
+    def _widen(self, name: str, length: int) -> str:
+        """How to make an axis wide enough for this length."""
+        source = self.settings.width_source(name)
+        axis, width = self.settings.axes[source], rounded(length, self.settings, source)
+        capped = width > (width_cap(self.settings, source) or width)
+        if capped and source == name and not axis.stated_widths:
+            return f"Use max_length: {width}"
+        way = f"Add a bucket of {width}" if isinstance(axis.buckets, tuple) else f"Use length: {width}"
+        if source != name:
+            way += f" on axis '{source}'"
+        return f"{way} and max_length: {width}" if capped else way
+
+    def _refuse_targetless(self, name: str, targetless: Array) -> None:
+        if not (count := int(np.count_nonzero(targetless))):
+            return
+        field = self.settings.fields[name]
+        rules = (self.settings.governing(axis).truncate for axis in field.ragged.values())
+        rule = next(rule for rule in rules if rule.startswith("keep_"))
+        first = self.data.name(int(self.pieces.sequence[targetless.argmax()]), name)
+        raise DataError(
+            f"In {count:,} of {self.data.sequences:,} sequences, truncate: {rule} cuts off every target of '{name}' "
+            f"and leaves only {field.ignore}, apart from any protected ends; the first is {first}.\n"
+            f"Raise length, use truncate: {'keep_start' if rule == 'keep_end' else 'keep_end'}, or choose what to do "
+            "with them: if_no_target: drop | keep."
+        )

@@ -1,0 +1,138 @@
+"""Refuse settings that cannot go together."""
+
+import re
+from typing import NoReturn
+
+from padcli.errors import nearest
+from padcli.policy.render import inline
+from padcli.policy.settings import COMPRESSIONS, SameAs, Settings
+from padcli.policy.stated import Policy
+
+
+def check_axis_name(policy: Policy, keys: tuple[str, ...], name: str, names: list[str]) -> None:
+    if name not in names:
+        hint = nearest(name, names) if names else "No field is ragged."
+        raise policy.error(keys, f"no field has an axis '{name}'. {hint} A field's dims name its axes.")
+
+
+def check_rules(policy: Policy, settings: Settings) -> None:
+    axes = [_AxisRules(policy, settings, name) for name in settings.axes]
+    for rules in axes:  # the other rules follow these links
+        rules.check_leader()
+        rules.check_same_as()
+    for rules in axes:
+        rules.check_length()
+        rules.check_stated_widths()
+        rules.check_split()
+        rules.check_overhang()
+        rules.check_pack()
+    output = settings.output
+    if output.codec not in COMPRESSIONS[output.format]:
+        formats = " or ".join(name for name, codecs in COMPRESSIONS.items() if output.codec in codecs)
+        raise policy.error(("output", "compression"), f"compression: {output.codec} needs format: {formats}.")
+
+
+class _AxisRules:
+    def __init__(self, policy: Policy, settings: Settings, name: str) -> None:
+        self.policy, self.settings, self.name = policy, settings, name
+        self.axis = settings.axes[name]
+
+    def refuse(self, key: str, message: str) -> NoReturn:
+        raise self.policy.error(("axes", self.name, key), f"on axis '{self.name}', {message}")
+
+    def check_leader(self) -> None:
+        if (name := self.axis.leader) is None:
+            return
+        leader = self.settings.axes[name]
+        if leader.leader is not None:
+            self.refuse("follows", f"the leader '{name}' itself follows '{leader.leader}'. Follow one that does not.")
+        if leader.packed or leader.protect_start or leader.protect_end:
+            self.refuse("follows", f"the leader '{name}' cannot have pack, protect_start or protect_end. Remove that.")
+
+    def check_same_as(self) -> None:
+        seen, length = {self.name}, self.axis.length
+        while isinstance(length, SameAs):
+            if length.same_as in seen:
+                self.refuse("length", "same_as goes round in a circle. Give one of the axes a length of its own.")
+            other = self.settings.axes[length.same_as]
+            if other.leader is not None:
+                self.refuse("length", f"same_as cannot name '{length.same_as}', which follows. State the length.")
+            seen.add(length.same_as)
+            length = other.length
+
+    def check_length(self) -> None:
+        axis = self.axis
+        if str(axis.length).startswith("p") and axis.truncate == "error":
+            self.refuse("length", f"length: {axis.length} needs truncate, to say what happens to longer sequences.")
+        if axis.length == "batch" and not self.settings.batch.size:
+            self.refuse("length", "length: batch needs batch.size.")
+        if axis.buckets:
+            if axis.length == "batch" or isinstance(axis.length, SameAs):
+                self.refuse("buckets", "buckets cannot go with length: batch or same_as. Keep one of them.")
+            if sum(bool(other.buckets) for other in self.settings.axes.values()) > 1:
+                self.refuse("buckets", "buckets are for one axis at most. Set them under axes.NAME.")
+        if isinstance(axis.buckets, tuple):
+            if list(axis.buckets) != (ascending := sorted(set(axis.buckets))):
+                self.refuse("buckets", f"bucket widths must ascend. Use {ascending}.")
+            if axis.length not in ("longest", last := axis.buckets[-1]):
+                self.refuse("buckets", f"the last bucket is {last} but length is {axis.length}. Leave length out.")
+
+    def check_stated_widths(self) -> None:
+        axis = self.axis
+        widths = [("the width", width) for width in axis.stated_widths]
+        if axis.max_length:
+            widths.append(("max_length", axis.max_length))
+        for what, width in widths:
+            if width < axis.min_length:
+                self.refuse("min_length", f"{what} {width} is below min_length: {axis.min_length}. Change one.")
+            if width % axis.multiple_of:
+                rounded = width + -width % axis.multiple_of
+                self.refuse("multiple_of", f"{what} {width} is not a multiple of {axis.multiple_of}. Use {rounded}.")
+            if axis.max_length and width > axis.max_length:
+                self.refuse("max_length", f"{what} {width} is above max_length: {axis.max_length}. Change one.")
+
+    def check_split(self) -> None:
+        if self.axis.truncate != "split":
+            return
+        if sum(axis.truncate == "split" for axis in self.settings.axes.values()) > 1:
+            way = "Set it under axes.NAME; an axis that runs with that one takes follows."
+            self.refuse("truncate", f"truncate: split is for one axis at most. {way}")
+        for name, field in self.settings.fields.items():
+            if sum(map(self.settings.in_windows, field.ragged.values())) > 1:
+                problem = f"field '{name}' uses axis '{self.name}' twice, or beside one that follows it"
+                self.refuse(
+                    "truncate", f"{problem}, so split would lose the cells between windows. Choose another rule."
+                )
+
+    def check_overhang(self) -> None:
+        axis = self.axis
+        if not axis.overhangs:
+            return
+        key = "pad_before" if axis.pad_before else "pad_after"
+        source = self.settings.axes[self.settings.width_source(self.name)]
+        if axis.pad_side != "right" or axis.packed or source.width_varies:
+            self.refuse(key, f"{key} needs pad_side: right, and no pack, buckets or length: batch.")
+
+    def check_pack(self) -> None:
+        axis, fields = self.axis, self.settings.fields
+        if not axis.packed:
+            return
+        if not isinstance(axis.length, int) or axis.buckets:
+            self.refuse("pack", "pack needs length to be a whole number, and no buckets.")
+        if axis.pack == "concat" and axis.truncate != "error":
+            self.refuse("truncate", "pack: concat cuts wherever a row ends, and loses nothing. Leave truncate out.")
+        if axis.pad_side != "right" or any(field.pad_mode != "constant" for field in fields.values()):
+            self.refuse("pack", "pack needs pad_side: right and pad_mode: constant.")
+        misfits = {name: field for name, field in fields.items() if list(field.ragged.values()) != [self.name]}
+        if not misfits:
+            return
+        listed = ", ".join(f"'{name}' has dims [{', '.join(field.dims or ())}]" for name, field in misfits.items())
+        way = "list only the other fields under fields"
+        if not any(field.key for field in misfits.values()):  # exclude cannot reach into a dict
+            patterns = [re.sub(r"\{\w*\}", "*", field.pattern or name) for name, field in misfits.items()]
+            way += f", or, where padcli finds the fields itself, use exclude: {inline(patterns)}"
+        self.refuse(
+            "pack",
+            f"pack needs this to be the one ragged axis of every field, and {listed}. Leave that out: {way}. "
+            "Column 3 of _segments, counted from 0, has the number of each piece's sequence, to look its value up by.",
+        )

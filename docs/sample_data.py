@@ -37,6 +37,28 @@ def speech(folder, random):
             np.save(folder / name / f"utt{number:03}.npy", array)
 
 
+def vocoder(folder, random):
+    """A mel spectrogram and a waveform for each clip, at a hop of 256 samples. The last frame may be short."""
+    for number, frames in enumerate(lengths(random, 40, 20, 200)):
+        fields = {
+            "mel": random.normal(-5, 2, (80, frames)).astype(np.float32),
+            "wave": random.randint(-3000, 3000, 256 * frames - random.randint(256)).astype(np.int16),
+        }
+        for name, array in fields.items():
+            (folder / name).mkdir(parents=True, exist_ok=True)
+            np.save(folder / name / f"clip{number:02}.npy", array)
+
+
+def conformers(path, random):
+    """An HDF5 group for each molecule, with several geometries of it and an energy for each."""
+    with h5py.File(path, "w") as file:
+        for number, atoms in enumerate(lengths(random, 30, 3, 30)):
+            group, count = file.create_group(f"mol_{number}"), random.randint(1, 9)
+            group["elements"] = random.choice([1, 6, 7, 8], atoms).astype(np.int8)
+            group["coords"] = random.normal(0, 3, (count, atoms, 3)).astype(np.float32)
+            group["energies"] = random.normal(-400, 50, count)
+
+
 def molecules(path, random):
     """An HDF5 group for each molecule."""
     with h5py.File(path, "w") as file:
@@ -59,6 +81,7 @@ def episodes(path, random):
 def write_all(folder):
     folder.mkdir(parents=True, exist_ok=True)
     savers = {"tokens": tokens, "speech": speech, "molecules.h5": molecules, "episodes.zarr": episodes}
+    savers |= {"vocoder": vocoder, "conformers.h5": conformers}
     for name, save in savers.items():
         save(folder / name, np.random.RandomState(0))  # its stream is the same in every NumPy
 

@@ -13,6 +13,7 @@ import h5py
 import jsonschema
 import numpy as np
 import pytest
+import zarr
 from ruamel.yaml import YAML
 
 import padcli
@@ -162,6 +163,29 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall("^#+ (.*)", text_of(target), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_diffusion_policy_windows_are_those_of_a_loop(after_make_demo):
+    run("pad", "build/sample/episodes.zarr", "-o", "out", "-c", "configs/diffusion_policy.yaml")
+    store = zarr.open_group("build/sample/episodes.zarr", mode="r")
+    episodes = np.split(store["data/action"][...], store["meta/episode_ends"][:-1])
+    windows = [
+        steps[np.arange(start, start + 16).clip(0, len(steps) - 1)]
+        for steps in episodes
+        for start in range(-1, len(steps) - 16 + 7 + 1)
+    ]
+    np.testing.assert_array_equal(arrays()["action"], np.stack(windows), strict=True)
+
+
+def test_each_conformer_gets_a_row(after_make_demo):
+    run("pad", "build/sample/conformers.h5", "-o", "out", "-c", "configs/conformers.yaml")
+    padded = arrays()
+    with h5py.File("build/sample/conformers.h5") as file:
+        molecules = [file[f"mol_{number}"] for number in range(len(file))]
+        rows = [(group["elements"][:], coords) for group in molecules for coords in group["coords"][:]]
+    for (elements, coords), row_elements, row_coords in zip(rows, padded["elements"], padded["coords"], strict=True):
+        np.testing.assert_array_equal(row_elements[: len(elements)], elements)
+        np.testing.assert_array_equal(row_coords[0, : len(elements)], coords)
 
 
 def test_the_tokens_policy_keeps_the_start_and_the_last_token(after_make_demo):

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from padcli.arrays import Array, Ints, Size, Sizes, as_column, boundaries, index_in_run, pick, product, run_bounds
-from padcli.kernel.boxes import Boxes, source_boxes
+from padcli.kernel.boxes import Boxes, source_boxes, with_run
 from padcli.kernel.targets import row_of
 from padcli.kernel.transfer import Reader, gathered
 from padcli.plan.lengths import ShapeTable, fixed_sizes
@@ -15,12 +15,16 @@ from padcli.plan.rejoin import rejoin
 from padcli.policy.settings import Settings, Value
 
 _ELEMENTS_A_READ = 2**18
+_PROBED = 8  # the last elements of a cut, which nearly always show that it has a target
 
 # Given a field and boxes of its sequences, none of them empty, the targets in each.
 BoxCounter = Callable[[str, Boxes], Ints]
+Runs = Mapping[int, tuple[Size, Size]]  # a start and an extent on each ragged dimension
 
 
 class TargetCounter:
+    """Works out which boxes of a field to count in; `count_in` reads them."""
+
     def __init__(self, data: ShapeTable, settings: Settings, count_in: BoxCounter) -> None:
         self.data, self.settings, self.count_in = data, settings, count_in
 
@@ -31,10 +35,15 @@ class TargetCounter:
         for axis in ragged.values():
             if self.settings.governing(axis).truncate.startswith("keep_"):
                 emptied |= pieces.spans[axis].original > pieces.spans[axis].length
-        if emptied.any():
-            emptied[emptied] = self._count(name, self._unprotected(name, pieces.take(emptied), kept=True)) == 0
-        if emptied.any():
-            emptied[emptied] = self._count(name, self._unprotected(name, pieces.take(emptied), kept=False)) > 0
+        if not emptied.any():
+            return emptied
+        kept = self._unprotected(name, pieces.take(emptied), kept=True)
+        dim = min(ragged)
+        probed = np.minimum(kept.extent[dim], _PROBED)
+        undecided = self._count(name, with_run(kept, dim, kept.start[dim] + kept.extent[dim] - probed, probed, 0)) == 0
+        emptied[emptied] = undecided
+        emptied[emptied] = self._count(name, kept.take(undecided)) == 0
+        emptied[emptied] = self._count(name, self._unprotected(name, pieces.take(emptied), kept=False)) > 0
         return emptied
 
     def lost(self, name: str, plan: Plan) -> int:
@@ -45,12 +54,33 @@ class TargetCounter:
         for dim, axis in field.ragged.items():
             shortened |= plan.kept[axis] < shapes[:, dim]
         shortened[self.data.missing] = False
-        if not len(numbers := shortened.nonzero()[0]):
+        if not shortened.any():
             return 0
-        whole = self._boxes(name, numbers, {dim: (0, shapes[numbers, dim]) for dim in field.ragged})
+        if len(field.ragged) == 1 and not self.settings.in_windows(*field.ragged.values()):
+            cut_off = self._cut_off(name, self._without_repeats(name, pieces_of(plan.parts, shortened)))
+            dropped = self._whole(name, np.setdiff1d(plan.dropped, self.data.missing))
+            return self._total(name, [*cut_off, dropped])
         row = row_of(field, fixed_sizes(self.data, self.settings, name), plan.limits, self.settings)
         kept = source_boxes(self._without_repeats(name, pieces_of(plan.parts, shortened)), row)
-        return int(self._count(name, whole).sum()) - sum(int(self._count(name, boxes).sum()) for boxes in kept)
+        return self._total(name, [self._whole(name, shortened.nonzero()[0])]) - self._total(name, kept)
+
+    def _whole(self, name: str, numbers: Ints) -> Boxes:
+        shapes, ragged = self.data.shapes[name], self.settings.fields[name].ragged
+        return self._boxes(name, numbers, {dim: (0, shapes[numbers, dim]) for dim in ragged})
+
+    def _cut_off(self, name: str, pieces: Pieces) -> list[Boxes]:
+        """Of a field with one ragged dimension: what lies before each window, after it, and beyond `tolerance`."""
+        ((dim, axis),) = self.settings.fields[name].ragged.items()
+        spans, size = pieces.spans[axis], self.data.shapes[name][pieces.sequence, dim]
+        start = self.settings.axes[axis].protect_start
+        end = spans.first + spans.length - self.settings.axes[axis].protect_end
+        after = np.maximum(spans.original - spans.length - spans.first, 0)
+        before = np.minimum(spans.first, spans.original)  # a follower may end before its leader's window starts
+        runs: list[tuple[Size, Size]] = [(start, before), (end, after), (spans.original, size - spans.original)]
+        return [self._boxes(name, pieces.sequence, {dim: run}) for run in runs]
+
+    def _total(self, name: str, sets: list[Boxes]) -> int:
+        return sum(int(self._count(name, boxes).sum()) for boxes in sets)
 
     def _without_repeats(self, name: str, pieces: Pieces) -> Pieces:
         """The pieces in source order, with each element of the field in only one of them."""
@@ -73,11 +103,11 @@ class TargetCounter:
             runs[dim] = (head + spans.first, spans.length - ends) if kept else (head, spans.original - ends)
         return self._boxes(name, pieces.sequence, runs)
 
-    def _boxes(self, name: str, numbers: Ints, runs: Mapping[int, tuple[Size, Size]]) -> Boxes:
+    def _boxes(self, name: str, numbers: Ints, runs: Runs) -> Boxes:
         """Boxes with this start and extent on each ragged dimension, and all of each fixed one."""
         runs = {**runs, **{dim: (0, size) for dim, size in fixed_sizes(self.data, self.settings, name).items()}}
         dims = sorted(runs)
-        return Boxes(numbers, numbers, [runs[dim][0] for dim in dims], [runs[dim][1] for dim in dims], [])
+        return Boxes(numbers, numbers, [runs[dim][0] for dim in dims], [runs[dim][1] for dim in dims], [0] * len(dims))
 
     def _count(self, name: str, boxes: Boxes) -> Ints:
         counts = np.zeros(len(boxes.sequence), np.int64)
@@ -98,7 +128,9 @@ def count_targets(reader: Reader, boxes: Boxes, ignore: Value | None) -> Ints:
             for which, source, dtype in reader.read(numbers, start, extent):
                 values, offsets = gathered(source, pick(extent, which), dtype)
                 is_target = values == values if ignore == "nan" else values != value
-                in_slabs = np.add.reduceat(is_target.view(np.uint8), offsets[:-1], dtype=np.uint32)
+                # NumPy sums narrow integers several times as fast.
+                narrowest = np.min_scalar_type(int(np.diff(offsets).max()))
+                in_slabs = np.add.reduceat(is_target.view(np.uint8), offsets[:-1], dtype=narrowest)
                 np.add.at(counts[share], owner[part][which], in_slabs.astype(np.int64))
     return counts
 

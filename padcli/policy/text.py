@@ -14,6 +14,7 @@ MOST_DEPTH = 20
 MOST_VALUES = 200_000  # counted with aliases expanded
 # What comes before a value. The parser needs seconds for so many, so they are first counted by these signs.
 _BEFORE_A_VALUE = re.compile(rb"[,\[{]|-\s|\n *[^\s#-]")
+_TOO_DEEP = f"nested more than {MOST_DEPTH} deep, the limit for a policy."
 _TOO_MANY = f"over {MOST_VALUES:,} values with aliases expanded, the limit for a policy."
 
 Keys = tuple[str, ...]
@@ -25,10 +26,12 @@ def parse_yaml(text: bytes | str, name: str) -> tuple[Any, dict[Keys, int]]:
         raise PolicyError(f"{name} is larger than {MOST_BYTES // 2**20} MiB, the limit for a policy.")
     if isinstance(text, bytes) and len(_BEFORE_A_VALUE.findall(text)) > MOST_VALUES:
         raise PolicyError(f"{name} has {_TOO_MANY}")
+    if isinstance(text, bytes) and b"[" * (MOST_DEPTH + 2) in text:  # the parser's time grows with the depth squared
+        raise PolicyError(f"{name} is {_TOO_DEEP}")
     try:
         root = YAML(typ="base", pure=True).compose(text)
     except RecursionError:
-        raise PolicyError(f"{name} is nested more than {MOST_DEPTH} deep, the limit for a policy.") from None
+        raise PolicyError(f"{name} is {_TOO_DEEP}") from None
     except MarkedYAMLError as error:
         cause = ", ".join(filter(None, (error.context, error.problem)))
         marks = [mark.line + 1 for mark in (error.context_mark, error.problem_mark) if mark]
@@ -63,7 +66,7 @@ class _Builder:
     def build(self, node: Node, keys: Keys, depth: int) -> Any:
         self.values += 1
         if depth > MOST_DEPTH:
-            raise self.error(node, f"nested more than {MOST_DEPTH} deep, the limit for a policy.")
+            raise self.error(node, _TOO_DEEP)
         if self.values > MOST_VALUES:
             raise self.error(node, _TOO_MANY)
         if "python/" in str(node.tag):

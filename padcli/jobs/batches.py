@@ -80,7 +80,8 @@ class Batches:
             low, high = self._segment_bounds(at)[[first, min(first + count, part.rows)]].tolist()
             table = output.stored(part.path, "_segments")
             batch["_segments"] = segments = output.read(table, 5 * low, (high - low, 5))
-            batch["_cu_seqlens"] = boundaries(segments[:, 2]).astype(np.int32)
+            edges = boundaries(segments[:, 2])
+            batch["_cu_seqlens"] = edges.astype(np.int32) if edges[-1] < 2**31 else edges  # kernels take int32
         return batch
 
     def _arrays_of(self, part: PartInfo) -> tuple[int, list[_RowArray]]:

@@ -29,7 +29,7 @@ def init(sources: Sequence[str], policy: Policy, workers: Workers) -> str:
         (
             "axes",
         ): "A sequence longer than length is an error, unless truncate is keep_start, keep_end, split or drop.\n"
-        "Also: pad_side, multiple_of, buckets, pack.",
+        "Also: max_length, pad_side, multiple_of, buckets, pack, follows.",
     }
     for name, column in found.dataset.columns.items():
         comments["fields", name] = f"({', '.join(map(str, found.shape(name)))}), {column.layout}"

@@ -1,5 +1,6 @@
 """Copy many boxes of elements between two buffers, with no Python for each small one."""
 
+from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise, repeat
 from typing import NamedTuple
@@ -24,14 +25,14 @@ class Strided(NamedTuple):
 
 
 def copy_boxes(target: Strided, source: Strided, extent: Sizes, itemsize: int) -> None:
-    """Every box holds at least one element."""
+    """Copy each box of `source` to its place in `target`. Every box holds at least one element."""
     count = len(target.offset)
     run: Size = 1  # the elements that are contiguous on both sides
     outer = [dim for dim, size in enumerate(extent) if not _same(size, 1)]
     while outer and _same(target.strides[outer[-1]], run) and _same(source.strides[outer[-1]], run):
         run = run * extent[outer.pop()]
     sizes = [extent[dim] for dim in outer]
-    to, of = ([side.strides[dim] * itemsize for dim in outer] for side in (target, source))
+    target_steps, source_steps = ([side.strides[dim] * itemsize for dim in outer] for side in (target, source))
     run_bytes = run * itemsize
     if (
         count <= _FEW_BOXES
@@ -40,7 +41,7 @@ def copy_boxes(target: Strided, source: Strided, extent: Sizes, itemsize: int) -
         or (outer and _mean(product(sizes)) > _MANY_RUNS)
     ):
         if outer or _mean(run_bytes) > _WITHOUT_GIL:
-            _copy_strided(target, [*to, itemsize], source, [*of, itemsize], [*sizes, run], itemsize)
+            _copy_strided(target, [*target_steps, itemsize], source, [*source_steps, itemsize], [*sizes, run], itemsize)
         else:
             _copy_slices(target, source, as_column(run_bytes, count))
         return
@@ -48,8 +49,10 @@ def copy_boxes(target: Strided, source: Strided, extent: Sizes, itemsize: int) -
     while sizes:  # make a box of each index along the outermost dimension
         size = as_column(sizes.pop(0), len(into))
         box, index = np.arange(len(into)).repeat(size), index_in_run(size)
-        sizes, to, of, (run_bytes,) = (pick(column, box) for column in (sizes, to, of, [run_bytes]))
-        into, out_of = into[box] + index * to.pop(0), out_of[box] + index * of.pop(0)
+        sizes, (run_bytes,) = pick(sizes, box), pick([run_bytes], box)
+        target_steps, source_steps = pick(target_steps, box), pick(source_steps, box)
+        into = into[box] + index * target_steps.pop(0)
+        out_of = out_of[box] + index * source_steps.pop(0)
     assert not isinstance(target.buffer, list)
     _copy_runs(target.buffer, into, source.buffer, out_of, run_bytes)
 
@@ -75,19 +78,23 @@ def _copy_slices(target: Strided, source: Strided, sizes: Ints) -> None:
         memory[into : into + size] = other[out_of : out_of + size]
 
 
-def _copy_strided(target: Strided, to: Sizes, source: Strided, of: Sizes, extent: Sizes, itemsize: int) -> None:
+def _copy_strided(
+    target: Strided, target_steps: Sizes, source: Strided, source_steps: Sizes, extent: Sizes, itemsize: int
+) -> None:
+    """One NumPy copy for each box. Steps are strides in bytes."""
     dtype = _opaque(itemsize)
     buffers = source.buffer if isinstance(source.buffer, list) else repeat(source.buffer)
-    shapes, tos, ofs = (
-        zip(*[repeat(size) if isinstance(size, int) else size.tolist() for size in sizes]) for sizes in (extent, to, of)
-    )
     memory = target.buffer
     assert not isinstance(memory, list)
-    for into, out_of, shape, to_strides, of_strides, buffer in zip(
-        target.offset.tolist(), source.offset.tolist(), shapes, tos, ofs, buffers
-    ):
-        box: Array = np.ndarray(shape, dtype, memory, into, to_strides)
-        box[...] = np.ndarray(shape, dtype, buffer, out_of, of_strides)
+    targets = zip(target.offset.tolist(), _per_box(target_steps))
+    sources = zip(buffers, source.offset.tolist(), _per_box(source_steps))
+    for shape, (into, into_steps), (buffer, out_of, out_of_steps) in zip(_per_box(extent), targets, sources):
+        box: Array = np.ndarray(shape, dtype, memory, into, into_steps)
+        box[...] = np.ndarray(shape, dtype, buffer, out_of, out_of_steps)
+
+
+def _per_box(sizes: Sizes) -> Iterator[tuple[int, ...]]:
+    return zip(*[repeat(size) if isinstance(size, int) else size.tolist() for size in sizes])
 
 
 def _copy_runs(target: Array, into: Ints, source: Array, out_of: Ints, sizes: Size) -> None:
@@ -104,12 +111,12 @@ def _copy_runs(target: Array, into: Ints, source: Array, out_of: Ints, sizes: Si
     for pairs, offsets in zip(ends, (into, out_of)):
         pairs[:, 0] = heads = offsets[order]
         np.add(heads, overhang, out=pairs[:, 1])
-    tos, ofs = ends.reshape(2, -1)
+    targets, sources = ends.reshape(2, -1)
     lowest, highest = int(powers[0]), int(powers[-1])
     edges = (2 * powers.searchsorted(np.arange(lowest, highest + 2, dtype=np.uint8))).tolist()
     for power, (first, stop) in enumerate(pairwise(edges), lowest):
         if stop > first:
-            _items(target, 1 << power)[tos[first:stop]] = _items(source, 1 << power)[ofs[first:stop]]
+            _items(target, 1 << power)[targets[first:stop]] = _items(source, 1 << power)[sources[first:stop]]
 
 
 def _items(buffer: Array, size: int) -> Array:

@@ -18,7 +18,7 @@ Dimension = tuple[str, int]
 def with_dims(
     fields: Mapping[str, Field], data: ShapeTable, divided: Collection[str], policy: Policy
 ) -> dict[str, Field]:
-    """`divided` names the fields that their layout makes ragged on dimension 0."""
+    """The fields, each with its dims. `divided` names those that their layout makes ragged on dimension 0."""
     open_fields = [name for name, field in fields.items() if field.dims is None]
     if not open_fields:
         return dict(fields)

@@ -25,34 +25,40 @@ def in_packed_rows(pieces: Pieces, settings: Settings, name: str, width: int) ->
             order = order[by_length]
         renumbered = np.empty(rows, np.int64)
         renumbered[order] = np.arange(rows)
-    return _placed(pieces, name, renumbered[row])
+    return _placed(pieces._replace(row=renumbered[row]), name)
 
 
 def in_concatenated_rows(pieces: Pieces, settings: Settings, name: str, width: int) -> Pieces:
     """`pack: concat`. The sequences as one stream, with a piece for each row that a sequence reaches into."""
-    shuffled = settings.batch.order == "shuffle"
-    if shuffled:
-        pieces = pieces.take(permutation(len(pieces.row), settings.seed, "concat"))
+    if settings.batch.order != "shuffle":
+        return _placed(_streamed(pieces, name, width), name)
+    pieces = _streamed(pieces.take(permutation(len(pieces.row), settings.seed, "concat")), name, width)
+    full = int(pieces.spans[name].length.sum()) // width
+    renumbered = np.append(permutation(full, settings.seed, "rows"), full)  # a short row stays the last
+    pieces.row[:] = renumbered[pieces.row]
+    return _placed(pieces, name)
+
+
+def _streamed(pieces: Pieces, name: str, width: int) -> Pieces:
+    """The sequences end to end, cut at each multiple of the width."""
     offsets = boundaries(pieces.spans[name].length)
-    begin, end, total = offsets[:-1], offsets[1:], int(offsets[-1])
-    rows = max(-(-total // width), 1)
-    first_row = np.minimum(begin // width, rows - 1)  # an empty sequence may come after the last full row
-    counts = np.maximum((end - 1) // width - first_row, 0) + 1
-    pieces, row = pieces.repeated(counts), first_row.repeat(counts) + index_in_run(counts)
-    original = pieces.spans[name].original
-    row_start = row * width - begin.repeat(counts)  # in the sequence
-    start = np.maximum(row_start, 0)
-    pieces = pieces.with_spans(name, Spans(original, start, np.minimum(row_start + width, original) - start))
-    if shuffled:  # a short row stays the last
-        full = total // width
-        row = np.append(permutation(full, settings.seed, "rows"), full)[row]
-    return _placed(pieces, name, row)
+    rows = max(-(-int(offsets[-1]) // width), 1)
+    first_row = np.minimum(offsets[:-1] // width, rows - 1)  # an empty sequence may come after the last full row
+    counts = np.maximum((offsets[1:] - 1) // width - first_row, 0) + 1
+    row = index_in_run(counts)
+    row += first_row.repeat(counts)
+    start = row * width
+    start -= offsets[:-1].repeat(counts)  # of the row, counted in the sequence
+    original = pieces.spans[name].original.repeat(counts)
+    length = np.minimum(start + width, original)
+    length -= np.maximum(start, 0, out=start)
+    return Pieces(pieces.sequence.repeat(counts), {name: Spans(original, start, length)}, row)
 
 
-def _placed(pieces: Pieces, name: str, row: Ints) -> Pieces:
-    """The pieces sorted into these rows, each with its offset. Empty ones go last, so no segment number is skipped."""
-    lengths = pieces.spans[name].length
-    pieces = pieces._replace(row=row).take(stable_order(row if lengths.all() else 2 * row + (lengths == 0)))
+def _placed(pieces: Pieces, name: str) -> Pieces:
+    """The pieces sorted by row, each with its offset. Empty ones go last, so no segment number is skipped."""
+    row, lengths = pieces.row, pieces.spans[name].length
+    pieces = pieces.take(stable_order(row if lengths.all() else 2 * row + (lengths == 0)))
     place = boundaries(pieces.spans[name].length)[:-1]
     place -= place[run_bounds(pieces.row)[:-1]][pieces.row]
     return pieces._replace(place=place)

@@ -45,7 +45,7 @@ class Pieces(NamedTuple):
         return Pieces(self.sequence[which], spans, self.row[which] if row is None else row, place)
 
     def repeated(self, counts: Ints) -> "Pieces":
-        """Each piece this many times, with a row for each."""
+        """Each piece as often as its count says, with a row for each."""
         which = np.arange(len(counts)).repeat(counts)
         return self.take(which, row=np.arange(len(which)))
 

@@ -18,7 +18,7 @@ class Saving(NamedTuple):
 
 
 def savings(lengths: Ints, width: int, axis: str, settings: Settings) -> list[Saving]:
-    """For sequences that fit `width`; none unless padding is high."""
+    """Settings that would pad less, for sequences that fit `width`; none unless padding is high."""
     if settings.axes[axis].leader or settings.axes[axis].overhangs:  # neither takes buckets or pack
         return []
     kept = int(lengths.sum())

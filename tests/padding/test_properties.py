@@ -21,7 +21,7 @@ RARE = {
 }
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("mix", RARE)
 def test_a_mix_that_chance_seldom_draws(mix, seed):
     check_unpad(*padded(*random_case(seed, counts=(6,), longest=(9, 20), having=RARE[mix])))

@@ -1,0 +1,187 @@
+"""The first half of the reference: the pieces that a policy makes of each sequence."""
+
+import math
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+AXIS = {"length": "longest", "buckets": None, "min_length": 0, "multiple_of": 1, "pad_side": "right"}
+AXIS |= {"truncate": "error", "overlap": 0, "protect_start": 0, "protect_end": 0, "drop_shorter_than": 0, "pack": False}
+AXIS |= {"max_length": None, "pad_before": 0, "pad_after": 0, "follows": None, "times": 1, "plus": 0}
+FIELD = {"dims": None, "dtype": None, "pad_value": 0, "pad_mode": "constant", "mask": False, "positions": False}
+FIELD |= {"boundary_value": None, "segments": True, "ignore": None, "if_no_target": "error"}
+
+
+class Span(NamedTuple):
+    original: int
+    start: int | None  # None: any window will do
+    length: int
+
+
+class Piece(NamedTuple):
+    number: int
+    spans: dict
+
+
+def _with_defaults(defaults, policy, own):
+    return {key: own.get(key, policy.get(key, default)) for key, default in defaults.items()}
+
+
+class ReferencePieces:
+    def __init__(self, data, policy):
+        self.data, self.batch, self.output = data, policy.get("batch", {}), policy.get("output", {})
+        self.fields = {name: _with_defaults(FIELD, policy, policy["fields"][name]) for name in data}
+        self.ragged = {
+            name: {dim: axis for dim, axis in enumerate(field["dims"]) if axis != "_"}
+            for name, field in self.fields.items()
+        }
+        names = [axis for ragged in self.ragged.values() for axis in ragged.values()]
+        self.axes = {name: _with_defaults(AXIS, policy, policy.get("axes", {}).get(name, {})) for name in names}
+        self.leaders = {name: axis["follows"] for name, axis in self.axes.items() if axis["follows"]}
+        for name in self.leaders:
+            self.axes[name] = AXIS | {key: self.axes[name][key] for key in ("follows", "times", "plus")}
+        self.packed = any(axis["pack"] for axis in self.axes.values())
+        self.concat = next((name for name, axis in self.axes.items() if axis["pack"] == "concat"), None)
+        self.labels = [name for name, field in self.fields.items() if field["ignore"] is not None]
+        for name in self.labels:
+            field = self.fields[name]
+            field["pad_value"] = policy["fields"][name].get("pad_value", field["ignore"])
+            if self.packed and field["boundary_value"] is None:
+                field["boundary_value"] = field["ignore"]
+        self.splitting = next((name for name, axis in self.axes.items() if axis["truncate"] == "split"), self.concat)
+        self.count = len(next(iter(data.values())))
+        self.sizes = [{name: self._sizes(n, name) for name in self.axes} for n in range(self.count)]
+        lengths = {n: {name: min(sizes[name]) for name in self.axes} for n, sizes in enumerate(self.sizes)}
+        for name in self.leaders:
+            for own in lengths.values():
+                own[name] = min(own[name], self._scaled(name, own[self.leaders[name]]))
+        for name, axis in self.axes.items():
+            lengths = {n: own for n, own in lengths.items() if own[name] >= axis["drop_shorter_than"]}
+        self.limits = self._with_followers({name: self._limit(self.source(name), lengths) for name in self.axes})
+        for name, axis in self.axes.items():
+            if axis["truncate"] == "drop":
+                lengths = {n: own for n, own in lengths.items() if own[name] <= self.limits[name]}
+        self.whole = {n: self._cut(n, own) for n, own in lengths.items()}  # before any is split
+        for name in self.labels:
+            if self.fields[name]["if_no_target"] == "drop":
+                self.whole = {n: piece for n, piece in self.whole.items() if not self._left_no_target(piece, name)}
+        self.pieces = [window for piece in self.whole.values() for window in self._windows(piece)]
+        self._by_key = {self.key(piece): piece for piece in self.pieces}
+
+    def _sizes(self, number, axis):
+        uses = [(name, dim) for name, ragged in self.ragged.items() for dim in ragged if ragged[dim] == axis]
+        return [self.data[name][number].shape[dim] for name, dim in uses]
+
+    def source(self, name):
+        """The axis whose width this one takes."""
+        length = self.axes[name]["length"]
+        return self.source(length["same_as"]) if isinstance(length, dict) else name
+
+    def rounded(self, width, name):
+        tied = [axis for other, axis in self.axes.items() if self.source(other) == name]
+        width = max(width, 1, *(axis["min_length"] for axis in tied))
+        while any(width % axis["multiple_of"] for axis in tied):
+            width += 1
+        return width
+
+    def _limit(self, name, lengths):
+        rule, buckets = self.axes[name]["length"], self.axes[name]["buckets"]
+        if isinstance(buckets, list):
+            return buckets[-1]
+        if isinstance(rule, int):
+            return rule
+        ordered = sorted(own[name] for own in lengths.values()) or [0]
+        share = Fraction(rule[1:]) / 100 if rule.startswith("p") else 1
+        caps = [axis["max_length"] or math.inf for other, axis in self.axes.items() if self.source(other) == name]
+        return min(self.rounded(ordered[math.ceil(share * len(ordered)) - 1], name), *caps)
+
+    def _scaled(self, follower, length):
+        return self.axes[follower]["times"] * length + self.axes[follower]["plus"]
+
+    def _with_followers(self, widths):
+        return widths | {name: self._scaled(name, widths[leader]) for name, leader in self.leaders.items()}
+
+    def rule(self, name):
+        """The `truncate` that decides an axis's cut."""
+        return self.axes[self.leaders.get(name, name)]["truncate"]
+
+    def windowed(self, name):
+        return self.leaders.get(name, name) == self.splitting
+
+    def _piece(self, number, spans):
+        """A piece whose followers take the window of their leaders."""
+        for name, leader in self.leaders.items():
+            _, start, length = spans[leader]
+            size, start = spans[name].original, start and start * self.axes[name]["times"]
+            elements = range(size)[max(start or 0, 0) :][: self._scaled(name, length)]
+            spans = spans | {name: Span(size, start, len(elements))}
+        return Piece(number, spans)
+
+    def _cut(self, number, lengths):
+        spans = {}
+        for name, size in lengths.items():
+            excess = 0 if name == self.splitting else max(size - self.limits[name], 0)
+            starts = {"keep_end": excess, "keep_center": excess // 2, "random": None if excess else 0}
+            spans[name] = Span(size, starts.get(self.axes[name]["truncate"], 0), size - excess)
+        return self._piece(number, spans)
+
+    def _windows(self, piece):
+        if self.splitting is None or self.concat:
+            return [piece]
+        name, axis = self.splitting, self.axes[self.splitting]
+        size, width, start, windows = piece.spans[name].original, self.limits[name], -axis["pad_before"], []
+        while True:
+            length = len(range(size)[max(start, 0) : start + width])
+            windows.append(self._piece(piece.number, piece.spans | {name: Span(size, start, length)}))
+            following = start + width - axis["overlap"]
+            if start + width >= size + axis["pad_after"] or following >= size or not size:
+                return windows
+            start = following
+
+    def _targets(self, name, number, indices):
+        """How many targets a field has among these indices of its ragged dimensions."""
+        array = self.data[name][number]
+        for dim, chosen in indices.items():
+            array = array.take(np.array(chosen, int), dim)
+        return int((array != self.fields[name]["ignore"]).sum())
+
+    def _left_no_target(self, piece, name):
+        before, after, cut = {}, {}, False
+        for dim, axis in self.ragged[name].items():
+            size, _, length = piece.spans[axis]
+            head, tail = self._protected(piece, axis)
+            before[dim] = range(head, size - tail)
+            after[dim] = [index for index in self._indices(piece, axis) if index in before[dim]]
+            cut |= size > length and self.rule(axis).startswith("keep_")
+        return cut and self._targets(name, piece.number, before) and not self._targets(name, piece.number, after)
+
+    def targets_lost(self, rows, name):
+        total = sum(self._targets(name, number, {}) for number in range(self.count))
+        for number, pieces in self._by_number(rows).items():
+            total -= self._targets(name, number, {d: self._left(pieces, a) for d, a in self.ragged[name].items()})
+        return total
+
+    def key(self, piece):
+        """Tells pieces apart, and sorts them in source order."""
+        return piece.number, piece.spans[self.splitting].start if self.splitting else 0
+
+    def _protected(self, piece, axis):
+        size, _, length = piece.spans[axis]
+        return (self.axes[axis]["protect_start"], self.axes[axis]["protect_end"]) if size > length else (0, 0)
+
+    def _indices(self, piece, axis):
+        """The elements that a piece keeps on one axis."""
+        (size, start, length), (head, tail) = piece.spans[axis], self._protected(piece, axis)
+        middle = np.arange(head, size - tail)[max(start, 0) :][: length - head - tail]
+        return np.concatenate([np.arange(head), middle, np.arange(size - tail, size)])
+
+    def _left(self, pieces, axis):
+        """The elements that are in any of a sequence's pieces."""
+        return np.unique(np.concatenate([self._indices(piece, axis) for piece in pieces]))
+
+    def _by_number(self, rows):
+        pieces = {}
+        for piece in sorted((piece for row in rows for piece in row), key=self.key):
+            pieces.setdefault(piece.number, []).append(piece)
+        return pieces

@@ -11,13 +11,13 @@ import numpy as np
 
 from padcli.arrays import Array, Ints, Shape, boundaries
 from padcli.errors import PolicyError
+from padcli.formats.base import SourceArray
 from padcli.jobs.output_reader import OutputReader
 from padcli.outputs.manifest import PartInfo
 from padcli.plan.arrange import row_order
 from padcli.plan.rng import permutation
-from padcli.sources.stored import Stored
 
-_RowArray = tuple[str, Stored, Shape, int]  # with the shape of a row, and its elements
+_RowArray = tuple[str, SourceArray, Shape, int]  # with the shape of a row, and its elements
 
 
 class Batches:

@@ -31,7 +31,7 @@ def init(sources: Sequence[str], policy: Policy, workers: Workers) -> str:
         ): "A sequence longer than length is an error, unless truncate is keep_start, keep_end, split or drop.\n"
         "Also: pad_side, multiple_of, buckets, pack.",
     }
-    for name, column in found.dataset.columns.items():
+    for name, column in found.dataset.fields.items():
         comments["fields", name] = f"({', '.join(map(str, found.shape(name)))}), {column.layout}"
     for name, report in plan.axes.items():
         padding = percent(report.padding, sum(part.rows * part.widths[name] for part in plan.parts))

@@ -44,13 +44,13 @@ def inspect(sources: Sequence[str], policy: Policy, workers: Workers) -> dict[st
 
 
 def _field(found: Survey, name: str) -> dict[str, Any]:
-    field, column = found.settings.fields[name], found.dataset.columns[name]
+    field, column = found.settings.fields[name], found.dataset.fields[name]
     return {
         "from": field.pattern,
         **({"key": field.key} if field.key else {}),
         **dict([field.divider] if field.divider else []),
         "layout": column.layout,
-        "arrays": len(set(map(id, column.origins))),
+        "arrays": len(set(column.origins)),
         "dtype": found.pad_values[name].dtype.name,
         "dims": list(field.dims or ()),
         "shape": found.shape(name),

@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 
+from padcli.dataset.cache import as_texts
 from padcli.errors import DataError, PolicyError
 from padcli.jobs.survey import Survey
 from padcli.kernel import targets
@@ -14,10 +15,6 @@ from padcli.outputs.parts import PartArrays
 from padcli.plan.pieces import Part, Plan
 from padcli.plan.savings import advice
 from padcli.policy.render import as_document
-from padcli.sources.layouts.loader import Loader, as_texts
-from padcli.sources.reading.fetch import Fetcher
-from padcli.sources.reading.reader import FieldReader
-from padcli.sources.reading.spool import spooled
 from padcli.version import __version__
 from padcli.words import size
 
@@ -34,8 +31,8 @@ class Layout:
                     f"Field '{name}' is {pad_values.dtype.name}, which Zarr cannot store. Give it a narrower dtype, "
                     "or use the format npy or hdf5."
                 )
-        fetcher, columns = Fetcher(), survey.dataset.columns
-        self.readers = {name: FieldReader(columns[name].sequences, survey.fixed[name], fetcher) for name in columns}
+        survey.dataset.make_readers(survey.fixed)
+        self.readers = survey.dataset.readers
         self.parts = [PartArrays(part.path, self._targets(part)) for part in plan.parts]
         tables = {"_batches": plan.batches, "_dropped": plan.dropped[:, None] if len(plan.dropped) else None}
         beside = [
@@ -50,11 +47,6 @@ class Layout:
             found.append(targets.values(name, field, self.survey.pad_values[name], row, part, self.readers[name]))
             found += targets.companions(name, field, row, part)
         return [*found, targets.index(part)]
-
-    def prepare_readers(self, loader: Loader) -> None:
-        for name, reader in self.readers.items():
-            ragged = self.survey.settings.fields[name].ragged
-            reader.point_at(spooled(reader.sequences, ragged, self.plan.reordered, loader))
 
     def ids_file(self) -> bytes | None:
         ids = self.survey.dataset.ids

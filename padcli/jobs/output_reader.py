@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from padcli.arrays import Array, Shape, as_bytes
+from padcli.dataset.fetch import Fetcher
 from padcli.disk import read_at
 from padcli.errors import DataError, reading
 from padcli.filenames import MANIFEST
+from padcli.formats import FORMATS
+from padcli.formats.base import BrokenArray, SourceArray, SourceFile
+from padcli.formats.scratch import Scratch
 from padcli.jobs.verify import wrong_sizes
 from padcli.outputs.manifest import PartInfo, read_manifest
 from padcli.outputs.parts import CONTAINERS
-from padcli.sources.containers.listing import list_shard
-from padcli.sources.reading.fetch import Fetcher
-from padcli.sources.stored import Stored
-from padcli.sources.walk import Shard
+from padcli.tasks import InProcess
 from padcli.words import shown, some
 
 _MOST_OPEN = 128
@@ -43,7 +44,7 @@ class OutputReader:
         self.settings = self.manifest.settings()
         self.parts = self.manifest.parts
         self.leading = 2 if self.settings.batch.batched else 1
-        self._arrays: dict[tuple[str, str], Stored] = {}
+        self._arrays: dict[tuple[str, str], SourceArray] = {}
         self._fetchers: dict[tuple[int, int], Fetcher] = {}
         self._files: dict[str, _OpenFile] = {}
         self._inode = 0
@@ -68,26 +69,26 @@ class OutputReader:
             raise DataError(f"The output {shown(self.out)} was rebuilt while it was open. Open it again.")
         self._inode = inode
 
-    def stored(self, folder: str, name: str) -> Stored:
+    def stored(self, folder: str, name: str) -> SourceArray:
         if (folder, name) not in self._arrays:
             prefix, format = "" if folder == "." else f"{folder}/", self.manifest.format
             if f"{prefix}{name}.npy" in self.manifest.files:
-                shard = Shard(name, 0, f"{self.out}/{prefix}{name}.npy", 0, "npy")
+                shard = SourceFile(name, 0, f"{self.out}/{prefix}{name}.npy", 0, "npy")
             else:
                 inner = f"/{name}" * (format == "zarr")
-                shard = Shard(name, 0, f"{self.out}/{prefix}{CONTAINERS[format]}{inner}", 0, format)
-            for array in list_shard(shard):
-                if array.form.content == "broken":
-                    self.refuse({os.path.relpath(array.file, self.out): f"cannot be read: {array.detail}"})
+                shard = SourceFile(name, 0, f"{self.out}/{prefix}{CONTAINERS[format]}{inner}", 0, format)
+            for array in FORMATS[shard.format].module.list_arrays([shard], InProcess(), Scratch()).arrays:
+                if isinstance(array, BrokenArray):
+                    self.refuse({os.path.relpath(array.file, self.out): f"cannot be read: {array.cause}"})
                 self._arrays.setdefault((folder, array.inner), array)
         return self._arrays[folder, name]
 
-    def read(self, array: Stored, first: int, shape: Shape) -> Array:
+    def read(self, array: SourceArray, first: int, shape: Shape) -> Array:
         """A new array of the elements from `first` on, in C order."""
-        found = np.empty(shape, array.form.dtype)
+        found = np.empty(shape, array.dtype)
         if not found.size:
             return found
-        if array.form.storage != "raw":
+        if not array.data_file:
             key = os.getpid(), threading.get_ident()
             fetcher = self._fetchers.get(key) or self._fetchers.setdefault(key, Fetcher())
             fetcher.decode(array, first * found.itemsize, as_bytes(found))

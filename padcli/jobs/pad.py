@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import xxhash
 from msgspec.structs import replace
 
+from padcli.dataset.cache import ArrayCache
 from padcli.disk import stamp_of, write_file
 from padcli.errors import DataError, writing
 from padcli.filenames import MANIFEST
+from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs, stated_files
 from padcli.jobs.layout import IDS, Layout
 from padcli.jobs.survey import Survey, check_early, survey, survey_only
@@ -24,8 +26,6 @@ from padcli.outputs.records import read_state, stamps_of
 from padcli.outputs.staging import Staging, new_scratch, refuse_foreign, tidy
 from padcli.plan.planner import make_plan
 from padcli.policy.stated import Policy
-from padcli.sources.layouts.loader import Loader
-from padcli.sources.scratch import Scratch
 from padcli.version import __version__
 from padcli.workers import Workers
 from padcli.workers.local import LocalWorkers, uninterrupted
@@ -108,14 +108,14 @@ class PadJob:
         keep: tuple[str, ...] = ("new-", "done-")  # a killed run's parts outlive a mistyped policy
         try:
             tidy(out, keep)
-            loader = Loader(self.workers, Scratch(new_scratch(out)))
-            catalog = self.inputs.catalog(loader, stated_files(self.policy))
+            cache = ArrayCache(self.workers, Scratch(new_scratch(out)))
+            catalog = self.inputs.catalog(cache, stated_files(self.policy))
             depfile, request = self._depfile_text(out), self._request()
-            layout = planned(survey(self.policy, catalog, loader))
+            layout = planned(survey(self.policy, catalog, cache))
             del catalog
             keep = ()
             staging = Staging(out, request["request"])
-            files, resumed = _fill(layout, staging, loader, progress)
+            files, resumed = _fill(layout, staging, cache, progress)
             self.inputs.check_unchanged()
             manifest = replace(layout.manifest(), sources=self.inputs.description(), files=files).sealed()
             staging.publish(manifest, request, lambda: self._write_depfile(depfile))
@@ -132,10 +132,10 @@ class PadJob:
             return ""
         from padcli.outputs.depfile import depfile_text
 
-        listing, policy = self.inputs.listing, self.policy.file
+        tree, policy = self.inputs.tree, self.policy.file
         files = self.inputs.files + ([os.path.abspath(policy)] if policy and os.path.isfile(policy) else [])
-        own = set(listing.folders_within(out))
-        folders = [folder for folder in listing.folders if folder not in own]
+        own = set(tree.folders_within(out))
+        folders = [folder for folder in tree.folders if folder not in own]
         return depfile_text(os.path.join(self.out, MANIFEST), files, folders, [*self.inputs.sources, policy or ""])
 
     def _write_depfile(self, text: str) -> None:
@@ -154,17 +154,17 @@ class PadJob:
             os.utime(f"{out}/{MANIFEST}", ns=(edited - 10**9,) * 2)
 
 
-def _fill(layout: Layout, staging: Staging, loader: Loader, progress: Progress) -> tuple[dict[str, FileRecord], int]:
+def _fill(layout: Layout, staging: Staging, cache: ArrayCache, progress: Progress) -> tuple[dict[str, FileRecord], int]:
     """The record of every file, and how many parts were already there."""
     done = [staging.finished(number, contents.files(layout.output)) for number, contents in enumerate(layout.folders)]
     pending = {number: layout.folders[number] for number, files in enumerate(done) if files is None}
     staging.keep_only({file for files in done for file in files or ()})
-    layout.check_room(staging.folder, list(pending.values()), loader.workers.local)
+    layout.check_room(staging.folder, list(pending.values()), cache.workers.local)
     refuse_foreign(staging.out, layout.files())
-    layout.prepare_readers(loader)
-    workspace = Workspace(staging.folder, loader.scratch.new_file, loader.workers.local)
+    layout.survey.dataset.prepare_readers(layout.survey.settings.fields, layout.plan.reordered)
+    workspace = Workspace(staging.folder, cache.scratch.new_file, cache.workers.local)
     safe = not any(reader.may_crash for reader in layout.readers.values())
-    written = write_parts(list(pending.values()), layout.output, workspace, loader.workers, safe, progress)
+    written = write_parts(list(pending.values()), layout.output, workspace, cache.workers, safe, progress)
     try:
         with closing(written):
             for files, number in zip(written, pending):

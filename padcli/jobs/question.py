@@ -5,32 +5,32 @@ from copy import copy, deepcopy
 from itertools import islice
 from typing import Any
 
+from padcli.dataset.cache import ArrayCache
+from padcli.dataset.catalog import Catalog
+from padcli.dataset.infer import Question
+from padcli.dataset.infer.drafts import Draft
+from padcli.dataset.scan import scan
 from padcli.errors import PadError, PolicyError
 from padcli.policy.render import as_yaml
 from padcli.policy.stated import Policy
-from padcli.sources.catalog import Catalog
-from padcli.sources.infer import Question
-from padcli.sources.infer.drafts import Draft
-from padcli.sources.joins.scan import scan
-from padcli.sources.layouts.loader import Loader
 
 _MOST_OFFERS = 4
 _MOST_FIELDS = 24
 
 
-def asked(question: Question, policy: Policy, catalog: Catalog, loader: Loader) -> PolicyError:
-    offers = list(islice(_offers(question.drafts, policy, catalog, loader), _MOST_OFFERS))
+def asked(question: Question, policy: Policy, catalog: Catalog, cache: ArrayCache) -> PolicyError:
+    offers = list(islice(_offers(question.drafts, policy, catalog, cache), _MOST_OFFERS))
     way = "Save the policy that is right, and pass it with -c." if offers else "Name the fields in a policy."
     return PolicyError(
         "\n\n".join([f"{question.problem}, and padcli will not guess. {way} {question.hint}".rstrip(), *offers])
     )
 
 
-def _offers(drafts: list[Draft], policy: Policy, catalog: Catalog, loader: Loader) -> Iterator[str]:
+def _offers(drafts: list[Draft], policy: Policy, catalog: Catalog, cache: ArrayCache) -> Iterator[str]:
     seen = []
     drafts = [draft for draft in drafts if draft.fields and len(draft.exclude) <= _MOST_FIELDS]
     for whole in drafts:
-        for draft, extra in _working(whole, policy, catalog, loader):
+        for draft, extra in _working(whole, policy, catalog, cache):
             fields = {name: {k: v for k, v in field.items() if v is not None} for name, field in draft.fields.items()}
             if (fields, list(draft.exclude)) in seen:
                 continue
@@ -42,7 +42,9 @@ def _offers(drafts: list[Draft], policy: Policy, catalog: Catalog, loader: Loade
             yield f"# If {when}:\n{as_yaml({key: value for key, value in document.items() if value})}{more}"
 
 
-def _working(draft: Draft, policy: Policy, catalog: Catalog, loader: Loader) -> Iterator[tuple[Draft, dict[str, Any]]]:
+def _working(
+    draft: Draft, policy: Policy, catalog: Catalog, cache: ArrayCache
+) -> Iterator[tuple[Draft, dict[str, Any]]]:
     """The draft, with what else it needs. If its fields are tables that do not go together, each table."""
     catalog = copy(catalog)
     catalog.leave_out(draft.exclude)
@@ -53,8 +55,8 @@ def _working(draft: Draft, policy: Policy, catalog: Catalog, loader: Loader) -> 
         """How many sequences it has; 0 if it does not work."""
         settings = {name: policy.field(name, field) for name, field in fields.items()}
         try:
-            dataset = scan(settings, policy, catalog, loader)
-            for name, column in dataset.columns.items():
+            dataset = scan(settings, policy, catalog, cache)
+            for name, column in dataset.fields.items():
                 _ = settings[name].dtype or column.dtype(name)
         except PadError:
             return 0

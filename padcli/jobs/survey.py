@@ -6,24 +6,25 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from padcli.dataset.cache import ArrayCache
+from padcli.dataset.catalog import Catalog
+from padcli.dataset.dataset import Dataset
+from padcli.dataset.discover import SourceTree
+from padcli.dataset.ids import ids_file
+from padcli.dataset.notes import array_notes
+from padcli.dataset.scan import scan
+from padcli.formats.scratch import Scratch
 from padcli.kernel.targets import PadValues
 from padcli.plan.dims import with_dims
 from padcli.plan.lengths import ShapeTable, fixed_sizes
 from padcli.policy.resolve import resolve
 from padcli.policy.settings import SameAs, Settings
 from padcli.policy.stated import Policy
-from padcli.sources.catalog import Catalog
-from padcli.sources.joins.dataset import Dataset
-from padcli.sources.joins.ids import ids_file
-from padcli.sources.joins.scan import scan
-from padcli.sources.layouts.loader import Loader
-from padcli.sources.scratch import Scratch
-from padcli.sources.walk import Listing
-from padcli.words import counted, some
+from padcli.words import some
 from padcli.workers import Workers
 
 if TYPE_CHECKING:
-    from padcli.sources.infer.drafts import Draft
+    from padcli.dataset.infer.drafts import Draft
 
 
 class Survey(NamedTuple):
@@ -66,23 +67,21 @@ def check_early(policy: Policy) -> None:
 def survey_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Survey:
     """With no scratch files: enough to plan with, but not to read from."""
     check_early(policy)
-    exclude, loader = policy.general().exclude, Loader(workers, Scratch())
-    return survey(policy, Catalog(Listing(sources, exclude), exclude, loader), loader)
+    exclude, cache = policy.general().exclude, ArrayCache(workers, Scratch())
+    return survey(policy, Catalog(SourceTree(sources, exclude), exclude, cache), cache)
 
 
-def survey(policy: Policy, catalog: Catalog, loader: Loader) -> Survey:
-    if draft := _inferred(policy, catalog, loader):
+def survey(policy: Policy, catalog: Catalog, cache: ArrayCache) -> Survey:
+    if draft := _inferred(policy, catalog, cache):
         fields = {name: policy.field(name, settings) for name, settings in draft.fields.items()}
         exclude, notes = draft.exclude, [f"Left out ({why}): {some(names, 6)}." for why, names in draft.left_out]
         catalog.leave_out(exclude)
     else:
         fields, exclude, notes = {name: policy.field(name) for name in policy.names["fields"] or ["data"]}, (), []
-    dataset = scan(fields, policy, catalog, loader)
-    loader.forget()
-    columns = dataset.columns
-    shapes = {name: column.sequences.shapes for name, column in columns.items()}
-    count = len(next(iter(shapes.values())))
-    measured = ShapeTable(count, shapes, dataset.missing, lambda number, field: columns[field].where(number))
+    dataset = scan(fields, policy, catalog, cache)
+    cache.forget()
+    columns = dataset.fields
+    measured = dataset.shape_table()
     settled = with_dims(fields, measured, [name for name in columns if columns[name].divided], policy)
     settings = resolve(policy, settled)
     settings = replace(settings, exclude=(*settings.exclude, *exclude), ids=ids_file(policy) or settings.ids)
@@ -93,25 +92,21 @@ def survey(policy: Policy, catalog: Catalog, loader: Loader) -> Survey:
     }
     if still := [name for name in fields if fields[name].dims is None and not settled[name].ragged]:
         notes.append(f"Copied unpadded, as nothing varies in size: {some(still)}.")
-    read = (array for column in columns.values() for array in (*column.origins, *column.dividers))
-    stores = {id(array): array for array in read if array.form.storage == "zarr"}
-    if sparse := [array for array in stores.values() if array.detail.absent]:
-        chunks = counted(sum(array.detail.absent for array in sparse), "absent Zarr chunk")
-        notes.append(f"{chunks} read as the fill value, in {some(array.where for array in sparse)}.")
+    notes += array_notes(dataset)
     return Survey(settings, dataset, measured, pad_values, fixed, draft is not None, notes)
 
 
-def _inferred(policy: Policy, catalog: Catalog, loader: Loader) -> "Draft | None":
+def _inferred(policy: Policy, catalog: Catalog, cache: ArrayCache) -> "Draft | None":
     """None if the policy says what the fields are."""
     if policy.lists_fields or "from" in policy.own():
         return None
-    from padcli.sources.infer import Question, infer
+    from padcli.dataset.infer import Question, infer
 
-    found, named = infer(policy, catalog, loader), policy.names["fields"]
+    found, named = infer(policy, catalog, cache), policy.names["fields"]
     if named and (isinstance(found, Question) or not found.fields.keys() >= set(named)):
         return None  # the names in the flags are those of arrays
     if isinstance(found, Question):
         from padcli.jobs.question import asked
 
-        raise asked(found, policy, catalog, loader)
+        raise asked(found, policy, catalog, cache)
     return found

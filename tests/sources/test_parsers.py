@@ -15,15 +15,15 @@ import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from padcli.dataset.discover import SourceTree
+from padcli.dataset.patterns import Pattern
 from padcli.errors import PadError, reading
-from padcli.sources.containers import archives, hdf5_vlen
-from padcli.sources.containers.listing import list_shard
-from padcli.sources.containers.npy import read_files
-from padcli.sources.containers.opening import Opener, read_whole
-from padcli.sources.layouts.objects import Unusable, unpack_elements
-from padcli.sources.order import naturally
-from padcli.sources.patterns import Pattern
-from padcli.sources.walk import Listing
+from padcli.formats import FORMATS, hdf5_vlen
+from padcli.formats.base import BrokenArray, OpenFiles
+from padcli.formats.order import natural_key
+from padcli.formats.scratch import Scratch
+from padcli.formats.sequences import Unusable
+from padcli.tasks import InProcess
 from tests.support.datasets import objects, ragged, save_zarr, write_vlen, write_zarr_objects
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -46,11 +46,16 @@ def mutants(file, places=None, count=None):
     Path(file).write_bytes(whole)
 
 
+def listed(shards, scratch=None):
+    arrays = FORMATS[shards[0].format].module.list_arrays(shards, InProcess(), Scratch(scratch)).arrays
+    for array in arrays:
+        if isinstance(array, BrokenArray):
+            raise array.error()
+    return arrays
+
+
 def only_array(source):
-    (array,) = list_shard(*Listing([str(source)], []).shards)
-    if array.form.content == "broken":
-        raise array.error()
-    return array
+    return listed(SourceTree([str(source)], []).shards)[-1]
 
 
 def assert_same(ours, theirs):
@@ -68,24 +73,20 @@ def test_npy_headers(version):
         np.lib.format.write_array(file, np.arange(120, dtype=">i2").reshape(10, 12).T, (version, 0))
     Path("first.npy").write_bytes(Path("x.npy").read_bytes())
     for whole in mutants("x.npy", range(128)):
-        assert read_files(["first.npy", "x.npy"]).headers[1] == read_files(["x.npy"]).headers[0]
         with unless_refused(whole):
-            if (array := only_array("x.npy")).form.content == "numbers":
-                assert_same(read_whole(array), np.load("x.npy"))
+            if (array := listed(SourceTree(["first.npy", "x.npy"], []).shards)[1]).content == "numbers":
+                assert_same(array.read(), np.load("x.npy"))
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
-@pytest.mark.parametrize("copy", [None, "copy"])
+@pytest.mark.parametrize("copy", [None, "."])
 def test_zips(save, copy):
     arrays = {"a": np.arange(9.0), "b/c": np.eye(3, 2, dtype="i1").T}
     save("x.npz", **arrays)
-    shards = Listing(["x.npz"], []).shards * 32 if copy else Listing(["x.npz"], []).shards
+    shards = SourceTree(["x.npz"], []).shards * (32 if copy else 1)
     for whole in mutants("x.npz", count=MUTATIONS // 5 if copy else None):
         with unless_refused(whole):
-            listed = archives.list_zips(shards, copy)
-            if broken := [array for array in listed if array.form.content == "broken"]:
-                raise broken[0].error()
-            found = {array.inner: read_whole(array) for array in listed[:2]}
+            found = {array.inner: array.read() for array in listed(shards, copy)[:2]}
             with zipfile.ZipFile("x.npz") as archive:
                 assert {f"{name}.npy" for name in found} == set(archive.namelist())
             for name, array in found.items():
@@ -117,19 +118,19 @@ def test_pickles(protocol, mixed):
         file.write(data)
     for whole in mutants("x.npy", range(128, 128 + len(data))):
         with unless_refused(whole):
-            found = unpack_elements(only_array("x.npy"), "scratch")[None]
+            found = only_array("x.npy").elements(range(len(rows)), "scratch")[None]
             if isinstance(found, Unusable):
                 raise PadError
             scratch, places = Path("scratch").read_bytes(), zip(found.array, found.shapes.prod(axis=1), found.offset)
-            ours = as_lists(np.frombuffer(scratch, found.arrays[at].form.dtype, *place) for at, *place in places)
+            ours = as_lists(np.frombuffer(scratch, found.arrays[at].dtype, *place) for at, *place in places)
             assert ours == as_lists(rows) or (not whole and numpy_loads("x.npy", ours))
 
 
 def located(array):
-    with reading(array.where):
-        found = hdf5_vlen.locate_rows(array, 0, array.shape[0])
+    with reading(array.where), h5py.File(array.file) as file:
+        found = hdf5_vlen.locate_rows(file, file[array.inner].id, range(array.shape[0]))
     data = Path(array.file).read_bytes()
-    return found and [np.frombuffer(data, array.form.dtype, length, offset) for offset, length in zip(*found)]
+    return found and [np.frombuffer(data, array.dtype, length, offset) for offset, length in zip(*found)]
 
 
 @pytest.mark.parametrize("options", [{}, {"chunks": (7,)}, {"chunks": (50,), "compression": "gzip"}])
@@ -192,12 +193,12 @@ def test_zarr_chunks(options):
     theirs[:5] = np.arange(25).reshape(5, 5)
     theirs[9, 4] = 0
     expected, random = theirs[:], np.random.default_rng(0)
-    with Opener() as opener:
-        ours = opener.open(only_array("x.zarr"))
+    with OpenFiles() as files:
+        read = only_array("x.zarr").open(files)
         for _ in range(10):
             box = tuple(slice(*sorted(random.integers(0, size + 1, 2).tolist())) for size in expected.shape)
-            np.testing.assert_array_equal(ours.read(box), expected[box])
-    np.testing.assert_array_equal(read_whole(only_array("x.zarr")), expected)
+            np.testing.assert_array_equal(read(box), expected[box])
+    np.testing.assert_array_equal(only_array("x.zarr").read(), expected)
 
 
 @pytest.mark.parametrize("codec", [None, numcodecs.Zstd(), numcodecs.GZip()], ids=str)
@@ -205,14 +206,14 @@ def test_damaged_zarr_chunks(codec):
     save_zarr("x", {"x": np.arange(90) % 7}, version=2, rows=90, compressors=codec)
     for whole in mutants("x.zarr/x/0", count=MUTATIONS // 3):
         with unless_refused(whole):
-            assert_same(read_whole(only_array("x.zarr/x")), zarr.open_array("x.zarr/x", mode="r")[:])
+            assert_same(only_array("x.zarr/x").read(), zarr.open_array("x.zarr/x", mode="r")[:])
 
 
 def test_a_zarr_chunk_that_claims_billions_of_elements():
     write_zarr_objects("x.zarr", ragged([1, 2]), numcodecs.VLenArray("<i4"))
     Path("x.zarr/0").write_bytes(numcodecs.Zlib().encode(b"\xff\xff\xff\x7f" + bytes(20)))
     with pytest.raises(PadError, match=r"chunk 0 .* truncated"):
-        read_whole(only_array("x.zarr"))
+        only_array("x.zarr").read()
 
 
 def naive_regex(pattern):
@@ -262,4 +263,4 @@ def test_natural_order(names):
     def key(name):
         return [int(part) if at % 2 else part for at, part in enumerate(re.split("([0-9]+)", name))], name.encode()
 
-    assert naturally(names) == sorted(names, key=key)
+    assert sorted(names, key=natural_key) == sorted(names, key=key)

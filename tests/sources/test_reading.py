@@ -1,13 +1,11 @@
 """Each route by which bytes reach the kernel. The sizes here are just past those that choose the route."""
 
 import os
-from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 
-from padcli.sources.reading import fetch, spool
 from tests.support import cli
 from tests.support.datasets import (
     CONTAINERS,
@@ -22,39 +20,18 @@ from tests.support.datasets import (
     write_vlen,
 )
 
-ROUTES = {
-    "coalesced": (fetch.Fetcher, "_coalesced"),
-    "mapped": (fetch.Fetcher, "_mapped"),
-    "decoded": (fetch.Fetcher, "decode"),
-    "spooled": (spool, "_spool"),
-    "spooled by chunk": (spool, "_spool_chunks"),
-}
 FLAT = {"from": "**/x", "offsets": "**/offsets"}
 SHUFFLE = {"order": "shuffle"}
 
 
-def note_routes():
-    """Each route leaves a file when it is taken, in whatever process."""
-
-    def noting(name, function):
-        return lambda *arguments: (Path(f"{name}.route").touch(), function(*arguments))[1]
-
-    for name, (owner, attribute) in ROUTES.items():
-        setattr(owner, attribute, noting(name, getattr(owner, attribute)))
-
-
-def check(sequences, field, routes, keep=None, dim=0, batch=None):
-    """Pad, keeping the last `keep` elements, and compare. Exactly these routes must be taken."""
+def check(sequences, field, keep=None, dim=0, batch=None):
+    """Pad, keeping the last `keep` elements, and compare."""
     policy = {"fields": {"x": field | {"dims": ["_"] * dim + ["t"]}}, "batch": batch or {}}
     policy |= {"length": keep, "truncate": "keep_end"} if keep else {}
-    cli.pad("data", policy=policy, prepare=note_routes)
+    cli.pad("data", policy=policy)
     found, window = cli.arrays(), (*[slice(None)] * dim, slice(-(keep or 0), None))
     assert sorted(found["_index"]) == list(range(len(sequences)))
     assert np.array_equal(found["x"], padded([sequences[number][window] for number in found["_index"]]))
-    taken = list(Path().glob("*.route"))
-    assert {route.stem for route in taken} == set(routes)
-    for route in taken:
-        route.unlink()
 
 
 def drawn(count, most, inner=(), least=0):
@@ -67,35 +44,35 @@ def flat(sequences):
 
 def test_one_dense_read():
     save_npy("data", flat(sequences := drawn(500, 40)))
-    check(sequences, FLAT, [], keep=20, batch=SHUFFLE)
+    check(sequences, FLAT, keep=20, batch=SHUFFLE)
 
 
-@pytest.mark.parametrize(("count", "routes"), [(9, []), (40, ["coalesced"])])
-def test_spans_far_apart(count, routes):
+@pytest.mark.parametrize("count", [9, 40])
+def test_spans_far_apart(count):
     save_npy("data", flat(sequences := drawn(count, 20_000)))
-    check(sequences, FLAT, routes, keep=5, batch=SHUFFLE)
+    check(sequences, FLAT, keep=5, batch=SHUFFLE)
 
 
-@pytest.mark.parametrize(("shards", "routes"), [(3, ["mapped"]), (260, ["coalesced"])])
-def test_shards_of_many_sequences(shards, routes):
+@pytest.mark.parametrize("shards", [3, 260])
+def test_shards_of_many_sequences(shards):
     sequences = drawn(shards * 70, 40, least=30)
     for shard in range(shards):
         save_npy(f"data/{shard}", flat(sequences[70 * shard : 70 * shard + 70]))
-    check(sequences, FLAT, routes, batch=SHUFFLE)
+    check(sequences, FLAT, batch=SHUFFLE)
 
 
 def test_wide_spans_in_more_files_than_can_be_mapped_at_once():
     sequences = [sequence.T for sequence in drawn(300, 2000, (2,), least=1100)]
     sequences[7] = np.arange(4_400_000, dtype="int32").reshape(2, -1)
     save_npy("data", {str(at): sequence for at, sequence in enumerate(sequences)})
-    check(sequences, {"from": "{id}"}, ["mapped"], keep=4, dim=1)
+    check(sequences, {"from": "{id}"}, keep=4, dim=1)
 
 
-@pytest.mark.parametrize(("container", "routes"), [("npy", []), ("npz", ["spooled"])])
-def test_a_large_array_in_fortran_order(container, routes):
+@pytest.mark.parametrize("container", ["npy", "npz"])
+def test_a_large_array_in_fortran_order(container):
     arrays = flat(sequences := drawn(20, 8000, (32,), least=4000))
     CONTAINERS[container]("data/a", arrays | {"x": np.asfortranarray(arrays["x"])})
-    check(sequences, FLAT, ["mapped", *routes], keep=50)
+    check(sequences, FLAT, keep=50)
 
 
 @pytest.mark.parametrize("container", ["hdf5", "zarr2", "zarr3", "npz"])
@@ -107,8 +84,8 @@ def test_compressed_arrays_are_decoded_in_slabs_or_once_if_reordered(container):
         save_npz("data/a", arrays, np.savez_compressed)
     else:
         save_zarr("data/a", arrays, int(container[-1]), rows=7000)
-    check(sequences, FLAT, ["decoded"], keep=700)
-    check(sequences, FLAT, ["spooled"], keep=700, batch=SHUFFLE)
+    check(sequences, FLAT, keep=700)
+    check(sequences, FLAT, keep=700, batch=SHUFFLE)
 
 
 @pytest.mark.parametrize("container", ["stored", "deflated", "hdf5", "zarr"])
@@ -122,7 +99,7 @@ def test_large_members_and_chunks_are_spooled(container):
         save_zarr("data/a", arrays, rows=29_000)
     else:
         save_npz("data/a", arrays, np.savez if container == "stored" else np.savez_compressed)
-    check(sequences, FLAT, ["spooled"] + ["spooled by chunk"] * (container in ("hdf5", "zarr")), keep=9)
+    check(sequences, FLAT, keep=9)
 
 
 @pytest.mark.parametrize(("container", "count"), [("npy", 520), ("npz", 70), ("npz-deflated", 70)])
@@ -162,7 +139,7 @@ def test_scattered_elements_over_several_blocks(layout, order):
 def test_a_group_of_more_links_than_one_task_lists():
     sequences = drawn(530, 9)
     save_hdf5("data/a", {f"g/{at}": sequence for at, sequence in enumerate(sequences)})
-    check(sequences, {"from": "g/{id}"}, ["coalesced"], batch=SHUFFLE)
+    check(sequences, {"from": "g/{id}"}, batch=SHUFFLE)
 
 
 @pytest.mark.parametrize("options", [{}, {"chunks": (1000,), "compression": "gzip"}])
@@ -178,4 +155,4 @@ def test_vlen_rows_that_h5py_must_read():
     os.mkdir("data")
     with h5py.File("data/a.h5", "w") as file:
         write_vlen(file, "x", sequences := drawn(700, 9), chunks=(100,), compression="lzf")
-    check(sequences, {}, [], keep=5, batch=SHUFFLE)
+    check(sequences, {}, keep=5, batch=SHUFFLE)

@@ -1,0 +1,164 @@
+"""Read the arrays that say where a plain array's sequences begin and end."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from padcli.arrays import Array, Ints, boundaries, run_bounds
+from padcli.formats.base import Box, OpenFiles, SourceArray
+
+OPEN_ENDED = ("starts", "splits")  # they do not say where the last sequence ends
+PADDED = ("padded_lengths", "padded_mask")
+_MOST = 2**61
+_NO_ID = "it holds NaN, or something else that is not an id"
+_NONE = np.zeros(0, np.int64)
+
+
+class Divider(NamedTuple):
+    """An array, and the way that it divides others."""
+
+    kind: str
+    array: SourceArray
+
+
+class Division(NamedTuple):
+    """What a divider says."""
+
+    sequences: int
+    bounds: Ints = _NONE  # in a flat array: N + 1 of them, or N if open-ended
+    shapes: Ints | None = None  # a column for each dimension that it gives
+    corners: Ints | None = None  # where the data starts in each padded row
+    scattered: bool = False  # the elements are not in the order of their sequences
+    ids: Array | None = None
+
+
+class _MisfitError(Exception):
+    pass
+
+
+def read_divisions(dividers: Sequence[Divider]) -> list[Division | str]:
+    """For each divider, its division or what is wrong with it."""
+    divisions: list[Division | str] = []
+    for divider in dividers:
+        try:
+            divisions.append(_division(divider))
+        except _MisfitError as error:
+            divisions.append(str(error))
+    return divisions
+
+
+def _division(divider: Divider) -> Division:
+    kind, content, shape = divider.kind, divider.array.content, divider.array.shape
+    if content not in ("numbers", "objects") and (kind, content) != ("group_by", "text"):
+        raise _MisfitError("it does not hold plain numbers")
+    if kind == "padded_mask" and len(shape) > 1:
+        return _from_mask(divider)
+    is_column = len(shape) == 1 or shape[1:] == (1,)
+    is_table = len(shape) == 2 and kind in ("shapes", "padded_lengths")
+    if kind == "padded_mask" or not (is_column or is_table):
+        raise _MisfitError(f"its shape is {shape}")
+    if kind == "start_flags":
+        return _from_flags(divider)
+    if kind == "group_by":
+        return _from_groups(group_ids(divider))
+    numbers = _whole_numbers(divider.array.read())
+    if kind in ("shapes", "padded_lengths", "lengths"):
+        return _from_sizes(kind, numbers if numbers.ndim == 2 else numbers[:, None])
+    return _from_boundaries(kind, numbers.reshape(-1))
+
+
+def _blocks(divider: Divider) -> Iterator[tuple[Box, Array]]:
+    with OpenFiles() as files:
+        yield from divider.array.blocks(files)
+
+
+def _unboxed(values: Array, problem: str) -> Array:
+    """Objects or texts as a plain array."""
+    if values.dtype.kind not in "OT":
+        return values
+    items = values.reshape(-1).tolist()
+    kinds = set(map(type, items))
+    if not any(all(issubclass(kind, alike) for kind in kinds) for alike in (str, bytes, (int, float, np.number))):
+        raise _MisfitError(problem)
+    return np.array(items).reshape(values.shape)
+
+
+def _whole_numbers(values: Array) -> Ints:
+    values = _unboxed(values, "it does not hold plain numbers")
+    if values.dtype.kind in "iu":
+        return values.astype(np.int64, copy=False)
+    if values.dtype.kind != "f" or (values != np.floor(values)).any() or (np.abs(values) > 2.0**53).any():
+        raise _MisfitError(f"it holds {values.dtype.name} values that are not whole numbers")
+    return values.astype(np.int64)
+
+
+def _from_sizes(kind: str, table: Ints) -> Division:
+    if table.min(initial=0) < 0:
+        raise _MisfitError(f"entry {int((table < 0).any(axis=1).argmax()):,} is negative")
+    if table.prod(axis=1, dtype=np.float64).sum() > _MOST:
+        raise _MisfitError("its entries are too large to be sizes")
+    return Division(len(table), _NONE if kind in PADDED else boundaries(table.prod(axis=1)), table)
+
+
+def _from_boundaries(kind: str, numbers: Ints) -> Division:
+    implied = kind in ("ends", "splits")
+    bounds = np.concatenate([[0], numbers]) if implied else numbers
+    if kind == "offsets" and not len(bounds):
+        raise _MisfitError("it is empty, and offsets begin with 0")
+    if len(bounds) and bounds[0]:
+        raise _MisfitError(f"it begins with {bounds[0]:,}, not with 0")
+    if (falls := bounds[1:] < bounds[:-1]).any():
+        at = int(falls.argmax())
+        raise _MisfitError(f"it decreases from {bounds[at]:,} to {bounds[at + 1]:,} at entry {at + 1 - implied:,}")
+    return Division(len(bounds) - (kind not in OPEN_ENDED), bounds)
+
+
+def _flags(block: Array) -> Array:
+    flags: Array = block.astype(bool, copy=False)
+    if flags is not block and (flags != block).any():
+        raise _MisfitError("it holds values other than true and false, or 1 and 0")
+    return flags
+
+
+def _from_flags(divider: Divider) -> Division:
+    starts = [np.flatnonzero(_flags(block)) + box[0].start for box, block in _blocks(divider)]
+    bounds = np.concatenate([*starts, divider.array.shape[:1]])
+    if bounds[0]:
+        raise _MisfitError("its first flag is false, so the first elements belong to no sequence")
+    return Division(len(bounds) - 1, bounds)
+
+
+def group_ids(divider: Divider) -> Array:
+    return _unboxed(divider.array.read().reshape(-1), _NO_ID)
+
+
+def _from_groups(ids: Array) -> Division:
+    if ids.dtype.kind not in "biufSU" or (ids != ids).any():
+        raise _MisfitError(_NO_ID)
+    scattered = bool((ids[1:] < ids[:-1]).any())
+    ordered = np.sort(ids) if scattered else ids
+    bounds = run_bounds(ordered)
+    return Division(len(bounds) - 1, bounds, scattered=scattered, ids=ordered[bounds[:-1]])
+
+
+def _from_mask(divider: Divider) -> Division:
+    """Each row's data is one box if it fills the box that bounds it. That holds however the mask is chunked."""
+    rows, *widths = divider.array.shape
+    counts = np.zeros(rows, np.int64)
+    lows, highs = np.tile(np.array(widths, np.int64), (rows, 1)), np.zeros((rows, len(widths)), np.int64)
+    for box, block in _blocks(divider):
+        mask = _flags(block)
+        here = np.count_nonzero(mask.reshape(len(mask), -1), axis=1)
+        counts[box[0]] += here
+        for dim, part in enumerate(box[1:]):
+            line = np.asarray(mask.any(axis=tuple(other + 1 for other in range(len(widths)) if other != dim)))
+            low, high = lows[box[0], dim], highs[box[0], dim]
+            np.minimum(low, part.start + line.argmax(axis=1), out=low, where=here > 0)
+            np.maximum(high, part.stop - line[:, ::-1].argmax(axis=1), out=high, where=here > 0)
+    lows[counts == 0] = 0
+    shapes = highs - lows
+    scattered = bool((shapes.prod(axis=1) != counts).any())
+    if scattered and len(widths) > 1:
+        raise _MisfitError("what it marks in a row is not one box")
+    return Division(rows, shapes=counts[:, None] if scattered else shapes, corners=lows, scattered=scattered)

@@ -1,0 +1,162 @@
+"""Bring many spans of bytes into reach at once: by reading them, by mapping their files, or by decoding."""
+
+import mmap
+import os
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from padcli.arrays import Array, Ints, as_bytes, boundaries, histogram, run_bounds
+from padcli.dataset.stamps import changed_source
+from padcli.disk import read_at
+from padcli.errors import reading, unreadable
+from padcli.formats.base import BoxReader, OpenFiles, SourceArray, whole_box
+
+MOST_SPAN = 2**23  # read or decoded at once
+MOST_MAPS = 256  # each holds a file descriptor
+_GAP = 2**14  # reading this much for nothing costs less than another call
+_FEW_SPANS = 16
+_LEAST_SLAB = 2**19
+_KEPT_BYTES = 2**22  # of decoded slabs, besides the newest
+_SLAB_OVERHEAD = 512
+
+Fetched = tuple[Array | slice, Array, Ints]  # which of the spans, a buffer, and where they start in it
+
+
+def slab_bytes(array: SourceArray) -> int:
+    """How much of an array is decoded at once: whole rows, and whole chunks."""
+    if array.nbytes <= _LEAST_SLAB:
+        return array.nbytes
+    least = array.chunks[0] * (array.nbytes // array.shape[0])
+    return min(least * max(_LEAST_SLAB // least, 1), array.nbytes)
+
+
+class Fetcher:
+    """A worker's buffer, maps and decoded slabs. All fields share one, so that its memory is bounded."""
+
+    def __init__(self) -> None:
+        self._buffer = np.empty(0, np.uint8)
+        self._maps: dict[str, Array] = {}
+        self._slabs: OrderedDict[tuple[SourceArray, int], Array] = OrderedDict()
+        self._kept = 0
+        self._files = OpenFiles()
+        self._opened: tuple[SourceArray, BoxReader] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fetcher, ()
+
+    def spans(
+        self, holders: Sequence[SourceArray], holder: Ints, first: Ints, stop: Ints, crowded: bool
+    ) -> Iterator[Fetched]:
+        """The holders are all read in place, or none is. `crowded` says that few files hold many sequences each."""
+        low, high, wanted = int(first.min()), int(stop.max()), int((stop - first).sum())
+        if high - low <= min(MOST_SPAN, 8 * wanted + _GAP) and (len(holders) == 1 or (holder == holder[0]).all()):
+            yield slice(None), self._runs(holders, [holder[0]], [low], [0, high - low]), first - low
+        elif holders[holder[0]].data_file and (
+            (crowded and wanted < _GAP * len(first)) or (stop - first).max() > MOST_SPAN
+        ):
+            yield from self._mapped(holders, holder, first, stop)
+        elif len(first) <= _FEW_SPANS and wanted <= MOST_SPAN:
+            places = boundaries(stop - first)
+            yield slice(None), self._runs(holders, holder.tolist(), first.tolist(), places.tolist()), places[:-1]
+        else:
+            yield from self._coalesced(holders, holder, first, stop)
+
+    def _coalesced(self, holders: Sequence[SourceArray], holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
+        order = np.lexsort((first, holder))
+        holder, first, stop = holder[order], first[order], stop[order]
+        apart = (holder[1:] != holder[:-1]) | (first[1:] > stop[:-1] + _GAP) | (np.diff(first // MOST_SPAN) != 0)
+        edges = np.concatenate(([0], apart.nonzero()[0] + 1, [len(first)]))
+        starts = first[edges[:-1]]
+        places = boundaries(np.maximum.reduceat(stop, edges[:-1]) - starts)
+        offsets = first + (places[:-1] - starts).repeat(np.diff(edges))
+        for begin, end in pairwise(run_bounds(places[:-1] // MOST_SPAN).tolist()):
+            runs = holder[edges[begin:end]], starts[begin:end], places[begin : end + 1] - places[begin]
+            buffer = self._runs(holders, *(column.tolist() for column in runs))
+            spans = slice(edges[begin], edges[end])
+            yield order[spans], buffer, offsets[spans] - places[begin]
+
+    def _runs(self, holders: Sequence[SourceArray], holder: list[int], starts: list[int], places: list[int]) -> Array:
+        if len(self._buffer) < places[-1]:
+            self._buffer = np.empty(2 * places[-1], np.uint8)
+        if not holders[holder[0]].data_file:
+            for number, start, (begin, end) in zip(holder, starts, pairwise(places)):
+                self.decode(holders[number], start, self._buffer[begin:end])
+            return self._buffer
+        memory, file, descriptor = self._buffer.data, "", -1
+        try:
+            for number, start, (begin, end) in zip(holder, starts, pairwise(places)):
+                if holders[number].data_file is not file:
+                    if descriptor >= 0:
+                        os.close(descriptor)
+                    file, descriptor = holders[number].data_file, -1
+                    descriptor = os.open(file, os.O_RDONLY)
+                if not read_at(descriptor, memory[begin:end], start):
+                    raise _too_short(holders[number])
+        except FileNotFoundError:
+            raise changed_source(file, "vanished") from None
+        except OSError as error:
+            raise unreadable(file, error) from None
+        finally:
+            if descriptor >= 0:
+                os.close(descriptor)
+        return self._buffer
+
+    def _mapped(self, holders: Sequence[SourceArray], holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
+        """One view reaches across all the maps, so that the spans are copied together. Each is checked."""
+        used, _ = histogram(holder)
+        for at in range(0, len(used), MOST_MAPS):
+            some = used[at : at + MOST_MAPS]
+            which = slice(None) if len(used) <= MOST_MAPS else np.isin(holder, some).nonzero()[0]
+            maps = [self._map(holders[number]) for number in some.tolist()]
+            addresses, sizes = np.array([(view.ctypes.data, len(view)) for view in maps]).T
+            mine = holder[which] if len(some) == len(holders) else some.searchsorted(holder[which])
+            if (beyond := stop[which] > sizes[mine]).any():
+                raise _too_short(holders[some[mine[beyond.argmax()]]])
+            lowest = int(addresses.argmin())
+            addresses -= addresses[lowest]
+            reach = np.lib.stride_tricks.as_strided(maps[lowest], (int((addresses + sizes).max()),), (1,))
+            yield which, reach, first[which] + addresses[mine]
+
+    def _map(self, array: SourceArray) -> Array:
+        if (file := array.data_file) not in self._maps:
+            if len(self._maps) >= MOST_MAPS:
+                del self._maps[next(iter(self._maps))]
+            with reading(array.where), open(file, "rb", buffering=0) as opened:
+                self._maps[file] = np.frombuffer(mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ), np.uint8)
+        return self._maps[file]
+
+    def decode(self, array: SourceArray, start: int, target: Array) -> None:
+        """Fill `target` with an array's bytes, from `start` on."""
+        step = slab_bytes(array)
+        while len(target):
+            piece = self._slab(array, start // step, step)[start % step :][: len(target)]
+            if not len(piece):
+                raise _too_short(array)
+            target[: len(piece)] = piece
+            target, start = target[len(piece) :], start + len(piece)
+
+    def _slab(self, array: SourceArray, number: int, step: int) -> Array:
+        if (slab := self._slabs.get((array, number))) is not None:
+            return slab
+        with reading(array.where):
+            if self._opened is None or self._opened[0] is not array:
+                self._opened = array, array.open(self._files)
+            box = whole_box(array.shape)
+            if step < array.nbytes:
+                rows = step // (array.nbytes // array.shape[0])
+                box = (slice(number * rows, min((number + 1) * rows, array.shape[0])), *box[1:])
+            block = self._opened[1](box)
+            slab = as_bytes(np.ascontiguousarray(block.T if array.fortran else block, array.dtype))
+        while self._kept > _KEPT_BYTES:
+            self._kept -= len(self._slabs.popitem(last=False)[1]) + _SLAB_OVERHEAD
+        self._slabs[array, number] = slab
+        self._kept += len(slab) + _SLAB_OVERHEAD
+        return slab
+
+
+def _too_short(array: SourceArray) -> Exception:
+    return unreadable(array.where, "it is shorter than it claims, so it is truncated or changed while padcli ran")

@@ -1,0 +1,154 @@
+"""Fields with an array for each sequence, joined on their placeholders."""
+
+from collections.abc import Mapping
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from padcli.dataset.cache import ArrayCache, under_key
+from padcli.dataset.catalog import Catalog
+from padcli.dataset.dataset import Dataset
+from padcli.dataset.fields import FieldSequences, require_numbers
+from padcli.dataset.ids import Scope, comparable, listed_ids
+from padcli.dataset.layouts import whole_arrays
+from padcli.dataset.patterns import Match, Pattern
+from padcli.errors import DataError, PolicyError
+from padcli.formats.base import SourceArray
+from padcli.formats.order import natural_key
+from padcli.formats.sequences import concatenated
+from padcli.policy.settings import Field
+from padcli.policy.stated import Policy
+from padcli.words import counted
+
+Key = tuple[int, str, *tuple[str, ...]]  # a source, a container, and the text of each placeholder
+
+
+def join_by_name(
+    fields: Mapping[str, Field], patterns: Mapping[str, Pattern], policy: Policy, catalog: Catalog, cache: ArrayCache
+) -> Dataset:
+    placeholders = _placeholders(fields, patterns)
+    matches = {name: catalog.require(patterns[name], f"the from of field '{name}'") for name in fields}
+    in_containers = len(fields) == 1 or all(match.from_root for found in matches.values() for match in found)
+    found = {name: _by_key(name, matches[name], patterns[name], placeholders, in_containers) for name in fields}
+    lead = next(iter(fields))
+    keys = list(found[lead])
+    if any(arrays.keys() != found[lead].keys() for arrays in found.values() if arrays is not found[lead]):
+        keys = _in_order(found, patterns[lead], matches[lead][0])
+    if policy.general().ids:
+        if "id" not in placeholders:
+            raise policy.error(("ids",), "ids needs the placeholder {id} in from.")
+        keys = _listed(keys, placeholders, listed_ids(policy, catalog, cache))
+    columns, missing = {}, np.zeros(len(keys), bool)
+    for name, field in fields.items():
+        arrays = list(map(found[name].get, keys))
+        lacking = np.array([array is None for array in arrays])
+        if lacking.all() or (lacking.any() and policy.general().missing == "error"):
+            raise _missing(name, field, [key for key, array in zip(keys, arrays) if array is None], found)
+        columns[name] = _column(name, field, arrays, cache)
+        missing |= lacking
+    return Dataset(columns, missing.nonzero()[0], _ids(keys, placeholders), cache)
+
+
+def _placeholders(fields: Mapping[str, Field], patterns: Mapping[str, Pattern]) -> list[str]:
+    lead = next(iter(fields))
+    for name, field in fields.items():
+        if layout := field.divider or (field.rows and ("rows",)):
+            raise PolicyError(
+                f"Field '{name}' has a placeholder in from, so each array is one sequence and {layout[0]} "
+                "cannot apply. For shards of many sequences, write * in its place."
+            )
+        if set(patterns[name].placeholders) != set(patterns[lead].placeholders):
+            raise PolicyError(
+                f"Fields are joined on their placeholders, but '{lead}' has '{patterns[lead].text}' and "
+                f"'{name}' has '{patterns[name].text}'. Use the same ones in both."
+            )
+    return patterns[lead].placeholders
+
+
+def _by_key(
+    name: str, matches: list[Match], pattern: Pattern, placeholders: list[str], in_containers: bool
+) -> dict[Key, SourceArray]:
+    positions = [pattern.positions[placeholder] for placeholder in placeholders]
+    texts: Any = itemgetter(*positions) if len(positions) > 1 else itemgetter(slice(positions[0], positions[0] + 1))
+    containers: dict[str, str] = {}  # so that the keys share each one's text
+    found: dict[Key, SourceArray] = {}
+    for match in matches:
+        container = containers.setdefault(text := match.container, text) if match.from_root and in_containers else ""
+        key: Key = (match.array.source, container) + texts(match.captures)  # noqa: RUF005 - quicker
+        if found.setdefault(key, match.array) is not match.array:
+            raise DataError(
+                f"Field '{name}' has '{'/'.join(key[2:])}' twice: in {found[key].where} and {match.array.where}. "
+                "Tell them apart with another placeholder in from, or leave one out with exclude."
+            )
+    return found
+
+
+def _in_order(found: Mapping[str, Mapping[Key, SourceArray]], pattern: Pattern, sample: Match) -> list[Key]:
+    """As the first field's arrays would be ordered if none were missing."""
+    path = sample.array.path[len(sample.container) :]
+    parts = pattern.fullmatch(path if sample.from_root else path.removesuffix(".npy"))
+    assert parts is not None
+    spans = [parts.span(name) for name in pattern.placeholders]
+    between = [path[end:start] for (_, end), (start, _) in zip([(0, 0), *spans], [*spans, (len(path), 0)])]
+    lead = next(iter(found.values()))
+    listed = list({key for arrays in found.values() for key in arrays})
+
+    def path_of(key: Key) -> str:
+        if key in lead:
+            return lead[key].path
+        return (key[1] or sample.container) + "".join(map(str.__add__, between, (*key[2:], "")))
+
+    return sorted(listed, key=lambda key: (key[0], natural_key(path_of(key))))
+
+
+def _listed(keys: list[Key], placeholders: list[str], lists: Mapping[Scope | None, list[str]]) -> list[Key]:
+    by_id: dict[str, list[Key]] = {}
+    for key in keys:
+        by_id.setdefault(comparable(str(key[2 + placeholders.index("id")])), []).append(key)
+    kept: list[Key] = []
+    scopes = {key[:2] for key in keys}
+    for scope, ids in lists.items():
+        source, container = scope or (0, "")
+        container = container if scope in scopes else ""  # a list apart from the sequences is for its whole source
+        for name in ids:
+            mine = [k for k in by_id.get(name, ()) if not scope or (k[0] == source and k[1].startswith(container))]
+            kept += mine or [(source, container, *(name if p == "id" else "?" for p in placeholders))]
+    return list(dict.fromkeys(kept))
+
+
+def _missing(name: str, field: Field, keys: list[Key], found: Mapping[str, Mapping[Key, SourceArray]]) -> DataError:
+    elsewhere = next((arrays[keys[0]].where for arrays in found.values() if keys[0] in arrays), None)
+    return DataError(
+        f"Field '{name}' ({field.pattern}) lacks {counted(len(keys), 'sequence')}; the first is "
+        f"'{'/'.join(keys[0][2:])}', which {f'is in {elsewhere}' if elsewhere else 'ids lists'}. "
+        "Add what is missing, or use missing: drop to leave such sequences out."
+    )
+
+
+def _column(name: str, field: Field, arrays: list[SourceArray | None], cache: ArrayCache) -> FieldSequences:
+    present = [array for array in arrays if array is not None]
+    require_numbers(name, present, field.key)
+    plain = [array for array in present if array.content == "numbers"]
+    if len(plain) == len(arrays):
+        return FieldSequences(whole_arrays(plain), "an array a sequence", plain)
+    objects = [array for array in present if array.content != "numbers"]
+    parts = [(first, under_key(elements, field.key, first)) for first, elements in cache.wholes(objects)]
+    if plain:
+        parts.append((plain[0], whole_arrays(plain)))
+    place = {array: at for at, array in enumerate(objects + plain)}
+    sequences = concatenated([part for _, part in parts], lambda at: parts[at][0].where)
+    sequences = sequences.take(np.array([place[array] if array else 0 for array in arrays]))
+    sequences.shapes[[array is None for array in arrays]] = 0
+    return FieldSequences(sequences, "an array a sequence", [array or present[0] for array in arrays])
+
+
+def _ids(keys: list[Key], placeholders: list[str]) -> list[str]:
+    """Each sequence's {id}, with its other placeholders if that alone does not tell them apart."""
+    if len(placeholders) == 1:
+        return [key[2] for key in keys]  # type: ignore[misc]
+    if "id" in placeholders:
+        ids = [str(key[2 + placeholders.index("id")]) for key in keys]
+        if len(set(ids)) == len({key[2:] for key in keys}):
+            return ids
+    return ["/".join(key[2:]) for key in keys]

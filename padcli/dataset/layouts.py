@@ -1,0 +1,157 @@
+"""Sequences in plain arrays: an array each, a row each, or as a divider says."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from padcli.arrays import Ints, Shape, as_column, c_strides
+from padcli.dataset.dividers import OPEN_ENDED, Divider, Division
+from padcli.elements import shape_table
+from padcli.errors import DataError
+from padcli.formats.base import SourceArray
+from padcli.formats.sequences import Sequences, mixed_dimensions, repeated
+
+
+class Divided(NamedTuple):
+    """An array, and what divides it."""
+
+    values: SourceArray
+    divider: Divider
+    division: Division
+
+    @property
+    def kind(self) -> str:
+        return self.divider.kind
+
+    def error(self, problem: str) -> DataError:
+        return misfit(self.values, self.divider, problem)
+
+
+def misfit(values: SourceArray, divider: Divider, problem: str) -> DataError:
+    return DataError(
+        f"{divider.array.where} does not fit {values.where} as its {divider.kind}: {problem}. Mend the data, or name "
+        "the kind of divider that it is: offsets, starts, ends, lengths, splits or padded_lengths."
+    )
+
+
+def strides_of(array: SourceArray) -> Shape:
+    step = -1 if array.fortran else 1
+    return tuple(int(stride) for stride in c_strides(array.shape[::step]))[::step]
+
+
+def whole_arrays(arrays: list[SourceArray]) -> Sequences:
+    shapes = shape_table([array.shape for array in arrays])
+    if isinstance(shapes, tuple):
+        first, second = (f"{arrays[at].where} is {arrays[at].shape}" for at in shapes)
+        raise mixed_dimensions(first, second)
+    offset = np.array([array.offset for array in arrays], np.int64)
+    sequences = Sequences(arrays, np.arange(len(arrays)), offset, shapes)
+    if fortran := [at for at, array in enumerate(arrays) if array.fortran]:
+        strides = sequences.stride_table()
+        strides[fortran, 0], strides[fortran, 1:] = 1, shapes[fortran, :-1].cumprod(axis=1)
+        return sequences._replace(strides=strides)
+    return sequences
+
+
+def rows(array: SourceArray) -> Sequences:
+    if not array.shape:
+        raise DataError(
+            f"{array.where} is a single number, so it has no rows. If there is one for each sequence, "
+            "put a placeholder such as {id} in from."
+        )
+    step, *strides = strides_of(array)
+    offset = np.arange(array.shape[0]) * (step * array.dtype.itemsize) + array.offset
+    shapes = repeated(array.shape[1:], len(offset))
+    return Sequences.within(array, offset, shapes, tuple(strides) if array.fortran else None)
+
+
+def flat_dimension(divided: Divided, ragged: Sequence[int]) -> int:
+    """Dimension 0, unless dims calls that fixed and the boundaries agree, as for (80, frames)."""
+    values, kind, division = divided.values, divided.kind, divided.division
+    if not values.shape:
+        raise divided.error("it is a single number")
+    if not ragged or ragged[0] >= len(values.shape) or kind == "shapes":
+        return 0
+    return ragged[0] if kind in OPEN_ENDED or division.bounds[-1] != values.shape[0] else 0
+
+
+def closed_bounds(divided: Divided, dim: int) -> Ints:
+    """The N + 1 boundaries, which must account for every element."""
+    bounds, total = divided.division.bounds, divided.values.shape[dim]
+    if divided.kind in OPEN_ENDED and (bounds[-1] <= total if len(bounds) else not total):
+        return np.append(bounds, total)
+    last = int(bounds[-1]) if len(bounds) else 0
+    if last != total:
+        how = "overshoots" if last > total else "falls short"
+        raise divided.error(f"it {how}, accounting for {last:,} elements where there are {total:,}")
+    return bounds
+
+
+def flat(divided: Divided, dim: int) -> Sequences:
+    values, bounds, lead = divided.values, closed_bounds(divided, dim), divided.division.shapes
+    if lead is None:
+        lead = np.diff(bounds)[:, None]
+    stored = strides_of(values)
+    offset = bounds[:-1] * (stored[dim] * values.dtype.itemsize)
+    offset += values.offset
+    if len(values.shape) == 1:
+        return Sequences.within(values, offset, lead)
+
+    def table(around: Shape, middle: Ints) -> Ints:
+        return np.hstack([repeated(around[:dim], len(lead)), middle, repeated(around[dim + 1 :], len(lead))])
+
+    sequences = Sequences.within(values, offset, table(values.shape, lead))
+    if values.fortran or dim:
+        steps = np.stack([as_column(step, len(lead)) for step in c_strides(list(lead.T))], axis=1)
+        return sequences._replace(strides=table(stored, steps * stored[dim]))
+    return sequences
+
+
+def padded_dimensions(divided: Divided, ragged: Sequence[int]) -> list[int]:
+    """The dimensions of a row that the lengths or the mask are for."""
+    values, (kind, divider, *_), division = divided
+    assert division.shapes is not None
+    count = division.shapes.shape[1]
+    dims = list(ragged if len(ragged) == count else range(count))
+    if not dims or dims[-1] + 1 >= len(values.shape) or values.shape[0] != division.sequences:
+        raise divided.error(f"their shapes are {divider.shape} and {values.shape}")
+    widths = tuple(values.shape[dim + 1] for dim in dims)
+    if kind == "padded_mask" and divider.shape[1:] != widths:
+        raise divided.error(f"their shapes are {divider.shape} and {values.shape}")
+    if (over := (division.shapes > widths).any(axis=1)).any():
+        at = int(over.argmax())
+        raise divided.error(f"entry {at:,} is {division.shapes[at].tolist()}, and the rows hold {list(widths)}")
+    return dims
+
+
+def on_each_side(divided: Divided, axes: Collection[str]) -> Divided:
+    """One length for each padded row serves every dimension on its axis, as for a square matrix."""
+    shapes = divided.division.shapes
+    if divided.kind != "padded_lengths" or shapes is None or shapes.shape[1] != 1 or len(set(axes)) != 1:
+        return divided
+    return divided._replace(division=divided.division._replace(shapes=shapes.repeat(len(axes), axis=1)))
+
+
+def padded(divided: Divided, dims: list[int]) -> Sequences:
+    values, division = divided.values, divided.division
+    whole, strides = rows(values), strides_of(values)[1:]
+    shapes, offset = whole.shapes.copy(), whole.offset
+    assert division.shapes is not None
+    shapes[:, dims] = division.shapes
+    if division.corners is not None:
+        offset += division.corners @ np.array(strides)[dims] * values.dtype.itemsize
+    return Sequences.within(values, offset, shapes, strides if values.fortran or dims != [0] else None)
+
+
+def reshaped(divided: Divided, flattened: Sequences) -> Sequences:
+    """vlen rows, each given its shape."""
+    shapes, sizes = divided.division.shapes, flattened.shapes.prod(axis=1)
+    if divided.kind != "shapes" or shapes is None or flattened.shapes.shape[1] != 1:
+        raise divided.error("its rows are already sequences, so it needs no divider")
+    if len(shapes) != len(sizes):
+        raise divided.error(f"it has {len(shapes):,} entries for {len(sizes):,} rows")
+    if (wrong := shapes.prod(axis=1) != sizes).any():
+        at = int(wrong.argmax())
+        raise divided.error(f"entry {at:,} is {shapes[at].tolist()}, and that row has {sizes[at]:,} elements")
+    return flattened._replace(shapes=shapes, strides=None)

@@ -1,0 +1,21 @@
+"""What the summary says of the files and arrays that a dataset was read from."""
+
+from padcli.dataset.dataset import Dataset
+from padcli.formats.base import SourceArray
+from padcli.words import some
+
+
+def array_notes(dataset: Dataset) -> list[str]:
+    """Whatever the formats have to say, such as that some chunks are absent."""
+    counts: dict[str, dict[SourceArray, int]] = {}
+    for field in dataset.fields.values():
+        for array in (*field.origins, *field.dividers):
+            for phrase, count in array.notes().items():
+                if count:
+                    counts.setdefault(phrase, {})[array] = count
+    notes = []
+    for phrase, by_array in counts.items():
+        total = sum(by_array.values())
+        said = phrase.format(count=f"{total:,}", s="" if total == 1 else "s")
+        notes.append(f"{said}, in {some(array.where for array in by_array)}.")
+    return notes

@@ -1,0 +1,125 @@
+"""Patterns for the paths of arrays: `*` and `{name}` within one name, `**` across folders."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from padcli.errors import PolicyError
+from padcli.formats.base import SourceArray
+
+_TOKEN = re.compile(r"(\\[\\*{}]|\*\*+|\*|\{[A-Za-z_][A-Za-z0-9_]*\})")
+_MOST_DEEP_WILDCARDS = 3
+_MOST_REPEATED = 3
+
+
+def escaped(text: str) -> str:
+    """A pattern that matches just this text."""
+    return re.sub(r"[\\*{}]", r"\\\g<0>", text)
+
+
+class Match(Struct, gc=False):
+    array: SourceArray
+    from_root: bool  # of its container, and not from its SOURCE
+    captures: tuple[str, ...]  # the text of each wildcard and placeholder
+
+    @property
+    def container(self) -> str:
+        """The path that the pattern starts after."""
+        return self.array.path[: self.array.root] if self.from_root else ""
+
+
+class Pattern:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.names_npy = text.endswith(".npy")
+        names = [name for name in text.removesuffix(".npy").split("/") if name not in ("", ".")]
+        tokens = [_TOKEN.split(name) for name in names]
+        wild = [token for name in tokens for token in name[1::2] if token[0] != "\\"]
+        uses = Counter(token[1:-1] for token in wild if token[0] == "{")
+        self.placeholders = list(uses)
+        repeated = {name for name, count in uses.items() if count > 1}
+        if sum(token.startswith("**") for token in wild) > _MOST_DEEP_WILDCARDS or len(repeated) > _MOST_REPEATED:
+            raise PolicyError(f"The pattern '{text}' has over three ** or repeated placeholders. Use fewer.")
+        seen: set[str] = set()
+        self._steps = [_name_regex(name, at == len(tokens), seen, repeated) for at, name in enumerate(tokens, 1)]
+        regex = re.compile("".join(self._steps), re.DOTALL)
+        self.fullmatch = regex.fullmatch
+        self.positions = {name: group - 1 for name, group in regex.groupindex.items()}  # among the captures
+
+    def select(self, arrays: Sequence[SourceArray]) -> list[Match]:
+        """A container is matched from its root if that finds anything in it, and else from its SOURCE."""
+        match = self.fullmatch
+        inner = [Match(a, True, found.groups()) for a in arrays if a.root and (found := match(a.path[a.root :]))]
+        entered = {(m.array.source, m.container) for m in inner}
+        outer = [
+            Match(a, False, found.groups())
+            for a in (arrays if len(inner) < len(arrays) else ())
+            if not (a.root and (a.source, a.path[: a.root]) in entered)
+            and (found := match(a.path.removesuffix(".npy")))
+        ]
+        if self.names_npy and (files := [m for m in outer if not m.array.root]):
+            return files
+        matches = inner + outer
+        if inner and outer:
+            place = {a: at for at, a in enumerate(arrays)}
+            matches.sort(key=lambda m: place[m.array])
+        return matches
+
+    def reaches(self, array: SourceArray) -> bool:
+        """Whether it could match this path or one below it, as it might if a broken link led to a group."""
+        starts = (re.compile("".join(self._steps[:n]), re.DOTALL) for n in range(1, len(self._steps) + 1))
+        paths = {array.path.removesuffix(".npy"), array.inner.removesuffix(".npy")}
+        ends = ("",) if array.path.endswith(".npy") else ("", "/")
+        return any(start.fullmatch(path + end) for start in starts for path in paths for end in ends)
+
+
+def _name_regex(tokens: list[str], last: bool, seen: set[str], repeated: set[str]) -> str:
+    """Each wildcard but the last stops for good at the first fit of what follows, so that none backtracks."""
+    if tokens == ["", "**", ""] and not last:
+        return "((?:[^/]*/)*?)"
+    pieces, settled = [re.escape(tokens[0])], [False]
+    for token, literal in zip(tokens[1::2], tokens[2::2]):
+        name = token[1:-1]
+        if token[0] == "\\":
+            pieces[-1] += re.escape(token[1])
+        elif token[0] == "{" and name in seen:
+            pieces[-1] += f"(?P={name})"
+        elif token[0] == "{":
+            seen.add(name)
+            settled[-1] &= name not in repeated  # its other use decides where it starts
+            pieces.append(f"(?P<{name}>[^/]+?)")
+            settled.append(name not in repeated)
+        else:
+            pieces.append("([^/]*?)" if token == "*" else "(.*?)")
+            settled.append(token == "*")
+        pieces[-1] += re.escape(literal)
+    settled[-1] = False
+    return "".join(f"(?>{p})" if once else p for p, once in zip(pieces, settled)) + ("" if last else "/")
+
+
+class Exclusion:
+    """The `exclude` patterns. One that matches a folder, a file or a group leaves out all that is in it."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self.patterns = [Pattern(pattern) for pattern in patterns]
+
+    def __bool__(self) -> bool:
+        return bool(self.patterns)
+
+    def names(self, path: str, root: int, is_npy: bool = False) -> bool:
+        """`*.npy` spares folders and containers, and `bad.h5/**` names the whole file."""
+        paths = {path.removesuffix(".npy"), path[root:].removesuffix(".npy")}
+        is_npy = is_npy or path.endswith(".npy")
+        return any(
+            any(map(pattern.fullmatch, paths))
+            or (pattern.text.endswith("/**") and not is_npy and pattern.fullmatch(path + "/"))
+            for pattern in self.patterns
+            if is_npy or not pattern.names_npy
+        )
+
+    def covers(self, array: SourceArray) -> bool:
+        path, root = array.path, array.root
+        folders = [path[:at] for at, letter in enumerate(path) if letter == "/" and at > root]
+        return any(self.names(folder, root) for folder in folders) or self.names(path, root, True)

@@ -1,0 +1,77 @@
+"""The kernel's reader for sequences in files."""
+
+from collections.abc import Iterator, Mapping
+from itertools import count
+
+import numpy as np
+
+from padcli.arrays import Array, DType, Ints, Sizes, dot, pick, sequence_strides
+from padcli.dataset.fetch import MOST_MAPS, Fetcher
+from padcli.formats.sequences import Sequences
+from padcli.kernel.copy import Strided
+from padcli.kernel.transfer import BoxData
+
+_CROWD = 64  # sequences a file, from which mapping it pays
+
+
+class FieldReader:
+    def __init__(
+        self, sequences: Sequences, fixed: Mapping[int, int], fetcher: Fetcher, numbers: Ints | None = None
+    ) -> None:
+        """`fixed` has the size of each fixed dimension; `numbers`, those of the sequences if not all are here."""
+        self.sequences, self.fixed, self.fetcher, self.numbers = sequences, fixed, fetcher, numbers
+
+    def point_at(self, sequences: Sequences) -> None:
+        """Get ready to read, from the same sequences or a copy of them."""
+        self.sequences = sequences
+        arrays = sequences.arrays
+        kind_of = [(array.dtype, bool(array.data_file)) for array in arrays]
+        kinds = {kind: number for number, kind in enumerate(dict.fromkeys(kind_of))}
+        self.dtypes = [dtype for dtype, _ in kinds]
+        if len(kinds) > 1:
+            self.kind_of = np.array([kinds[kind] for kind in kind_of])
+        keys = [array.data_file or array for array in arrays]  # arrays that lie in one file are read together
+        holders = dict(zip(keys, arrays))
+        self.holders = list(holders.values())
+        self.holder_of = np.fromiter(map(dict(zip(holders, count())).__getitem__, keys), np.int64, len(keys))
+        self.may_crash = any(array.may_crash for array in self.holders)
+        all_in_place = all(in_place for _, in_place in kinds)
+        self.crowded = all_in_place and len(holders) <= min(MOST_MAPS, len(sequences.offset) // _CROWD)
+
+    def only(self, numbers: Ints) -> "FieldReader":
+        numbers = np.unique(numbers)
+        mine = self.sequences.take(numbers)
+        used, array = np.unique(mine.array, return_inverse=True)
+        mine = mine._replace(arrays=[mine.arrays[at] for at in used.tolist()], array=array)
+        reader = FieldReader(mine, self.fixed, self.fetcher, numbers)
+        reader.point_at(mine)
+        return reader
+
+    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[BoxData]:
+        if self.numbers is not None:
+            numbers = self.numbers.searchsorted(numbers)
+        if len(self.dtypes) == 1:
+            yield from self._read(numbers, start, extent, self.dtypes[0])
+            return
+        kinds = self.kind_of[self.sequences.array[numbers]]
+        for kind in np.unique(kinds).tolist():
+            which = (kinds == kind).nonzero()[0]
+            for found in self._read(numbers[which], pick(start, which), pick(extent, which), self.dtypes[kind]):
+                yield found._replace(which=which[found.which])
+
+    def _read(self, numbers: Ints, start: Sizes, extent: Sizes, dtype: DType) -> Iterator[BoxData]:
+        sequences, strides = self.sequences, self._strides(numbers)
+        first = sequences.offset[numbers]
+        first += dot(start, strides) * dtype.itemsize
+        stop = first + (dot([size - 1 for size in extent], strides) + 1) * dtype.itemsize
+        lone = len(self.holders) == 1
+        holder = np.zeros(len(first), np.int64) if lone else self.holder_of[sequences.array[numbers]]
+        for which, buffer, offsets in self.fetcher.spans(self.holders, holder, first, stop, self.crowded):
+            yield BoxData(which, Strided(buffer, offsets, pick(strides, which)), dtype)
+
+    def _strides(self, numbers: Ints) -> Sizes:
+        shapes, strides = self.sequences.shapes, self.sequences.strides
+        if strides is None:
+            return sequence_strides(shapes, self.fixed, numbers)
+        columns: Array = strides[numbers].T
+        return [int(column[0]) if (column == column[0]).all() else column for column in columns]

@@ -1,0 +1,36 @@
+"""From fields' patterns to their sequences."""
+
+from collections.abc import Mapping
+
+from padcli.dataset.cache import ArrayCache
+from padcli.dataset.catalog import Catalog
+from padcli.dataset.dataset import Dataset
+from padcli.dataset.patterns import Pattern
+from padcli.errors import DataError, PolicyError
+from padcli.policy.settings import Field
+from padcli.policy.stated import Policy
+
+
+def scan(fields: Mapping[str, Field], policy: Policy, catalog: Catalog, cache: ArrayCache) -> Dataset:
+    patterns = {name: Pattern(field.pattern or name) for name, field in fields.items()}
+    named = [name for name in fields if patterns[name].placeholders]
+    if len(named) == len(fields):
+        from padcli.dataset.join_by_name import join_by_name
+
+        return join_by_name(fields, patterns, policy, catalog, cache)
+    if named:
+        other = next(name for name in fields if name not in named)
+        catalog.require(patterns[other], f"the from of field '{other}'")
+        raise PolicyError(
+            f"Field '{named[0]}' has a placeholder and '{other}' has none, so nothing says which sequences "
+            "belong together. Use placeholders in the from of every field, or of none."
+        )
+    if policy.general().ids:
+        raise policy.error(("ids",), "ids needs the placeholder {id} in from.")
+    from padcli.dataset.join_by_position import join_by_position
+
+    dataset = join_by_position(fields, patterns, catalog, cache)
+    name, column = next(iter(dataset.fields.items()))
+    if not len(column.sequences.offset):
+        raise DataError(f"No sequence was found: field '{name}' has none in {column.origins[0].where}. Check the data.")
+    return dataset

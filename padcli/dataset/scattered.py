@@ -1,0 +1,48 @@
+"""Bring together the elements of sequences that lie apart: an unsorted group_by, or a mask with holes."""
+
+import numpy as np
+
+from padcli.arrays import Array, as_bytes, boundaries
+from padcli.dataset.dividers import Divider, Division, group_ids
+from padcli.dataset.layouts import Divided, flat
+from padcli.disk import open_in_place, writable_map
+from padcli.formats.base import OpenFiles, SourceArray, covering_boxes
+from padcli.formats.scratch import in_scratch
+from padcli.formats.sequences import Sequences
+
+
+def gathered(divided: Divided, dim: int, file: str) -> Sequences:
+    """The sequences as they lie in `file` once they are gathered."""
+    values, divider, division = divided
+    if divider.kind == "group_by":
+        return flat(divided._replace(values=in_scratch(file, values.dtype, values.shape)), dim)
+    assert division.shapes is not None
+    bounds, rest = boundaries(division.shapes[:, 0]), values.shape[1 : dim + 1] + values.shape[dim + 2 :]
+    copy = in_scratch(file, values.dtype, (int(bounds[-1]), *rest))
+    sequences = flat(Divided(copy, divider._replace(kind="offsets"), Division(division.sequences, bounds)), 0)
+    if not dim:
+        return sequences
+    order = [*range(1, dim + 1), 0, *range(dim + 1, len(copy.shape))]
+    return sequences._replace(shapes=sequences.shapes[:, order], strides=sequences.stride_table()[:, order])
+
+
+def gather_groups(values: SourceArray, divider: Divider, dim: int, file: str) -> None:
+    """Write the values sorted by their ids along `dim`."""
+    order = group_ids(divider).argsort(kind="stable")
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order))
+    target = writable_map(file, values.dtype, values.shape)
+    with OpenFiles() as files:
+        for box, block in values.blocks(files):
+            index: tuple[Array | slice, ...] = (*box[:dim], place[box[dim]], *box[dim + 1 :])
+            target[index] = block
+
+
+def gather_masked(values: SourceArray, mask: SourceArray, dim: int, file: str) -> None:
+    """Write the values that the mask keeps along `dim` of each row. Both arrays are read in place."""
+    if not values.nbytes:
+        return
+    cells, kept = np.moveaxis(values.read(), dim + 1, 1), mask.read()
+    with open_in_place(file) as scratch:
+        for box in covering_boxes(mask.shape, (1, 1), cells[0, 0].nbytes):
+            scratch.write(as_bytes(np.ascontiguousarray(cells[box][kept[box].astype(bool)])).data)

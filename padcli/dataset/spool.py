@@ -1,0 +1,71 @@
+"""Decode arrays once, in order, to scratch files, from which they are then read in place."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from padcli.arrays import Array, as_bytes
+from padcli.disk import open_in_place, writable_map, write_at
+from padcli.formats.base import BLOCK_BYTES, Box, OpenFiles, SourceArray
+from padcli.formats.scratch import Scratch
+from padcli.tasks import in_batches
+
+_BYTES_A_TASK = 2**25
+_ARRAYS_A_TASK = 512
+
+
+class _Copy(NamedTuple):
+    array: SourceArray
+    target: SourceArray | None  # None only checks it
+    boxes: Sequence[Box] | None = None  # None for all
+
+
+class CopyTask(Struct):
+    copies: list[_Copy]
+
+    def __call__(self) -> None:
+        with OpenFiles() as files:
+            for array, target, boxes in self.copies:
+                for box, block in array.blocks(files, boxes):
+                    if target is not None:
+                        _write_block(target, box, block)
+
+
+def copy_tasks(
+    arrays: Sequence[SourceArray], scratch: Scratch, shared: bool
+) -> tuple[list[SourceArray], list[CopyTask]]:
+    """Each array's copy, and the tasks that make them. Several tasks write to one file only if it can be `shared`."""
+    targets, tasks = [], []
+    for batch in in_batches(arrays, _ARRAYS_A_TASK, lambda array: array.nbytes, _BYTES_A_TASK):
+        file, size, together = scratch.new_file(), 0, []
+        for array in batch:
+            if uncopied := array.uncopied():
+                targets.append(uncopied)
+                together.append(_Copy(array, None))
+                continue
+            targets.append(target := array.in_file(file, size))
+            size += array.nbytes
+            if array.nbytes > _BYTES_A_TASK and array.seekable and shared:
+                for boxes in in_batches(array.boxes(), _BYTES_A_TASK // BLOCK_BYTES):
+                    tasks.append(CopyTask([_Copy(array, target, boxes)]))
+            else:
+                together.append(_Copy(array, target))
+        if together:
+            tasks.append(CopyTask(together))
+    return targets, tasks
+
+
+def _write_block(target: SourceArray, box: Box, block: Array) -> None:
+    shape = target.shape
+    if target.fortran:
+        shape, box, block = shape[::-1], box[::-1], block.T
+    first = int(np.ravel_multi_index([part.start for part in box], shape)) if box else 0
+    last = int(np.ravel_multi_index([part.stop - 1 for part in box], shape)) if box else 0
+    if last - first + 1 > block.size:  # its rows lie apart
+        writable_map(target.data_file, target.dtype, shape, target.offset)[box] = block
+        return
+    with open_in_place(target.data_file) as file:
+        data = as_bytes(np.ascontiguousarray(block, target.dtype)).data
+        write_at(file.fileno(), data, target.offset + first * target.dtype.itemsize)

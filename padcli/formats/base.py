@@ -1,0 +1,245 @@
+"""The interface between the formats and the rest of padcli."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from padcli.arrays import Array, DType, Shape
+from padcli.elements import NUMBER_KINDS
+from padcli.errors import DataError, reading, unreadable
+from padcli.kernel.tiles import Grid
+from padcli.policy.settings import Field
+from padcli.words import shown
+
+if TYPE_CHECKING:
+    from padcli.formats.sequences import Elements
+
+MOST_DEPTH = 64  # of folders or groups
+BLOCK_BYTES = 2**22  # decoded at once, unless one chunk is larger
+
+Box = tuple[slice, ...]  # each slice has its start and stop
+BoxReader = Callable[[Box], Array]
+# The rows of `vlen` are sequences of one dtype; those of `objects` may be anything, dicts too.
+Content = Literal["numbers", "vlen", "objects", "text", "other", "broken"]
+
+
+def content_of(dtype: DType) -> Content:
+    if dtype.kind in NUMBER_KINDS:
+        return "numbers"
+    if dtype.kind == "O":
+        return "objects"
+    return "text" if dtype.kind in "SUT" else "other"
+
+
+class SourceFile(Struct, gc=False):
+    """A file that holds arrays, or a folder that is one."""
+
+    path: str  # from its SOURCE
+    root: int  # where the name within its container starts in the path; 0 if it is in none
+    file: str
+    source: int  # the number of its SOURCE
+    format: str
+    pieces: Sequence[str] = ()  # the files in such a folder, by their paths from it
+
+
+class FolderEntries(NamedTuple):
+    """What a format makes of a folder."""
+
+    names: Sequence[str] | None = None  # the entries to walk, in order; None for all, in natural order
+    metadata: Sequence[str] = ()  # files whose change changes the result
+    is_container: bool = False  # patterns may start here, and the folders below are the format's too
+    is_array: bool = False  # the folder is one array, whose pieces are all the files below it
+
+
+class OpenFiles:
+    """Keeps the last file open, as the next array is likely in it too. Not to be shared by threads or forks."""
+
+    def __init__(self) -> None:
+        self._name = ""
+        self._file: Any = None
+
+    def get(self, name: str, opener: Callable[[str], Any]) -> Any:
+        if name != self._name:
+            self.close()
+            self._file = opener(name)
+            self._name = name
+        return self._file
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+        self._name, self._file = "", None
+
+    def __enter__(self) -> "OpenFiles":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    __del__ = close
+
+
+class SourceArray(Struct, gc=False, eq=False):
+    """An array in a source. This class reads one that lies in a file as it would in memory.
+
+    A format whose arrays must be decoded overrides `open` and `chunks`; if their rows are sequences, `elements` too.
+    """
+
+    path: str  # from its SOURCE
+    root: int  # where the name within its container starts in the path; 0 if it is in none
+    file: str
+    source: int
+    content: Content
+    dtype: DType
+    shape: Shape
+    fortran: bool = False
+    data_file: str = ""  # where its bytes lie, if they can be read in place
+    offset: int = 0  # of those bytes
+
+    may_crash: ClassVar[bool] = False  # a damaged file can crash its library, so only workers decode it
+    seekable: ClassVar[bool] = True  # its blocks can be decoded in any order
+    is_column: ClassVar[bool] = False  # of a table or of records, so that its name is a field's
+    has_own_dtype: ClassVar[bool] = True  # Python numbers have none
+
+    @property
+    def inner(self) -> str:
+        """Its path within its container."""
+        return self.path[self.root :]
+
+    @property
+    def outer_file(self) -> str:
+        """The file or store that a user would name. An array may have a folder of its own in it."""
+        return self.file.removesuffix("/" + self.inner) if self.root else self.file
+
+    @property
+    def where(self) -> str:
+        """Its name in a message."""
+        return shown(f"{self.outer_file}/{self.inner}" if self.root else self.file)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def chunks(self) -> Shape:
+        """The smallest box that can be decoded by itself."""
+        return (1,) * len(self.shape)
+
+    @property
+    def divider_kind(self) -> str | None:
+        """The kind of divider that its file declares it to be."""
+        return None
+
+    def notes(self) -> dict[str, int]:
+        """What the summary must say of it: phrases with `{count}` and `{s}` in them, and its part of the count."""
+        return {}
+
+    def for_field(self, field: Field) -> "SourceArray":
+        """The array as a field with these settings reads it; the same object every time."""
+        return self
+
+    def open(self, files: OpenFiles) -> BoxReader:
+        """A function that reads any box. It may hold only until `files` opens another file."""
+        data: Any = np.memmap(self.data_file, np.uint8, "r", self.offset, (self.nbytes,)) if self.nbytes else b""
+        return reader_of(np.ndarray(self.shape, self.dtype, data, order="F" if self.fortran else "C"))
+
+    def boxes(self) -> list[Box]:
+        """Boxes of whole chunks that cover it, in the order of their corners."""
+        return covering_boxes(self.shape, self.chunks, self.dtype.itemsize)
+
+    def blocks(self, files: OpenFiles, boxes: Sequence[Box] | None = None) -> Iterator[tuple[Box, Array]]:
+        """Its data, box by box, in bounded memory. Only a `seekable` array takes a choice of its `boxes`."""
+        with reading(self.where):
+            read = self.open(files)
+            for box in self.boxes() if boxes is None else boxes:
+                yield box, read(box)
+
+    def read(self) -> Array:
+        """All of it."""
+        with reading(self.where), OpenFiles() as files:
+            return self.open(files)(whole_box(self.shape))
+
+    def in_file(self, data_file: str, offset: int) -> "SourceArray":
+        """The same array, with its bytes in this file."""
+        place = self.path, self.root, self.file, self.source
+        return SourceArray(*place, "numbers", self.dtype, self.shape, self.fortran, data_file, offset)
+
+    def uncopied(self) -> "SourceArray | None":
+        """The same array read in place, if decoding it only checks its bytes."""
+        return None
+
+    def row_ranges(self) -> list[range]:
+        """The rows that each call of `elements` takes."""
+        return [range(self.shape[0] if self.shape else 1)]
+
+    def elements(self, rows: range, scratch_file: str) -> "Elements":
+        """The sequences that these rows are: where they lie, or else decoded into the scratch file."""
+        raise NotImplementedError
+
+
+class BrokenArray(SourceArray):
+    """An array, or a container, that cannot be read. That is an error only where a field might need it."""
+
+    cause: Exception | str = ""
+
+    @classmethod
+    def at(cls, file: SourceFile, cause: Exception | str, inner: str = "") -> "BrokenArray":
+        path, root = place_in(file, inner)
+        return cls(path, root, file.file, file.source, "broken", np.dtype("V1"), (), cause=cause)
+
+    def error(self) -> DataError:
+        return unreadable(self.where, self.cause)
+
+
+class Listing(Struct):
+    """What a format found in some files."""
+
+    arrays: list[SourceArray] = []
+    linked: list[str] = []  # further files that they draw on
+    attributes: list[str] = []  # a sample of their names
+    stamps: list[int] = []  # for a `one_array` format: each file's size and time, from when it was read
+
+    @classmethod
+    def joined(cls, listings: Iterable["Listing"]) -> "Listing":
+        whole = cls()
+        for listing in listings:
+            whole.arrays += listing.arrays
+            whole.linked += listing.linked
+            whole.attributes += listing.attributes
+            whole.stamps += listing.stamps
+        return whole
+
+
+def place_in(file: SourceFile, inner: str) -> tuple[str, int]:
+    """The path and the root of an array with this name in the file; with no name, those of the file."""
+    return (f"{file.path}/{inner}", len(file.path) + 1) if inner else (file.path, file.root)
+
+
+def reader_of(array: Array) -> BoxReader:
+    return lambda box: array[box] if box else array
+
+
+def whole_box(shape: Shape) -> Box:
+    return tuple(slice(0, size) for size in shape)
+
+
+def box_shape(box: Box) -> Shape:
+    return tuple(part.stop - part.start for part in box)
+
+
+def covering_boxes(shape: Shape, chunks: Shape, itemsize: int) -> list[Box]:
+    """Boxes of about `BLOCK_BYTES`, each as wide as can be in the last dimensions."""
+    if 0 in shape:
+        return []
+    if math.prod(shape) * itemsize <= BLOCK_BYTES:
+        return [whole_box(shape)]
+    counts = tuple(-(-size // step) for size, step in zip(shape, chunks))
+    grid = Grid.of(counts, math.prod(chunks) * itemsize, 0, BLOCK_BYTES)
+    sides = []
+    for size, step, count in zip(shape, chunks, grid.chunk):
+        sides.append([slice(low, min(low + step * count, size)) for low in range(0, size, step * count)])
+    return list(itertools.product(*sides))

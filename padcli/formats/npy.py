@@ -1,0 +1,188 @@
+"""The .npy format. NumPy parses each kind of header once; after that only the shape is read."""
+
+import io
+import math
+import os
+import re
+import warnings
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import IO, NamedTuple
+
+from numpy.lib import format as npy_format
+
+from padcli.arrays import Array, DType, Shape
+from padcli.disk import stamp_of
+from padcli.formats.base import (
+    BoxReader,
+    BrokenArray,
+    Content,
+    Listing,
+    OpenFiles,
+    SourceArray,
+    SourceFile,
+    content_of,
+    reader_of,
+)
+from padcli.formats.scratch import Scratch, SmallCopies
+from padcli.formats.sequences import Elements
+from padcli.tasks import in_batches
+from padcli.workers import Workers
+
+_FILES_A_TASK = 512
+MOST_HEADER_BYTES = 2**16
+_USUAL_HEADER_BYTES = 128
+_SIZE = rb"(?:0|[1-9][0-9]{0,17})"
+_SHAPE = re.compile(
+    rb"(\{'descr': '[<>|][a-zA-Z][0-9]*', 'fortran_order': \w+, 'shape': )"
+    rb"\((|%b,|%b(?:, %b){1,31})\), \} *\n" % (_SIZE, _SIZE, _SIZE)
+)
+
+
+class Header(NamedTuple):
+    content: Content
+    dtype: DType
+    shape: Shape
+    fortran: bool
+    size: int  # of the header itself
+    least_bytes: int  # that a whole file has
+
+
+def header_size(start: bytes) -> int:
+    """How long the header is, from its first 12 bytes."""
+    if not start:
+        raise ValueError("the file is empty")
+    if len(start) < 12 or not start.startswith(b"\x93NUMPY"):
+        raise ValueError("it is truncated" if b"\x93NUMPY".startswith(start[:6]) else "it is not a .npy file")
+    if start[6:8] not in (b"\1\0", b"\2\0", b"\3\0"):
+        raise ValueError(f"its .npy version, {start[6]}.{start[7]}, is unknown")
+    width = 2 if start[6] == 1 else 4
+    size = 8 + width + int.from_bytes(start[8 : 8 + width], "little")
+    if size > MOST_HEADER_BYTES:
+        raise ValueError(f"its header claims {size:,} bytes")
+    return size
+
+
+@lru_cache(maxsize=2**14)
+def parse_header(header: bytes) -> Header:
+    if len(header) != header_size(header):
+        raise ValueError("it is truncated within its header")
+    text = header[10 if header[6] == 1 else 12 :]
+    if usual := _SHAPE.fullmatch(text):
+        _, fortran, dtype = _parsed_by_numpy(usual[1] + b"()}")
+        shape = tuple(int(size) for size in usual[2].split(b",") if size)
+    else:
+        shape, fortran, dtype = _parsed_by_numpy(text)
+    if min(shape, default=0) < 0 or math.prod(size or 1 for size in shape) >= 2**62:
+        raise ValueError(f"its header claims the shape {shape}")
+    data = 0 if dtype.hasobject else math.prod(shape) * dtype.itemsize
+    return Header(content_of(dtype), dtype, shape, fortran and len(shape) > 1, len(header), len(header) + data)
+
+
+@lru_cache(maxsize=256)
+def _parsed_by_numpy(text: bytes) -> tuple[Shape, bool, DType]:
+    # Version 3 differs only in the encoding of field names, and arrays with fields are not used.
+    stream = io.BytesIO(len(text).to_bytes(4, "little") + text)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about headers that Python 2 wrote
+            shape, fortran, dtype = npy_format.read_array_header_2_0(stream, MOST_HEADER_BYTES)
+    except Exception:
+        raise ValueError("its header is damaged") from None
+    return tuple(map(int, shape)), fortran, dtype
+
+
+def check_size(header: Header, size: int) -> None:
+    if size < header.least_bytes:
+        raise ValueError(f"it is truncated: its header claims {header.least_bytes:,} bytes, and it holds {size:,}")
+    if size > header.least_bytes and header.content == "numbers":
+        raise ValueError(
+            f"it holds {size - header.least_bytes:,} bytes beyond its array, as when np.save is called twice "
+            "on one open file"
+        )
+
+
+def unpickled(file: IO[bytes], size: int, shape: Shape) -> Array:
+    """The array that follows the header of a file of objects."""
+    from padcli.formats.pickles import load_array
+
+    array = load_array(file, size)
+    if array.shape != shape:
+        raise ValueError("its pickle does not match its header")
+    return array
+
+
+class PickledNpy(SourceArray):
+    """A .npy file of Python objects."""
+
+    header_size: int = 0
+
+    def open(self, files: OpenFiles) -> BoxReader:
+        with open(self.file, "rb") as file:
+            file.seek(self.header_size)
+            return reader_of(unpickled(file, os.fstat(file.fileno()).st_size, self.shape))
+
+    def elements(self, rows: range, scratch_file: str) -> Elements:
+        from padcli.formats.objects import unpack_pickled
+
+        return unpack_pickled(self, scratch_file)
+
+
+class _Headers(NamedTuple):
+    """What a task found, with an entry for each file. It is far less to send than the arrays."""
+
+    headers: list[Header | Exception]
+    stamps: list[int]  # its size and time
+    copies: list[int]  # where its data starts among the small copies; -1 if it is not there
+
+
+def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch) -> Listing:
+    batches = in_batches(files, min(max(len(files) // 16, _FILES_A_TASK), 8 * _FILES_A_TASK))
+    copies = [scratch.small_copies() if len(batches) > 1 else SmallCopies(None) for _ in batches]
+    tasks = [partial(_read_headers, [file.file for file in batch], copy) for batch, copy in zip(batches, copies)]
+    listing = Listing()
+    for read, batch, copy in zip(workers.run(tasks, light=True), batches, copies):
+        listing.stamps += read.stamps
+        listing.arrays += map(partial(_array, copy.file or ""), batch, read.headers, read.copies)
+    return listing
+
+
+def _array(copy: str, file: SourceFile, header: Header | Exception, place: int) -> SourceArray:
+    if isinstance(header, Exception):
+        return BrokenArray.at(file, header)
+    content, dtype, shape, fortran, size, _ = header
+    if dtype.hasobject:
+        return PickledNpy(file.path, 0, file.file, file.source, content, dtype, shape, header_size=size)
+    data_file, offset = (file.file, size) if place < 0 else (copy, place)
+    return SourceArray(file.path, 0, file.file, file.source, content, dtype, shape, fortran, data_file, offset)
+
+
+def _read_headers(files: list[str], copies: SmallCopies) -> _Headers:
+    read = _Headers([], [], [])
+    known: dict[bytes, Header] = {}
+    for file in files:
+        size = time = place = -1
+        try:
+            descriptor = os.open(file, os.O_RDONLY)
+            try:
+                status = os.fstat(descriptor)
+                size, time = status.st_size, status.st_mtime_ns
+                small = copies.wants(size)
+                start = os.read(descriptor, size if small else _USUAL_HEADER_BYTES)
+                if (header := known.get(start[:_USUAL_HEADER_BYTES])) is None:
+                    header = parse_header(os.pread(descriptor, header_size(start), 0))
+                    if header.size <= _USUAL_HEADER_BYTES <= len(start):
+                        known[start[:_USUAL_HEADER_BYTES]] = header
+            finally:
+                os.close(descriptor)
+            if size != header.least_bytes:
+                check_size(header, size)
+            elif small and size == len(start) and header.content == "numbers":
+                place = copies.add(start[header.size :])
+            read.headers.append(header)
+        except (OSError, ValueError) as error:
+            read.headers.append(error)
+            if size < 0:
+                size, time = stamp_of(file)
+        read.stamps.extend((size, time))
+        read.copies.append(place)
+    return read if copies.save() else read._replace(copies=[-1] * len(files))

@@ -1,0 +1,66 @@
+"""Files for data that must be decoded or rearranged once before it can be read in place."""
+
+import os
+from contextlib import suppress
+from itertools import count
+from typing import ClassVar
+
+from padcli.arrays import DType, Shape
+from padcli.disk import open_in_place
+from padcli.formats.base import SourceArray
+
+_SMALL_BYTES = 2**13
+_MOST_COPIED = 2**26  # by one task
+
+
+class Scratch:
+    """A folder for such files. Without one, what is written is thrown away: a plan needs only the shapes."""
+
+    def __init__(self, folder: str | None = None) -> None:
+        self.folder = folder
+        self._numbers = count()
+
+    def new_file(self) -> str:
+        return os.devnull if self.folder is None else f"{self.folder}/{next(self._numbers)}"
+
+    def small_copies(self) -> "SmallCopies":
+        return SmallCopies(self.new_file() if self.folder else None)
+
+
+class SmallCopies:
+    """Finding a small array costs more than reading it, so its data is copied here while it is listed."""
+
+    def __init__(self, file: str | None) -> None:
+        self.file, self.data = file, bytearray()
+
+    def wants(self, size: int) -> bool:
+        return size <= _SMALL_BYTES and self.file is not None and len(self.data) < _MOST_COPIED
+
+    def add(self, data: bytes) -> int:
+        self.data += data
+        return len(self.data) - len(data)
+
+    def save(self) -> bool:
+        """The copy only saves time, so a full disk is left for the check of the output's size to report."""
+        if self.file is None or not self.data:
+            return False
+        try:
+            with open_in_place(self.file) as file:
+                file.write(self.data)
+        except OSError:
+            with suppress(OSError):
+                os.remove(self.file)
+            return False
+        finally:
+            self.data = bytearray()
+        return True
+
+
+class _PythonNumbers(SourceArray):
+    has_own_dtype: ClassVar[bool] = False
+
+
+def in_scratch(file: str, dtype: DType, shape: Shape = (), has_own_dtype: bool = True) -> SourceArray:
+    """The array that a scratch file holds from its start."""
+    kind = SourceArray if has_own_dtype else _PythonNumbers
+    return kind("", 0, file, 0, "numbers", dtype, shape, data_file=file)

@@ -1,0 +1,107 @@
+"""Where sequences lie. Every format and every layout ends in this one type."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from padcli.arrays import Array, Ints, Shape, as_column, c_strides
+from padcli.errors import DataError
+from padcli.formats.base import SourceArray
+
+
+class Sequences(NamedTuple):
+    """A table with a row for each sequence."""
+
+    arrays: list[SourceArray]
+    array: Ints  # which of them holds each sequence
+    offset: Ints  # in bytes: in the `data_file` of an array that is read in place, or in any other once decoded
+    shapes: Ints  # (sequences, dimensions)
+    strides: Ints | None = None  # the same, in elements; None if each sequence is in C order
+
+    @classmethod
+    def within(cls, array: SourceArray, offset: Ints, shapes: Ints, strides: Shape | None = None) -> "Sequences":
+        table = None if strides is None else repeated(strides, len(offset))
+        return cls([array], repeated(0, len(offset)), offset, shapes, table)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if len(self.arrays) == 1 and self.strides is None:
+            return _widened, (self.arrays[0], _narrowed(self.offset), _narrowed(self.shapes))
+        return Sequences, tuple(self)
+
+    def take(self, which: Array) -> "Sequences":
+        strides = None if self.strides is None else self.strides[which]
+        return Sequences(self.arrays, self.array[which], self.offset[which], self.shapes[which], strides)
+
+    def stride_table(self) -> Ints:
+        if self.strides is not None:
+            return self.strides
+        table = np.empty_like(self.shapes, order="C")
+        for dim, stride in enumerate(c_strides(list(self.shapes.T))):
+            table[:, dim] = as_column(stride, len(table))
+        return table
+
+    def filled(self) -> Array:
+        """Which sequences hold any element."""
+        return np.asarray(self.shapes.all(axis=1))
+
+
+def _narrowed(numbers: Ints) -> Array:
+    """In the smallest dtype, so that a worker has less to send."""
+    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
+
+
+def _widened(array: SourceArray, offset: Array, shapes: Array) -> Sequences:
+    return Sequences.within(array, offset.astype(np.int64), shapes.astype(np.int64))
+
+
+class Unusable(NamedTuple):
+    """Why some elements cannot be a field."""
+
+    problem: str
+    numeric: bool  # whether there are numbers in them, so that leaving them out would lose data
+
+
+Elements = dict[str | None, Sequences | Unusable]  # an array's rows, by dict key; None for those that are no dicts
+
+
+def repeated(row: int | Shape, count: int) -> Ints:
+    """The same for each of `count` sequences, at no cost in memory."""
+    once = np.array(row, np.int64)
+    return np.broadcast_to(once, (count, *once.shape))
+
+
+def mixed_dimensions(first: str, second: str) -> DataError:
+    return DataError(
+        f"The sequences of one field must have the same number of dimensions, but {first} and {second}. "
+        "Mend one, or leave it out with exclude."
+    )
+
+
+def concatenated(parts: Sequence[Sequences], where: Callable[[int], str]) -> Sequences:
+    """`where` names a part. One that holds no element has no say in the number of dimensions."""
+    if len(parts) == 1:
+        return parts[0]
+    ndims = [part.shapes.shape[1] for part in parts]
+    if len(set(ndims)) > 1:
+        saying = [at for at, part in enumerate(parts) if part.filled().any()] or [ndims.index(max(ndims))]
+        ndim = ndims[saying[0]]
+        for at, part in enumerate(parts):
+            if ndims[at] != ndim and (at in saying or (not ndim and len(part.offset))):
+                raise mixed_dimensions(f"{where(saying[0])} has {ndim}", f"{where(at)} has {ndims[at]}")
+        parts = [
+            part if own == ndim else part._replace(shapes=repeated((0,) * ndim, len(part.offset)), strides=None)
+            for part, own in zip(parts, ndims)
+        ]
+    arrays = [array for part in parts for array in part.arrays]
+    firsts = accumulate((len(part.arrays) for part in parts), initial=0)
+    numbers = [part.array + first for part, first in zip(parts, firsts)]
+    strided = any(part.strides is not None for part in parts)
+    return Sequences(
+        arrays,
+        np.concatenate(numbers),
+        np.concatenate([part.offset for part in parts]),
+        np.concatenate([part.shapes for part in parts]),
+        np.concatenate([part.stride_table() for part in parts]) if strided else None,
+    )

@@ -1,1 +1,0 @@
-"""List and read the arrays in each kind of file. None of them knows what a sequence is."""

@@ -1,1 +1,0 @@
-"""Match each field's pattern, and join the fields sequence by sequence."""

@@ -1,1 +1,0 @@
-"""Make sequences of arrays. None of these knows what kind of file holds them."""

@@ -1,1 +1,0 @@
-"""Read the boxes that the kernel asks for."""

@@ -32,3 +32,10 @@ def size(count: float) -> str:
 def shown(path: str) -> str:
     """An absolute path, from the current folder if it lies within it."""
     return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def differing_parts(names: list[list[str]]) -> list[list[str]]:
+    """Lists of words, without those that all of them begin or end with."""
+    first = len(os.path.commonprefix(names))
+    last = len(os.path.commonprefix([name[first:][::-1] for name in names]))
+    return [name[first : len(name) - last] for name in names]

@@ -1,26 +1,34 @@
 """Fields of equally many sequences, with all that is needed to read them."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from padcli.arrays import Array, Ints
+from padcli.arrays import Ints
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.fetch import MOST_SPAN, Fetcher, slab_bytes
 from padcli.dataset.fields import FieldSequences
 from padcli.dataset.reader import FieldReader
+from padcli.formats.base import SourceArray
 from padcli.formats.sequences import Sequences
 from padcli.plan.lengths import ShapeTable
 from padcli.policy.settings import Field
+from padcli.words import differing_parts
 
 
 class Dataset:
     """The joined fields. It owns their readers and its scratch space, and knows nothing of any output."""
 
     def __init__(
-        self, fields: dict[str, FieldSequences], missing: Ints, ids: list[str] | Array | None, cache: ArrayCache
+        self,
+        settings: Mapping[str, Field],
+        fields: dict[str, FieldSequences],
+        missing: Ints,
+        ids: list[str] | None,
+        cache: ArrayCache,
     ) -> None:
-        self.fields, self.ids, self.cache = fields, ids, cache
+        self.settings, self.fields, self.ids, self.cache = settings, fields, ids, cache
         self.missing = missing  # the sequences that some field lacks
         self.readers: dict[str, FieldReader] = {}
 
@@ -53,6 +61,19 @@ class Dataset:
                 shifts = np.array([copy.offset - array.offset for copy, array in zip(arrays, sequences.arrays)])
                 sequences = sequences._replace(arrays=arrays, offset=sequences.offset + shifts[sequences.array])
             reader.point_at(sequences)
+
+
+def distinct_ids(ids: list[str], origins: Callable[[], list[SourceArray]]) -> list[str]:
+    """Where two sequences have one id, every id is led by the place of its array: the least of it that will do."""
+    if len(set(ids)) == len(ids):
+        return ids
+    arrays = origins()
+    files = [array.outer_file if array.root else os.path.dirname(array.file) for array in arrays]
+    for places in (files, [array.where for array in arrays]):
+        led = ["/".join([*place, name]) for place, name in zip(differing_parts([p.split("/") for p in places]), ids)]
+        if len(set(led)) == len(led):
+            break
+    return led
 
 
 def _windows_are_long(sequences: Sequences, field: Field) -> bool:

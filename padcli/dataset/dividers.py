@@ -7,9 +7,10 @@ import numpy as np
 
 from padcli.arrays import Array, Ints, boundaries, run_bounds
 from padcli.formats.base import Box, OpenFiles, SourceArray
+from padcli.policy.settings import Value
 
 OPEN_ENDED = ("starts", "splits")  # they do not say where the last sequence ends
-PADDED = ("padded_lengths", "padded_mask")
+PADDED = ("padded_lengths", "padded_mask", "padded_value")
 _MOST = 2**61
 _NO_ID = "it holds NaN, or something else that is not an id"
 _NONE = np.zeros(0, np.int64)
@@ -19,7 +20,10 @@ class Divider(NamedTuple):
     """An array, and the way that it divides others."""
 
     kind: str
-    array: SourceArray
+    array: SourceArray  # with a `value`, the array that is divided
+    column: int | None = None
+    value: Value | None = None
+    blocks: Sequence[int] | None = None  # which of its boxes to search for an `end_value`; None for all
 
 
 class Division(NamedTuple):
@@ -30,7 +34,9 @@ class Division(NamedTuple):
     shapes: Ints | None = None  # a column for each dimension that it gives
     corners: Ints | None = None  # where the data starts in each padded row
     scattered: bool = False  # the elements are not in the order of their sequences
-    ids: Array | None = None
+    ids: Array = _NONE  # of the groups, ascending
+    ascending: bool = True  # whether the ids first appear in that order
+    marks: int = 0  # how many ends are marked
 
 
 class _MisfitError(Exception):
@@ -52,25 +58,49 @@ def _division(divider: Divider) -> Division:
     kind, content, shape = divider.kind, divider.array.content, divider.array.shape
     if content not in ("numbers", "objects") and (kind, content) != ("group_by", "text"):
         raise _MisfitError("it does not hold plain numbers")
-    if kind == "padded_mask" and len(shape) > 1:
-        return _from_mask(divider)
-    is_column = len(shape) == 1 or shape[1:] == (1,)
+    if divider.column is not None and kind not in ("end_value", "padded_value"):
+        if len(shape) != 2 or divider.column >= shape[1] or kind == "padded_mask":
+            raise _MisfitError(f"its shape is {shape}, so it has no column {divider.column} to pick")
+        shape = shape[:1]
+    if kind in ("padded_mask", "padded_value"):
+        if len(shape) < 2:
+            raise _MisfitError(f"its shape is {shape}, so it has no rows")
+        return _from_padding(divider)
+    if kind == "end_value":
+        if len(shape) != 1 or (divider.array.dtype.kind not in "iu" and shape[0]):
+            raise _MisfitError(f"it is {divider.array.dtype.name} of shape {shape}, and end_value is for 1-D integers")
+        return _from_ends(divider)
     is_table = len(shape) == 2 and kind in ("shapes", "padded_lengths")
-    if kind == "padded_mask" or not (is_column or is_table):
-        raise _MisfitError(f"its shape is {shape}")
+    if not (len(shape) == 1 or shape[1:] == (1,) or is_table):
+        raise _MisfitError(f"its shape is {shape}" + (", and no column is picked" if len(shape) == 2 else ""))
     if kind == "start_flags":
-        return _from_flags(divider)
+        return _from_starts(divider)
+    if kind == "end_flags":
+        return _from_ends(divider)
     if kind == "group_by":
         return _from_groups(group_ids(divider))
-    numbers = _whole_numbers(divider.array.read())
+    numbers = _whole_numbers(_read(divider))
     if kind in ("shapes", "padded_lengths", "lengths"):
         return _from_sizes(kind, numbers if numbers.ndim == 2 else numbers[:, None])
     return _from_boundaries(kind, numbers.reshape(-1))
 
 
 def _blocks(divider: Divider) -> Iterator[tuple[Box, Array]]:
+    """The divider's blocks, of its `column` alone if it has one."""
+    array, column = divider.array, divider.column
+    boxes = None if divider.blocks is None else list(map(array.boxes().__getitem__, divider.blocks))
     with OpenFiles() as files:
-        yield from divider.array.blocks(files)
+        for box, block in array.blocks(files, boxes):
+            if column is None:
+                yield box, block
+            elif box[1].start <= column < box[1].stop:
+                yield box[:1], block[:, column - box[1].start]
+
+
+def _read(divider: Divider) -> Array:
+    if divider.column is None:
+        return divider.array.read()
+    return np.concatenate([np.zeros(0, divider.array.dtype), *(block.copy() for _, block in _blocks(divider))])
 
 
 def _unboxed(values: Array, problem: str) -> Array:
@@ -121,7 +151,7 @@ def _flags(block: Array) -> Array:
     return flags
 
 
-def _from_flags(divider: Divider) -> Division:
+def _from_starts(divider: Divider) -> Division:
     starts = [np.flatnonzero(_flags(block)) + box[0].start for box, block in _blocks(divider)]
     bounds = np.concatenate([*starts, divider.array.shape[:1]])
     if bounds[0]:
@@ -129,26 +159,56 @@ def _from_flags(divider: Divider) -> Division:
     return Division(len(bounds) - 1, bounds)
 
 
+def _from_ends(divider: Divider) -> Division:
+    """What follows the last end is one more sequence."""
+    ends = [np.zeros(1, np.int64)]
+    for box, block in _blocks(divider):
+        is_end = _flags(block) if divider.value is None else block == divider.value
+        ends.append(np.flatnonzero(is_end) + (box[0].start + 1))
+    bounds, total = np.concatenate(ends), divider.array.shape[0]
+    marks = len(bounds) - 1
+    if bounds[-1] < total:
+        bounds = np.append(bounds, total)
+    return Division(len(bounds) - 1, bounds, marks=marks)
+
+
+def joined_ends(divisions: Sequence[Division]) -> Division:
+    """The division that has every bound of these."""
+    bounds = np.sort(np.concatenate([division.bounds for division in divisions]), kind="stable")
+    bounds = bounds[run_bounds(bounds)[:-1]]
+    return Division(len(bounds) - 1, bounds, marks=sum(division.marks for division in divisions))
+
+
 def group_ids(divider: Divider) -> Array:
-    return _unboxed(divider.array.read().reshape(-1), _NO_ID)
+    return _unboxed(_read(divider).reshape(-1), _NO_ID)
 
 
 def _from_groups(ids: Array) -> Division:
     if ids.dtype.kind not in "biufSU" or (ids != ids).any():
         raise _MisfitError(_NO_ID)
     scattered = bool((ids[1:] < ids[:-1]).any())
-    ordered = np.sort(ids) if scattered else ids
-    bounds = run_bounds(ordered)
-    return Division(len(bounds) - 1, bounds, scattered=scattered, ids=ordered[bounds[:-1]])
+    if not scattered:
+        bounds = run_bounds(ids)
+        return Division(len(bounds) - 1, bounds, ids=ids[bounds[:-1]])
+    distinct, firsts, counts = np.unique(ids, return_index=True, return_counts=True)
+    ascending = bool((np.diff(firsts) > 0).all())
+    return Division(len(distinct), boundaries(counts), scattered=True, ids=distinct, ascending=ascending)
 
 
-def _from_mask(divider: Divider) -> Division:
+def _is_data(block: Array, divider: Divider) -> Array:
+    if divider.value is None:
+        return _flags(block)
+    padding = np.array(float(divider.value) if isinstance(divider.value, str) else divider.value).astype(block.dtype)
+    return np.asarray(~np.isnan(block) if np.isnan(padding) else block != padding)
+
+
+def _from_padding(divider: Divider) -> Division:
     """Each row's data is one box if it fills the box that bounds it. That holds however the mask is chunked."""
     rows, *widths = divider.array.shape
     counts = np.zeros(rows, np.int64)
     lows, highs = np.tile(np.array(widths, np.int64), (rows, 1)), np.zeros((rows, len(widths)), np.int64)
     for box, block in _blocks(divider):
-        mask = _flags(block)
+        mask = _is_data(block, divider)
         here = np.count_nonzero(mask.reshape(len(mask), -1), axis=1)
         counts[box[0]] += here
         for dim, part in enumerate(box[1:]):
@@ -156,6 +216,8 @@ def _from_mask(divider: Divider) -> Division:
             low, high = lows[box[0], dim], highs[box[0], dim]
             np.minimum(low, part.start + line.argmax(axis=1), out=low, where=here > 0)
             np.maximum(high, part.stop - line[:, ::-1].argmax(axis=1), out=high, where=here > 0)
+    if divider.kind == "padded_value":  # a value like the padding is data, wherever data follows it
+        return Division(rows, shapes=highs)
     lows[counts == 0] = 0
     shapes = highs - lows
     scattered = bool((shapes.prod(axis=1) != counts).any())

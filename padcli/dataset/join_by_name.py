@@ -8,7 +8,7 @@ import numpy as np
 
 from padcli.dataset.cache import ArrayCache, under_key
 from padcli.dataset.catalog import Catalog
-from padcli.dataset.dataset import Dataset
+from padcli.dataset.dataset import Dataset, distinct_ids
 from padcli.dataset.fields import FieldSequences, require_numbers
 from padcli.dataset.ids import Scope, comparable, listed_ids
 from padcli.dataset.layouts import whole_arrays
@@ -41,13 +41,14 @@ def join_by_name(
         keys = _listed(keys, placeholders, listed_ids(policy, catalog, cache))
     columns, missing = {}, np.zeros(len(keys), bool)
     for name, field in fields.items():
-        arrays = list(map(found[name].get, keys))
+        arrays = [array and array.for_field(field) for array in map(found[name].get, keys)]
         lacking = np.array([array is None for array in arrays])
         if lacking.all() or (lacking.any() and policy.general().missing == "error"):
             raise _missing(name, field, [key for key, array in zip(keys, arrays) if array is None], found)
         columns[name] = _column(name, field, arrays, cache)
         missing |= lacking
-    return Dataset(columns, missing.nonzero()[0], _ids(keys, placeholders), cache)
+    ids = distinct_ids(_ids(keys, placeholders), lambda: columns[lead].origins)
+    return Dataset(fields, columns, missing.nonzero()[0], ids, cache)
 
 
 def _placeholders(fields: Mapping[str, Field], patterns: Mapping[str, Pattern]) -> list[str]:

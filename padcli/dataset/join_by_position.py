@@ -1,114 +1,105 @@
 """Fields whose arrays each hold many sequences, joined shard by shard."""
 
+import re
 from collections.abc import Mapping
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from padcli.arrays import Array, boundaries
+from padcli.arrays import boundaries
 from padcli.dataset import layouts
-from padcli.dataset.cache import ArrayCache, under_key
+from padcli.dataset.cache import ArrayCache, as_texts, under_key
 from padcli.dataset.catalog import Catalog
-from padcli.dataset.dataset import Dataset
+from padcli.dataset.dataset import Dataset, distinct_ids
 from padcli.dataset.dividers import OPEN_ENDED, PADDED, Divider
 from padcli.dataset.fields import FieldSequences, require_numbers
 from padcli.dataset.layouts import Divided
+from padcli.dataset.pairing import with_dividers
 from padcli.dataset.patterns import Match, Pattern
-from padcli.dataset.scattered import gather_groups, gather_masked, gathered
+from padcli.dataset.scattered import gather_groups, gather_labels, gather_masked, gathered
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import SourceArray
+from padcli.formats.scratch import in_scratch
 from padcli.formats.sequences import Sequences, concatenated
 from padcli.policy.settings import Field
-from padcli.words import counted
+from padcli.words import counted, differing_parts
+
+_JOINED = "Fields are joined by position, shard by shard"
 
 
 def join_by_position(
-    fields: Mapping[str, Field], patterns: Mapping[str, Pattern], catalog: Catalog, cache: ArrayCache
+    settings: Mapping[str, Field], patterns: Mapping[str, Pattern], catalog: Catalog, cache: ArrayCache
 ) -> Dataset:
-    columns: dict[str, FieldSequences] = {}
+    fields: dict[str, FieldSequences] = {}
     matches: dict[str, list[Match]] = {}
     divided: dict[str, list[Divided]] = {}
-    for name, field in fields.items():
+    lead = next(iter(settings))
+    for name, field in settings.items():
         matches[name] = catalog.require(patterns[name], f"the from of field '{name}'")
-        matches[name] = _in_step(matches[name], next(iter(matches.values())))
         if field.divider:
-            matches[name], divided[name] = _with_dividers(name, matches[name], *field.divider, catalog, cache)
-        columns[name] = _column(name, field, [match.array for match in matches[name]], divided.get(name), cache)
-    lead, *others = fields
-    for name in others:
-        _check_shards((lead, name), matches, columns)
-    _check_totals(fields, divided)
-    return Dataset(columns, np.zeros(0, np.int64), _group_ids(divided), cache)
+            matches[name], divided[name] = with_dividers(name, field, matches[name], catalog, cache)
+        if name != lead:
+            order = _in_step(lead, name, matches)
+            matches[name] = [matches[name][at] for at in order]
+            if field.divider:
+                divided[name] = [divided[name][at] for at in order]
+        arrays = [match.array.for_field(field) for match in matches[name]]
+        fields[name] = _field(name, field, arrays, divided.get(name), cache)
+        _check_counts(fields[lead], fields[name])
+    _check_totals(settings, divided)
+    grouped = {name: shards for name, shards in divided.items() if shards[0].kind == "group_by"}
+    ids = _group_ids(grouped, [name for name in fields if name not in grouped]) if grouped else None
+    return Dataset(settings, fields, np.zeros(0, np.int64), ids, cache)
 
 
-def _shard(match: Match) -> tuple[object, ...]:
-    return match.array.source, match.container, match.captures
+def _in_step(lead: str, name: str, matches: Mapping[str, list[Match]]) -> list[int]:
+    """For each shard of the lead field, the position of the other field's.
+
+    Equal counts are not enough, as each field may lack a different shard. Nor is natural order: a.npy is before
+    a_2.npy, but a_labels.npy is after a_2_labels.npy.
+    """
+    ours, theirs = ([match.shard for match in matches[field]] for field in (lead, name))
+    if set(ours).isdisjoint(theirs):
+        ours, theirs = (_shard_names(matches[field]) for field in (lead, name))
+        if len(ours) == len(theirs) == 1 and not (ours[0] and theirs[0]):
+            return [0]
+    if ours == theirs:
+        return list(range(len(ours)))
+    place, known = {shard: at for at, shard in enumerate(theirs)}, set(ours)
+    if known == place.keys() and len(known) == len(ours) == len(theirs):
+        return [place[shard] for shard in ours]
+    alone = [match for match, shard in zip(matches[lead], ours) if shard not in place]
+    alone += [match for match, shard in zip(matches[name], theirs) if shard not in known]
+    alone = alone or max(matches[lead], matches[name], key=len)[-1:]
+    raise DataError(
+        f"{_JOINED}, but '{lead}' is in {counted(len(ours), 'shard')} and '{name}' in {len(theirs):,}, and nothing "
+        f"goes with {alone[0].array.where}. Shards that go together must be named alike. Restore or rename what is "
+        "missing, or leave that shard out with exclude."
+    )
 
 
-def _in_step(matches: list[Match], lead: list[Match]) -> list[Match]:
-    """In the first field's order: a.npy is before a_2.npy, but a_labels.npy is after a_2_labels.npy."""
-    if matches is lead:
-        return matches
-    place = {_shard(match): at for at, match in enumerate(lead)}
-    return sorted(matches, key=lambda match: place.get(_shard(match), len(lead)))
+def _shard_names(matches: list[Match]) -> list[tuple[object, ...]]:
+    """What tells a field's shards apart, as words and numbers; of a lone shard, the numbers that its * match."""
+    if len(matches) == 1:
+        return [tuple(int(text) for text in matches[0].captures if text.isdecimal())]
+    names = [re.findall(r"[^\W\d_]+|\d+", "/".join((match.container, *match.captures))) for match in matches]
+    return [tuple(int(word) if word.isdecimal() else word for word in name) for name in differing_parts(names)]
 
 
-def _with_dividers(
-    name: str, matches: list[Match], kind: str, text: str, catalog: Catalog, cache: ArrayCache
-) -> tuple[list[Match], list[Divided]]:
-    """Each array's divider is in its container, or else its source, and its * match the same text."""
-    found = catalog.require(Pattern(text), f"the {kind} of field '{name}'")
-    dividers = {match.array for match in found}
-    if not (matches := [match for match in matches if match.array not in dividers]):
-        raise PolicyError(f"In field '{name}', from and {kind} match the same arrays. Narrow one of them.")
-    require_numbers(name, [match.array for match in matches], None)
-    places: dict[tuple[object, ...], list[SourceArray]] = {}
-    for match in found:
-        places.setdefault(_shard(match), []).append(match.array)
-    pairs = []
-    for match in matches:
-        array, count = match.array, len(found[0].captures)
-        texts = (match.captures[:count], match.captures[len(match.captures) - count :])
-        keys = [(array.source, scope, some) for scope in (array.path[: array.root], "") for some in texts]
-        if len(candidates := next((places[key] for key in keys if key in places), [])) != 1:
-            raise DataError(
-                f"{array.where} has {counted(len(candidates), 'array')} of {kind} that match '{text}', and needs "
-                "one. Restore it, or check that each * in the two patterns stands for the same text."
-            )
-        pairs.append((array, Divider(kind, candidates[0])))
-    used = {divider.array for _, divider in pairs}
-    if orphan := next((match.array for match in found if match.array not in used), None):
-        raise DataError(
-            f"{orphan.where} has no values of field '{name}' to divide. Restore them, or leave it out with exclude."
-        )
-    divided = []
-    for (array, divider), division in zip(pairs, cache.divisions([divider for _, divider in pairs])):
-        if isinstance(division, str):
-            raise layouts.misfit(array, divider, division)
-        divided.append(Divided(array, divider, division))
-    return matches, divided
-
-
-def _column(
+def _field(
     name: str, field: Field, arrays: list[SourceArray], divided: list[Divided] | None, cache: ArrayCache
 ) -> FieldSequences:
     require_numbers(name, arrays, field.key)
     ragged = [array for array in arrays if array.content != "numbers"]
-    elements = {a: under_key(found, field.key, a) for a, found in zip(ragged, cache.elements(ragged))}
-    if divided is not None:
-        parts, layout = (_divide(divided, field.ragged, elements, cache), f"divided by {divided[0].kind}")
-    else:
-        # An empty list is saved as a plain array, even among object arrays.
-        bare = [array for array in arrays if array not in elements and not (ragged and array.shape == (0,))]
-        if bare and not field.rows and field.dims != ():
-            raise PolicyError(
-                f"Field '{name}' matches {bare[0].where}, a plain array of shape {bare[0].shape}, and nothing says "
-                "where its sequences begin. Name a divider (offsets, lengths, starts, ends, splits, start_flags, "
-                "group_by, shapes, padded_lengths or padded_mask), or use rows: true if each row is a sequence, "
-                "dims: [] for labels, or {id} in from if each array is one sequence."
-            )
-        parts = [elements.get(array) or layouts.rows(array) for array in arrays]
+    elements = {array: under_key(rows, field.key, array) for array, rows in zip(ragged, cache.elements(ragged))}
+    if divided is None:
+        parts = _rows(name, field, arrays, elements)
         layout = f"{'vlen' if ragged[0].content == 'vlen' else 'object'} elements" if ragged else "rows"
+    elif divided[0].kind == "group_by" and field.dims == ():
+        parts, layout = _labels(name, divided, cache), "a value a group"
+    else:
+        parts, layout = _divide(divided, field.ragged, elements, cache), f"divided by {divided[0].kind}"
     sequences = concatenated(parts, lambda at: arrays[at].where)
     bounds = boundaries(np.array([len(part.offset) for part in parts]))
     along_first = layout == "vlen elements" if divided is None else divided[0].kind != "shapes"
@@ -116,79 +107,114 @@ def _column(
     return FieldSequences(sequences, layout, arrays, bounds, along_first, [one.divider.array for one in divided or ()])
 
 
-def _divide(
-    arrays: list[Divided], axes: Mapping[int, str], elements: Mapping[SourceArray, Sequences], cache: ArrayCache
+def _rows(
+    name: str, field: Field, arrays: list[SourceArray], elements: Mapping[SourceArray, Sequences]
 ) -> list[Sequences]:
-    parts, tasks, read, ragged = [], [], [], list(axes)
-    for divided in (layouts.on_each_side(one, axes.values()) for one in arrays):
-        values, divider, division = divided
-        kind = divider.kind
+    """The sequences of arrays that have no divider."""
+    # An empty list is saved as a plain array, even among object arrays.
+    plain = [array for array in arrays if array not in elements and not (elements and array.shape == (0,))]
+    if plain and not field.rows and field.dims != ():
+        raise PolicyError(
+            f"Field '{name}' matches {plain[0].where}, a plain array of shape {plain[0].shape}, and nothing says "
+            "where its sequences begin. Name a divider (offsets, lengths, starts, ends, splits, start_flags, "
+            "end_flags, end_value, group_by, shapes, padded_lengths, padded_mask or padded_value), or use rows: true "
+            "if each row is a sequence, dims: [] for labels, or {id} in from if each array is one sequence."
+        )
+    return [elements.get(array) or layouts.rows(array) for array in arrays]
+
+
+def _labels(name: str, shards: list[Divided], cache: ArrayCache) -> list[Sequences]:
+    """One value for each group."""
+    parts, tasks = [], []
+    for divided in shards:
+        layouts.closed_bounds(divided, layouts.flat_dimension(divided, ()))
+        values, file = divided.values, cache.scratch.new_file()
+        parts.append(layouts.rows(in_scratch(file, values.dtype, (divided.division.sequences, *values.shape[1:]))))
+        tasks.append(partial(gather_labels, name, values, divided.divider, file))
+    cache.run(tasks, [divided.values for divided in shards])
+    return parts
+
+
+def _divide(
+    shards: list[Divided], axes: Mapping[int, str], elements: Mapping[SourceArray, Sequences], cache: ArrayCache
+) -> list[Sequences]:
+    parts, tasks, gathering, ragged = [], [], [], list(axes)
+    for divided in shards:
+        values, divider, division = divided = layouts.for_axes(divided, axes)
         if values in elements:
             parts.append(layouts.reshaped(divided, elements[values]))
             continue
-        dims = (
-            layouts.padded_dimensions(divided, ragged) if kind in PADDED else [layouts.flat_dimension(divided, ragged)]
-        )
-        parts.append(layouts.padded(divided, dims) if kind in PADDED else layouts.flat(divided, dims[0]))
+        if divided.kind in PADDED:
+            dims = layouts.padded_dimensions(divided, ragged)
+            parts.append(layouts.padded(divided, dims))
+        else:
+            dims = [layouts.flat_dimension(divided, ragged)]
+            parts.append(layouts.flat(divided, dims[0]))
         if division.scattered and cache.scratch.folder is not None:
             file = cache.scratch.new_file()
             parts[-1] = gathered(divided, dims[0], file)
-            if kind == "group_by":
+            gathering.append(values)
+            if divided.kind == "group_by":
                 tasks.append(partial(gather_groups, values, divider, dims[0], file))
             else:
                 cells, mask = cache.in_place([values, divider.array])
                 tasks.append(partial(gather_masked, cells, mask, dims[0], file))
-            read.append(values)
-    cache.run(tasks, read)
+    cache.run(tasks, gathering)
     return parts
 
 
-def _check_shards(
-    pair: tuple[str, str], matches: Mapping[str, list[Match]], columns: Mapping[str, FieldSequences]
-) -> None:
-    """Equal counts are not enough: each field may lack a different shard."""
-    ours, theirs = ({_shard(m): m.array for m in matches[name]} for name in pair)
-    joined = "Fields are joined by position, shard by shard"
-    if ours.keys() != theirs.keys() and (ours.keys() & theirs.keys() or len(ours) != len(theirs)):
-        swapped = ours.keys() <= theirs.keys() or not (ours.keys() & theirs.keys() or len(ours) > len(theirs))
-        has, lacks = (theirs, ours) if swapped else (ours, theirs)
-        alone = next(array for key, array in has.items() if key not in lacks)
+def _check_counts(lead: FieldSequences, other: FieldSequences) -> None:
+    assert lead.bounds is not None and other.bounds is not None
+    ours, theirs = np.diff(lead.bounds), np.diff(other.bounds)
+    if (ours != theirs).any():
+        at = int((ours != theirs).argmax())
         raise DataError(
-            f"{joined}, but '{pair[0]}' is in {counted(len(ours), 'shard')} and '{pair[1]}' in {len(theirs):,}, "
-            f"and nothing goes with {alone.where}. Restore what is missing, or leave that shard out with exclude."
-        )
-    counts = [np.diff(bounds) for name in pair if (bounds := columns[name].bounds) is not None]
-    if (differs := counts[0] != counts[1]).any():
-        at = int(differs.argmax())
-        one, other = (f"{columns[name].origins[at].where} has {count[at]:,}" for name, count in zip(pair, counts))
-        raise DataError(
-            f"{joined}, but their numbers of sequences differ: {one} and {other}. Mend the data, or pad "
-            "the fields in separate runs."
+            f"{_JOINED}, but their numbers of sequences differ: {lead.origins[at].where} has {ours[at]:,} and "
+            f"{other.origins[at].where} has {theirs[at]:,}. Check the dividers, or pad the fields in separate runs."
         )
 
 
-def _check_totals(fields: Mapping[str, Field], divided: Mapping[str, list[Divided]]) -> None:
+def _check_totals(settings: Mapping[str, Field], divided: Mapping[str, list[Divided]]) -> None:
     """A divider that does not state the total would fit fields of any."""
     seen: dict[Divider, tuple[SourceArray, int]] = {}
-    for name, arrays in divided.items():
-        for one in arrays if arrays[0].kind in OPEN_ENDED else ():
-            total = one.values.shape[layouts.flat_dimension(one, list(fields[name].ragged))]
-            other, expected = seen.setdefault(one.divider, (one.values, total))
+    for name, shards in divided.items():
+        for shard in shards if shards[0].kind in OPEN_ENDED else ():
+            total = shard.values.shape[layouts.flat_dimension(shard, list(settings[name].ragged))]
+            other, expected = seen.setdefault(shard.divider, (shard.values, total))
             if total != expected:
                 raise DataError(
-                    f"{other.where} has {expected:,} elements and {one.values.where} has {total:,}, so "
-                    f"{one.divider.array.where} cannot divide both. Give each field {one.kind} of its own."
+                    f"{other.where} has {expected:,} elements and {shard.values.where} has {total:,}, so "
+                    f"{shard.divider.array.where} cannot divide both. Give each field {shard.kind} of its own."
                 )
 
 
-def _group_ids(divided: Mapping[str, list[Divided]]) -> Array | None:
-    grouped = [arrays for arrays in divided.values() if arrays[0].kind == "group_by"]
-    for arrays in grouped[1:]:
-        for one, other in zip(grouped[0], arrays):
-            if not np.array_equal(np.asarray(one.division.ids), np.asarray(other.division.ids)):
+def _group_ids(grouped: Mapping[str, list[Divided]], ungrouped: list[str]) -> list[str]:
+    """The id of each sequence, once it is sure that all fields have the groups in one order."""
+    lead, *others = grouped.values()
+    for shards in others:
+        for ours, theirs in zip(lead, shards):
+            if not np.array_equal(ours.division.ids, theirs.division.ids):
                 raise DataError(
-                    f"{one.divider.array.where} and {other.divider.array.where} hold different ids, so their fields "
+                    f"{ours.divider.array.where} and {theirs.divider.array.where} hold different ids, so their fields "
                     "would not line up. Mend the data, or pad the fields in separate runs."
                 )
-    ids = [one.division.ids for one in (grouped[0] if grouped else ()) if one.division.ids is not None]
-    return np.concatenate([some for some in ids if len(some)] or ids) if ids else None
+    unsorted = [shard for shards in grouped.values() for shard in shards if not shard.division.ascending]
+    if ungrouped and unsorted:
+        raise DataError(
+            f"Field '{ungrouped[0]}' is joined to the groups by position, but the ids in "
+            f"{unsorted[0].divider.array.where} do not first appear in ascending order, so nothing says which group "
+            "each of its entries belongs to. Give it a group_by of its own, with an id for each entry (and dims: [] "
+            "for a label), or leave it out."
+        )
+    for before, after in pairwise(lead):
+        ends, starts = before.division.ids, after.division.ids
+        if min(len(ends), len(starts)) > 1 and ends[-1] == starts[0]:
+            raise DataError(
+                f"The id {as_texts(starts[:1].tolist())[0]} is the last of {before.divider.array.where} and the first "
+                f"of {after.divider.array.where}, so it may be one sequence that is cut in two, and group_by works "
+                "shard by shard. Save each group in one shard, or give the two groups different ids."
+            )
+    ids = [name for shard in lead for name in as_texts(shard.division.ids.tolist())]
+    if len(lead) == 1:
+        return ids
+    return distinct_ids(ids, lambda: [shard.values for shard in lead for _ in range(shard.division.sequences)])

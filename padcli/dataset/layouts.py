@@ -1,6 +1,6 @@
 """Sequences in plain arrays: an array each, a row each, or as a divider says."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,9 +29,12 @@ class Divided(NamedTuple):
 
 
 def misfit(values: SourceArray, divider: Divider, problem: str) -> DataError:
+    if divider.array is values:
+        return DataError(f"{values.where} cannot be divided by {divider.kind}: {problem}. Choose another divider.")
     return DataError(
-        f"{divider.array.where} does not fit {values.where} as its {divider.kind}: {problem}. Mend the data, or name "
-        "the kind of divider that it is: offsets, starts, ends, lengths, splits or padded_lengths."
+        f"{divider.array.where} does not fit {values.where} as its {divider.kind}: {problem}. Check that the two "
+        "belong together, and name the kind of divider that it is: offsets, starts, ends, lengths, splits, "
+        "start_flags, end_flags, group_by or padded_lengths."
     )
 
 
@@ -73,7 +76,8 @@ def flat_dimension(divided: Divided, ragged: Sequence[int]) -> int:
         raise divided.error("it is a single number")
     if not ragged or ragged[0] >= len(values.shape) or kind == "shapes":
         return 0
-    return ragged[0] if kind in OPEN_ENDED or division.bounds[-1] != values.shape[0] else 0
+    fits = [dim for dim in (ragged[0], 0) if kind in OPEN_ENDED or division.bounds[-1] == values.shape[dim]]
+    return fits[0] if fits else ragged[0]
 
 
 def closed_bounds(divided: Divided, dim: int) -> Ints:
@@ -125,12 +129,16 @@ def padded_dimensions(divided: Divided, ragged: Sequence[int]) -> list[int]:
     return dims
 
 
-def on_each_side(divided: Divided, axes: Collection[str]) -> Divided:
-    """One length for each padded row serves every dimension on its axis, as for a square matrix."""
+def for_axes(divided: Divided, axes: Mapping[int, str]) -> Divided:
+    """With a padded length for each ragged dimension of a field."""
     shapes = divided.division.shapes
-    if divided.kind != "padded_lengths" or shapes is None or shapes.shape[1] != 1 or len(set(axes)) != 1:
+    if shapes is None:
         return divided
-    return divided._replace(division=divided.division._replace(shapes=shapes.repeat(len(axes), axis=1)))
+    if divided.kind == "padded_value":
+        shapes = shapes[:, [dim for dim in axes if dim < shapes.shape[1]] or [0]]
+    elif divided.kind == "padded_lengths" and shapes.shape[1] == 1 and len(set(axes.values())) == 1:
+        shapes = shapes.repeat(len(axes), axis=1)  # one length serves both sides of a square
+    return divided._replace(division=divided.division._replace(shapes=shapes))
 
 
 def padded(divided: Divided, dims: list[int]) -> Sequences:

@@ -29,6 +29,11 @@ class Match(Struct, gc=False):
         """The path that the pattern starts after."""
         return self.array.path[: self.array.root] if self.from_root else ""
 
+    @property
+    def shard(self) -> tuple[object, ...]:
+        """Equal for the matches of two patterns that go together."""
+        return self.array.source, self.container, self.captures
+
 
 class Pattern:
     def __init__(self, text: str) -> None:

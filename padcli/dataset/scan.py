@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset
@@ -13,6 +15,8 @@ from padcli.policy.stated import Policy
 
 def scan(fields: Mapping[str, Field], policy: Policy, catalog: Catalog, cache: ArrayCache) -> Dataset:
     patterns = {name: Pattern(field.pattern or name) for name, field in fields.items()}
+    if not any(field.divider for field in fields.values()) and any(f.column is not None for f in fields.values()):
+        raise PolicyError("column picks a column of a divider, and no field has one. Name it, as in starts: table.")
     named = [name for name in fields if patterns[name].placeholders]
     if len(named) == len(fields):
         from padcli.dataset.join_by_name import join_by_name
@@ -29,8 +33,21 @@ def scan(fields: Mapping[str, Field], policy: Policy, catalog: Catalog, cache: A
         raise policy.error(("ids",), "ids needs the placeholder {id} in from.")
     from padcli.dataset.join_by_position import join_by_position
 
+    fields = {name: _with_default_groups(field, policy, catalog) for name, field in fields.items()}
     dataset = join_by_position(fields, patterns, catalog, cache)
     name, column = next(iter(dataset.fields.items()))
     if not len(column.sequences.offset):
         raise DataError(f"No sequence was found: field '{name}' has none in {column.origins[0].where}. Check the data.")
     return dataset
+
+
+def _with_default_groups(field: Field, policy: Policy, catalog: Catalog) -> Field:
+    """A label takes no default divider, unless that is `group_by` and the label has an entry for each id."""
+    default = policy.field("data")
+    if field.dims != () or field.divider or default.group_by is None:
+        return field
+    rows = [
+        [match.array.shape[:1] for match in catalog.select(Pattern(text))]
+        for text in (default.group_by, field.pattern or "")
+    ]
+    return replace(field, group_by=default.group_by) if rows[0] == rows[1] else field

@@ -3,9 +3,11 @@
 import numpy as np
 
 from padcli.arrays import Array, as_bytes, boundaries
+from padcli.dataset.cache import as_texts
 from padcli.dataset.dividers import Divider, Division, group_ids
 from padcli.dataset.layouts import Divided, flat
 from padcli.disk import open_in_place, writable_map
+from padcli.errors import DataError
 from padcli.formats.base import OpenFiles, SourceArray, covering_boxes
 from padcli.formats.scratch import in_scratch
 from padcli.formats.sequences import Sequences
@@ -46,3 +48,25 @@ def gather_masked(values: SourceArray, mask: SourceArray, dim: int, file: str) -
     with open_in_place(file) as scratch:
         for box in covering_boxes(mask.shape, (1, 1), cells[0, 0].nbytes):
             scratch.write(as_bytes(np.ascontiguousarray(cells[box][kept[box].astype(bool)])).data)
+
+
+def gather_labels(field: str, values: SourceArray, divider: Divider, file: str) -> None:
+    """Write the one value that each group has."""
+    ids, group = np.unique(group_ids(divider), return_inverse=True)
+    labels = np.empty((len(ids), *values.shape[1:]), values.dtype)
+    with OpenFiles() as files:
+        for box, block in values.blocks(files):
+            labels[(slice(None), *box[1:])][group[box[0]]] = block
+        for box, block in values.blocks(files):
+            label = labels[(slice(None), *box[1:])][group[box[0]]]
+            differs = (label != block) & ((label == label) | (block == block))  # NaN equals NaN here
+            if differs.any():
+                at = np.unravel_index(differs.argmax(), block.shape)
+                row = box[0].start + int(at[0])
+                raise DataError(
+                    f"Field '{field}' has dims [], so each group needs one value, but in {values.where} the group "
+                    f"{as_texts([ids[group[row]].item()])[0]} has both {block[at]} (row {row:,}) and {label[at]}. "
+                    "Give the field an axis in dims to keep them all, or mend the data."
+                )
+    with open_in_place(file) as scratch:
+        scratch.write(as_bytes(labels).data)

@@ -5,7 +5,6 @@ import os
 
 import numpy as np
 
-from padcli.dataset.cache import as_texts
 from padcli.errors import DataError, PolicyError
 from padcli.jobs.survey import Survey
 from padcli.kernel import targets
@@ -50,7 +49,7 @@ class Layout:
 
     def ids_file(self) -> bytes | None:
         ids = self.survey.dataset.ids
-        return None if ids is None else json.dumps(ids if isinstance(ids, list) else as_texts(ids.tolist())).encode()
+        return None if ids is None else json.dumps(ids).encode()
 
     def files(self) -> list[str]:
         arrays = [file for contents in self.folders for file in contents.files(self.output)]

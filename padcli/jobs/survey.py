@@ -80,7 +80,7 @@ def survey(policy: Policy, catalog: Catalog, cache: ArrayCache) -> Survey:
         fields, exclude, notes = {name: policy.field(name) for name in policy.names["fields"] or ["data"]}, (), []
     dataset = scan(fields, policy, catalog, cache)
     cache.forget()
-    columns = dataset.fields
+    fields, columns = dict(dataset.settings), dataset.fields
     measured = dataset.shape_table()
     settled = with_dims(fields, measured, [name for name in columns if columns[name].divided], policy)
     settings = resolve(policy, settled)

@@ -1,6 +1,6 @@
 """Every setting, with its type and default. Checking, the JSON Schema and the docs' tests all read these."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -18,10 +18,10 @@ Format = Literal["npy", "hdf5", "zarr"]
 
 FIXED = "_"
 CUTS = ("keep_start", "keep_end", "keep_center", "random")
-# The settings that name the array which divides a plain one into sequences.
+# The settings that divide a plain array into sequences. The last two give a value; the others name an array.
 DIVIDERS = (
-    *("offsets", "starts", "ends", "lengths", "splits", "start_flags"),
-    *("group_by", "shapes", "padded_lengths", "padded_mask"),
+    *("offsets", "starts", "ends", "lengths", "splits", "start_flags", "end_flags"),
+    *("group_by", "shapes", "padded_lengths", "padded_mask", "end_value", "padded_value"),
 )
 COMPRESSIONS = {"npy": ("none",), "hdf5": ("none", "gzip"), "zarr": ("blosc", "zstd", "gzip", "none")}
 
@@ -80,10 +80,16 @@ class Field(Section, frozen=True):
     lengths: Text | None = None
     splits: Text | None = None
     start_flags: Text | None = None
+    end_flags: Text | Annotated[tuple[Text, ...], Meta(min_length=1)] | None = None
     group_by: Text | None = None
     shapes: Text | None = None
     padded_lengths: Text | None = None
     padded_mask: Text | None = None
+    end_value: int | None = None
+    padded_value: Value | None = None
+    column: Count | None = None
+    raw: Text | None = None
+    decode: bool = True
     rows: bool = False
     dims: tuple[Text, ...] | None = None
     dtype: Text | None = None
@@ -94,9 +100,9 @@ class Field(Section, frozen=True):
     boundary_value: Value | None = None
 
     @property
-    def divider(self) -> tuple[str, str] | None:
-        """The dividing array's kind and pattern."""
-        return next(((kind, getattr(self, kind)) for kind in DIVIDERS if getattr(self, kind)), None)
+    def divider(self) -> tuple[str, Any] | None:
+        """The divider's kind, and its pattern, patterns or value."""
+        return next(((kind, getattr(self, kind)) for kind in DIVIDERS if getattr(self, kind) is not None), None)
 
     @property
     def ragged(self) -> dict[int, str]:

@@ -136,10 +136,10 @@ class Policy:
         """A field's settings: its own, then those inferred for it, then the defaults that can apply."""
         own = {**(inferred or {}), **self.own("fields", name)}
         defaults = self.defaults(Field)
-        if own.get("dims") == () or any(map(own.get, _LAYOUTS)):
+        if own.get("dims") == () or _layouts_in(own):
             defaults = {key: value for key, value in defaults.items() if key not in _LAYOUTS}
         settings = defaults | own
-        if len(layouts := [key for key in _LAYOUTS if settings.get(key)]) > 1:
+        if len(layouts := _layouts_in(settings)) > 1:
             message = f"field '{name}' has both {layouts[0]} and {layouts[1]}. Keep one of them."
             raise self.error(("fields", name, layouts[1]), message)
         for axis in settings.get("dims") or ():
@@ -157,6 +157,11 @@ class Policy:
     def signature(self) -> str:
         """Equal for two policies that say the same, however they are laid out."""
         return ascii([self.lists_fields, self.names["fields"], sorted(self.values.items())])
+
+
+def _layouts_in(settings: Mapping[str, Any]) -> list[str]:
+    stated = [key for key in DIVIDERS if settings.get(key) is not None]  # an end_value may be 0
+    return [*stated, "rows"] if settings.get("rows") else stated
 
 
 def _redirect(key: str, sections: list[type[Section]]) -> str:

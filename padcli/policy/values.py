@@ -26,6 +26,8 @@ _EXPECTED = {
     "dtype": "a NumPy number type such as int32, float16 or bool",
     "seed": "a whole number from 0",
     "pad_value": _NUMBER,
+    "padded_value": _NUMBER,
+    "end_value": "a whole number",
     "boundary_value": _NUMBER,
 }
 

@@ -50,7 +50,7 @@ def test_sources_keep_the_order_given_and_their_own_ids():
     save_npy("val", {"x/0": [1], "y/0": [2]})
     save_npy("train", {"x/0": [3], "y/0": [4]})
     cli.pad("val", "train", policy={"fields": PAIR})
-    assert (firsts(), firsts("y"), saved_ids()) == ([1, 3], [2, 4], ["0", "0"])
+    assert (firsts(), firsts("y"), saved_ids()) == ([1, 3], [2, 4], ["val/0", "train/0"])
 
 
 def test_each_container_has_its_own_ids():

@@ -185,6 +185,7 @@ LAYOUTS = {
     "lengths": _flat(np.diff),
     "splits": _flat(lambda offsets: offsets[1:-1]),
     "start_flags": _flat(lambda offsets: np.isin(np.arange(offsets[-1]), offsets)),
+    "end_flags": _flat(lambda offsets: np.isin(np.arange(offsets[-1]) + 1, offsets)),
     "group_by": _flat(_owners),
     "group_by scattered": _interleaved,
     "shapes": lambda sequences: (np.concatenate(sequences, axis=None), np.array([s.shape for s in sequences])),
@@ -192,4 +193,4 @@ LAYOUTS = {
     "padded_mask": _masked(lambda length, width: slice(width - length, width)),
     "padded_mask holes": _masked(lambda length, width: slice(1, 2 * length, 2)),
 }
-NO_EMPTY_SEQUENCES = ("start_flags", "group_by", "group_by scattered")
+NO_EMPTY_SEQUENCES = ("start_flags", "end_flags", "group_by", "group_by scattered")

@@ -68,7 +68,7 @@ def stated_divider(kind: str, match: Match) -> Candidate:
 
 def misfit(divided: Divided, cache: ArrayCache, ragged: Sequence[int] = ()) -> DataError | None:
     """Why the arithmetic does not fit, if it does not."""
-    values, (kind, _), division = divided
+    values, (kind, *_), division = divided
     try:
         if values.content != "numbers":
             layouts.reshaped(divided, under_key(cache.elements([values])[0], None, values))

@@ -1,0 +1,46 @@
+"""What every format must do for the rest of padcli. A new format adds a saver to `CONTAINERS`."""
+
+import os
+import pickle
+
+import numpy as np
+import pytest
+
+from padcli.dataset.cache import ArrayCache
+from padcli.dataset.catalog import Catalog
+from padcli.dataset.discover import SourceTree
+from padcli.formats import FORMATS
+from padcli.formats.base import OpenFiles
+from padcli.formats.scratch import Scratch
+from padcli.tasks import InProcess
+from tests.support.datasets import CONTAINERS
+
+ARRAYS = {"a10": np.arange(36, dtype="int16").reshape(9, 4), "a2": np.linspace(0, 1, 9, dtype="float32")}
+
+
+def listed(container):
+    tree = SourceTree([str(CONTAINERS[container](f"{container}/data", ARRAYS))], [])
+    os.mkdir(scratch := f"scratch-{container}")
+    cache = ArrayCache(InProcess(), Scratch(scratch))
+    return tree, cache, Catalog(tree, [], cache).arrays
+
+
+def test_every_format_has_a_saver():
+    assert {shard.format for container in CONTAINERS for shard in listed(container)[0].shards} == set(FORMATS)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_arrays_are_listed_in_natural_order_and_read_whole_by_block_and_in_place(container):
+    _, cache, arrays = listed(container)
+    assert [array.inner.removesuffix(".npy") for array in arrays] == ["a2", "a10"]
+    for array, expected in zip(arrays, [ARRAYS["a2"], ARRAYS["a10"]]):
+        assert (array.content, array.shape, array.dtype) == ("numbers", expected.shape, expected.dtype)
+        np.testing.assert_array_equal(pickle.loads(pickle.dumps(array)).read(), expected, strict=True)
+        assembled = np.zeros_like(expected)
+        with OpenFiles() as files:
+            for box, block in array.blocks(files):
+                assembled[box] += block
+        np.testing.assert_array_equal(assembled, expected)
+        (copy,) = cache.in_place([array])
+        stored = np.fromfile(copy.data_file, copy.dtype, expected.size, offset=copy.offset)
+        np.testing.assert_array_equal(stored, expected.ravel())

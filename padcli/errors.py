@@ -1,8 +1,17 @@
 """The errors that users meet. Each message says what, where and the way out."""
 
 import errno
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+_MORE_FILES = "Raise the limit on open files with ulimit -n, or use fewer --workers"
+_WAYS_OUT = {
+    errno.EMFILE: _MORE_FILES,
+    errno.ENFILE: _MORE_FILES,
+    errno.EACCES: "Check its permissions, or leave it out with exclude",
+    errno.ENOMEM: "Free some memory, or use fewer --workers",
+}
 
 
 class PadError(ValueError):
@@ -21,11 +30,27 @@ class PolicyError(PadError):
     exit_status = 2
 
 
+class UnsupportedError(Exception):
+    """A file is sound, but of a kind that padcli cannot read. The text is the cause, and then the way out."""
+
+
 def unreadable(where: str, cause: object) -> DataError:
+    if isinstance(cause, UnsupportedError):
+        return DataError(f"Cannot read {where}: {cause}")
+    way = "Restore it, or leave it out with exclude"
     if isinstance(cause, OSError) and cause.strerror:
-        cause = cause.strerror
+        way, cause = _WAYS_OUT.get(cause.errno or 0, way), cause.strerror
     reason = " ".join(str(cause).split()).rstrip(".") or type(cause).__name__
-    return DataError(f"Cannot read {where}: {reason}. Restore it, or leave it out with exclude.")
+    return DataError(f"Cannot read {where}: {reason}. {way}.")
+
+
+def refuse_url(path: str, what: str) -> None:
+    """A `pathlib.Path` keeps only one of the two slashes."""
+    if re.match(r"[A-Za-z][\w+.-]+(::[\w+.-]+)*://|(s3a?|gc?s|az|abfss?|hf|hdfs|https?|file):/", path):
+        raise PolicyError(
+            f"The {what} {path} is a URL, and padcli works on files. Use a local path, and copy the data to or from "
+            "it, or mount the store."
+        )
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from padcli.errors import DataError
+from padcli.errors import DataError, refuse_url
 from padcli.version import __version__
 
 if TYPE_CHECKING:
@@ -189,6 +189,7 @@ def unpad(out: str, folder: str, workers: int | None, quiet: bool) -> None:
     from padcli.jobs.unpad import unpad
     from padcli.workers.local import LocalWorkers
 
+    refuse_url(folder, "output")
     manifest, count = unpad(out, folder, LocalWorkers(workers))
     if not quiet:
         _echo(of_unpad(manifest, count, folder))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.discover import SourceTree
+from padcli.dataset.duplicates import Duplicates
 from padcli.dataset.patterns import Exclusion, Match, Pattern
 from padcli.dataset.splits import refuse_mixed_splits
 from padcli.errors import DataError, PolicyError
@@ -21,6 +22,7 @@ class Catalog:
         self.arrays, self.attributes, self.stamps = listing.arrays, listing.attributes, listing.stamps
         self.arrays += tree.broken_links
         self.linked = sorted(set(listing.linked).difference(tree.files)) if listing.linked else []
+        self.duplicates = Duplicates(tree)
         self._selected: dict[str, list[Match]] = {}
         if exclusion := Exclusion(exclude):
             self.arrays = [array for array in self.arrays if not (array.root and exclusion.covers(array))]
@@ -51,6 +53,7 @@ class Catalog:
                 f"{', '.join(array.path for array in self.arrays[::step][:6])}. Write a pattern for the "
                 "whole path, with {id} where each array is one sequence; padcli init suggests one."
             )
+        self.duplicates.refuse(match.array for match in matches)
         containers = {(match.array.source, match.container): match.array for match in matches if match.from_root}
         refuse_mixed_splits([(array, path) for (_, path), array in containers.items()], self.given)
         return matches

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 
 from padcli.dataset.patterns import Exclusion
-from padcli.errors import DataError, PolicyError, reading, unreadable
+from padcli.errors import DataError, PolicyError, reading, refuse_url, unreadable
 from padcli.filenames import MANIFEST, RECORDS
 from padcli.formats import FORMATS, Format
 from padcli.formats.base import MOST_DEPTH, BrokenArray, FolderEntries, SourceFile
@@ -50,6 +50,7 @@ class SourceTree:
             format = _BY_SUFFIX.get(_suffix(file))
             is_lone = format is not None and format.one_array and os.path.isfile(file)
             self._source = numbers.setdefault(os.path.dirname(file) + "\0" if is_lone else file, len(numbers))
+            self.has_links = self.has_links or (len(sources) > 1 and os.path.islink(file))
             self._add_source(given, file)
         suffixes = {_suffix(shard.path) for shard in self.shards} - {""} if self.unknown else ()
         for file in self.unknown:
@@ -211,6 +212,7 @@ def _by_signature(file: str) -> Format | None:
 def _check_sources(sources: Sequence[str]) -> None:
     real: dict[str, str] = {}
     for given in sources:
+        refuse_url(given, "source")
         if not os.path.exists(given):
             raise PolicyError(f"The source {given} does not exist. Check the path.")
         if (path := os.path.realpath(given)) in real:

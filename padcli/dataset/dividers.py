@@ -99,7 +99,7 @@ def _blocks(divider: Divider) -> Iterator[tuple[Box, Array]]:
 
 def _read(divider: Divider) -> Array:
     if divider.column is None:
-        return divider.array.read()
+        return divider.array.read().copy()  # a view of a mapped file would keep it open
     return np.concatenate([np.zeros(0, divider.array.dtype), *(block.copy() for _, block in _blocks(divider))])
 
 

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import resource
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -16,7 +17,6 @@ from padcli.errors import reading, unreadable
 from padcli.formats.base import BoxReader, OpenFiles, SourceArray, whole_box
 
 MOST_SPAN = 2**23  # read or decoded at once
-MOST_MAPS = 256  # each holds a file descriptor
 _GAP = 2**14  # reading this much for nothing costs less than another call
 _FEW_SPANS = 16
 _LEAST_SLAB = 2**19
@@ -24,6 +24,12 @@ _KEPT_BYTES = 2**22  # of decoded slabs, besides the newest
 _SLAB_OVERHEAD = 512
 
 Fetched = tuple[Array | slice, Array, Ints]  # which of the spans, a buffer, and where they start in it
+
+
+def most_maps() -> int:
+    """Each map holds a file descriptor, and the rest of the process needs some too."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return 256 if limit == resource.RLIM_INFINITY else max(min(limit // 4, 256), 1)
 
 
 def slab_bytes(array: SourceArray) -> int:
@@ -39,6 +45,7 @@ class Fetcher:
 
     def __init__(self) -> None:
         self._buffer = np.empty(0, np.uint8)
+        self._most_maps = most_maps()
         self._maps: dict[str, Array] = {}
         self._slabs: OrderedDict[tuple[SourceArray, int], Array] = OrderedDict()
         self._kept = 0
@@ -108,9 +115,9 @@ class Fetcher:
     def _mapped(self, holders: Sequence[SourceArray], holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
         """One view reaches across all the maps, so that the spans are copied together. Each is checked."""
         used, _ = histogram(holder)
-        for at in range(0, len(used), MOST_MAPS):
-            some = used[at : at + MOST_MAPS]
-            which = slice(None) if len(used) <= MOST_MAPS else np.isin(holder, some).nonzero()[0]
+        for at in range(0, len(used), self._most_maps):
+            some = used[at : at + self._most_maps]
+            which = slice(None) if len(used) <= self._most_maps else np.isin(holder, some).nonzero()[0]
             maps = [self._map(holders[number]) for number in some.tolist()]
             addresses, sizes = np.array([(view.ctypes.data, len(view)) for view in maps]).T
             mine = holder[which] if len(some) == len(holders) else some.searchsorted(holder[which])
@@ -123,7 +130,7 @@ class Fetcher:
 
     def _map(self, array: SourceArray) -> Array:
         if (file := array.data_file) not in self._maps:
-            if len(self._maps) >= MOST_MAPS:
+            if len(self._maps) >= self._most_maps:
                 del self._maps[next(iter(self._maps))]
             with reading(array.where), open(file, "rb", buffering=0) as opened:
                 self._maps[file] = np.frombuffer(mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ), np.uint8)

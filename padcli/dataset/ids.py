@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Container
 
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
@@ -27,10 +28,12 @@ def comparable(name: str) -> str:
     return name if name.isascii() else unicodedata.normalize("NFC", name)
 
 
-def listed_ids(policy: Policy, catalog: Catalog, cache: ArrayCache) -> dict[Scope | None, list[str]]:
-    """Each list, by the scope that it is for; None is all of them."""
+def listed_ids(
+    policy: Policy, catalog: Catalog, cache: ArrayCache, known: Container[str]
+) -> dict[Scope | None, list[str]]:
+    """Each list, by the scope that it is for; None is all of them. `known` has the ids that the sources hold."""
     if file := ids_file(policy):
-        return {None: _checked(_lines(file), shown(file))}
+        return {None: _checked(list(filter(None, (_id_in(line, known) for line in _lines(file)))), shown(file))}
     stated = policy.general().ids or ""
     if not (matches := catalog.select(Pattern(stated))):
         tried = shown(os.path.abspath(os.path.join(policy.ids_folder, stated)))
@@ -48,13 +51,18 @@ def listed_ids(policy: Policy, catalog: Catalog, cache: ArrayCache) -> dict[Scop
 def _lines(file: str) -> list[str]:
     try:
         with open(file, encoding="utf-8-sig") as opened:
-            lines = list(opened)
+            return list(opened)
     except UnicodeDecodeError:
         raise PolicyError(f"The ids list {shown(file)} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise PolicyError(f"Cannot read the ids list {shown(file)}: {error.strerror}. Check it.") from None
-    firsts = (re.split("[|\t,]", line, maxsplit=1)[0].strip() for line in lines)
-    return [re.sub('^"(.*)"$', r"\1", first) for first in firsts if first]
+
+
+def _id_in(line: str, known: Container[str]) -> str:
+    """A line may go on after `|`, a tab or a comma. An id may hold those too, so the longest known one counts."""
+    stops = [separator.start() for separator in re.finditer("[|\t,]", line)] + [len(line)]
+    starts = [comparable(re.sub('^"(.*)"$', r"\1", line[:stop].strip())) for stop in stops]
+    return next((start for start in reversed(starts) if start in known), starts[0])
 
 
 def _checked(ids: list[str], where: str) -> list[str]:

@@ -38,7 +38,10 @@ def join_by_name(
     if policy.general().ids:
         if "id" not in placeholders:
             raise policy.error(("ids",), "ids needs the placeholder {id} in from.")
-        keys = _listed(keys, placeholders, listed_ids(policy, catalog, cache))
+        by_id: dict[str, list[Key]] = {}
+        for key in keys:
+            by_id.setdefault(comparable(str(key[2 + placeholders.index("id")])), []).append(key)
+        keys = _listed(by_id, placeholders, listed_ids(policy, catalog, cache, by_id))
     columns, missing = {}, np.zeros(len(keys), bool)
     for name, field in fields.items():
         arrays = [array and array.for_field(field) for array in map(found[name].get, keys)]
@@ -103,12 +106,12 @@ def _in_order(found: Mapping[str, Mapping[Key, SourceArray]], pattern: Pattern, 
     return sorted(listed, key=lambda key: (key[0], natural_key(path_of(key))))
 
 
-def _listed(keys: list[Key], placeholders: list[str], lists: Mapping[Scope | None, list[str]]) -> list[Key]:
-    by_id: dict[str, list[Key]] = {}
-    for key in keys:
-        by_id.setdefault(comparable(str(key[2 + placeholders.index("id")])), []).append(key)
+def _listed(
+    by_id: Mapping[str, list[Key]], placeholders: list[str], lists: Mapping[Scope | None, list[str]]
+) -> list[Key]:
+    """The keys of the listed ids, in the lists' order. An id that no array has gets a key of its own."""
     kept: list[Key] = []
-    scopes = {key[:2] for key in keys}
+    scopes = {key[:2] for keys in by_id.values() for key in keys}
     for scope, ids in lists.items():
         source, container = scope or (0, "")
         container = container if scope in scopes else ""  # a list apart from the sequences is for its whole source

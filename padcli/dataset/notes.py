@@ -1,8 +1,21 @@
 """What the summary says of the files and arrays that a dataset was read from."""
 
+from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset
+from padcli.formats import FORMATS
 from padcli.formats.base import SourceArray
-from padcli.words import some
+from padcli.words import counted, shown, some
+
+
+def file_notes(dataset: Dataset, catalog: Catalog) -> list[str]:
+    """How many files were read, and which containers gave nothing."""
+    arrays = (array for field in dataset.fields.values() for array in (*field.origins, *field.dividers))
+    read = {array.outer_file for array in arrays}
+    notes = [f"Read {counted(len(read), 'file')}."]
+    containers = (shard for shard in catalog.tree.shards if not FORMATS[shard.format].one_array)
+    if unread := [file for file in dict.fromkeys(shard.outer_file for shard in containers) if file not in read]:
+        notes.append(f"Nothing was read from {some(map(shown, unread))}.")
+    return notes
 
 
 def array_notes(dataset: Dataset) -> list[str]:

@@ -39,8 +39,7 @@ class Pattern:
     def __init__(self, text: str) -> None:
         self.text = text
         self.names_npy = text.endswith(".npy")
-        names = [name for name in text.removesuffix(".npy").split("/") if name not in ("", ".")]
-        tokens = [_TOKEN.split(name) for name in names]
+        tokens = [_TOKEN.split(name) for name in _names_in(text)]
         wild = [token for name in tokens for token in name[1::2] if token[0] != "\\"]
         uses = Counter(token[1:-1] for token in wild if token[0] == "{")
         self.placeholders = list(uses)
@@ -80,6 +79,10 @@ class Pattern:
         return any(start.fullmatch(path + end) for start in starts for path in paths for end in ends)
 
 
+def _names_in(pattern: str) -> list[str]:
+    return [name for name in pattern.removesuffix(".npy").split("/") if name not in ("", ".")]
+
+
 def _name_regex(tokens: list[str], last: bool, seen: set[str], repeated: set[str]) -> str:
     """Each wildcard but the last stops for good at the first fit of what follows, so that none backtracks."""
     if tokens == ["", "**", ""] and not last:
@@ -108,19 +111,28 @@ class Exclusion:
     """The `exclude` patterns. One that matches a folder, a file or a group leaves out all that is in it."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        self.patterns = [Pattern(pattern) for pattern in patterns]
+        self._patterns: list[Pattern] = []
+        self._plain: dict[str, bool] = {}  # paths with no wildcard, and whether each names only a .npy file
+        for text in patterns:
+            if any(token[0] != "\\" for token in _TOKEN.findall(text)):
+                self._patterns.append(Pattern(text))
+            else:
+                path = _TOKEN.sub(lambda escape: escape[0][1], "/".join(_names_in(text)))
+                self._plain[path] = self._plain.get(path, True) and text.endswith(".npy")
 
     def __bool__(self) -> bool:
-        return bool(self.patterns)
+        return bool(self._patterns or self._plain)
 
     def names(self, path: str, root: int, is_npy: bool = False) -> bool:
         """`*.npy` spares folders and containers, and `bad.h5/**` names the whole file."""
         paths = {path.removesuffix(".npy"), path[root:].removesuffix(".npy")}
         is_npy = is_npy or path.endswith(".npy")
+        if any(is_npy or not self._plain[name] for name in paths if name in self._plain):
+            return True
         return any(
             any(map(pattern.fullmatch, paths))
             or (pattern.text.endswith("/**") and not is_npy and pattern.fullmatch(path + "/"))
-            for pattern in self.patterns
+            for pattern in self._patterns
             if is_npy or not pattern.names_npy
         )
 

@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 
 from padcli.arrays import Array, DType, Ints, Sizes, dot, pick, sequence_strides
-from padcli.dataset.fetch import MOST_MAPS, Fetcher
+from padcli.dataset.fetch import Fetcher, most_maps
 from padcli.formats.sequences import Sequences
 from padcli.kernel.copy import Strided
 from padcli.kernel.transfer import BoxData
@@ -36,7 +36,7 @@ class FieldReader:
         self.holder_of = np.fromiter(map(dict(zip(holders, count())).__getitem__, keys), np.int64, len(keys))
         self.may_crash = any(array.may_crash for array in self.holders)
         all_in_place = all(in_place for _, in_place in kinds)
-        self.crowded = all_in_place and len(holders) <= min(MOST_MAPS, len(sequences.offset) // _CROWD)
+        self.crowded = all_in_place and len(holders) <= min(most_maps(), len(sequences.offset) // _CROWD)
 
     def only(self, numbers: Ints) -> "FieldReader":
         numbers = np.unique(numbers)

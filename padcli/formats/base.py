@@ -45,6 +45,11 @@ class SourceFile(Struct, gc=False):
     format: str
     pieces: Sequence[str] = ()  # the files in such a folder, by their paths from it
 
+    @property
+    def outer_file(self) -> str:
+        """The file or store that a user would name."""
+        return self.file.removesuffix("/" + self.path[self.root :]) if self.root else self.file
+
 
 class FolderEntries(NamedTuple):
     """What a format makes of a folder."""

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from padcli.dataset.cache import ArrayCache
 from padcli.disk import stamp_of, write_file
-from padcli.errors import DataError, writing
+from padcli.errors import DataError, refuse_url, writing
 from padcli.filenames import MANIFEST
 from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs, stated_files
@@ -56,6 +56,8 @@ def pad(
     depfile: str | None = None,
     progress: Progress | None = None,
 ) -> Outcome:
+    refuse_url(out, "output")
+    refuse_url(depfile or "", "depfile")
     if dry_run:
         layout = plan_only(sources, policy, workers)
         return Outcome(layout.manifest(), inferred=layout.survey.inferred)

@@ -11,7 +11,7 @@ from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset
 from padcli.dataset.discover import SourceTree
 from padcli.dataset.ids import ids_file
-from padcli.dataset.notes import array_notes
+from padcli.dataset.notes import array_notes, file_notes
 from padcli.dataset.scan import scan
 from padcli.formats.scratch import Scratch
 from padcli.kernel.targets import PadValues
@@ -92,7 +92,7 @@ def survey(policy: Policy, catalog: Catalog, cache: ArrayCache) -> Survey:
     }
     if still := [name for name in fields if fields[name].dims is None and not settled[name].ragged]:
         notes.append(f"Copied unpadded, as nothing varies in size: {some(still)}.")
-    notes += array_notes(dataset)
+    notes += array_notes(dataset) + file_notes(dataset, catalog)
     return Survey(settings, dataset, measured, pad_values, fixed, draft is not None, notes)
 
 

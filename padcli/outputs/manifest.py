@@ -8,7 +8,7 @@ import msgspec
 import xxhash
 from msgspec import Struct
 
-from padcli.errors import DataError
+from padcli.errors import DataError, refuse_url
 from padcli.filenames import MANIFEST
 from padcli.outputs.checksums import FileRecord
 from padcli.plan.pieces import AxisReport
@@ -90,6 +90,7 @@ def as_json(document: dict[str, Any]) -> str:
 
 
 def read_manifest(out: str) -> Manifest:
+    refuse_url(out, "output")
     path = os.path.join(out, MANIFEST)
     try:
         with open(path, "rb") as file:

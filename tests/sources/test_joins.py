@@ -1,6 +1,8 @@
 """Which arrays are found, in what order, and which belong together."""
 
 import os
+import resource
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -199,3 +201,68 @@ def test_a_store_with_no_group_at_its_top_is_still_a_shard():
     os.remove("data/1.zarr/zarr.json")
     pad_field(rows=True)
     assert firsts() == [0, 1]
+
+
+@pytest.mark.parametrize("policy", [None, {"fields": {"x": {"from": "**/x", "lengths": "**/lengths"}}}])
+@pytest.mark.parametrize("container", ["hdf5", "npz", "zarr3"])
+@pytest.mark.parametrize("twin", [".bak", ".tmp", "~", "_old", "link", "linked folder"])
+def test_a_shard_that_repeats_another(container, twin, policy):
+    shard = CONTAINERS[container]("data/v1/shard_1", {"x": [1, 2, 3], "lengths": [1, 2]})
+    if twin == "link":
+        (other := shard.with_stem("latest")).symlink_to(shard.name)
+    elif twin == "linked folder":
+        Path("data/latest").symlink_to("v1")
+        other = Path("data/latest", shard.name)
+    else:
+        (shutil.copytree if shard.is_dir() else shutil.copy)(shard, other := f"{shard}{twin}")
+    result = cli.pad("data", policy=policy, status=1)
+    assert_refused(result, f"{shard},", f"{other} ")
+    cli.pad("data", "--set", "exclude=" + result.stderr.split("exclude: ")[1].strip(".\n"), policy=policy)
+    assert cli.arrays()["x"].tolist() == [[1, 0], [2, 3]]
+
+
+def test_a_linked_npy_file_repeats_its_target_but_files_of_a_store_may_share_their_bytes():
+    save_npy("store", {"blob": [1, 2]})
+    save_npy("data", {"1": [3]})
+    for name in "23":
+        Path(f"data/{name}.npy").symlink_to("../store/blob.npy")
+    pad_field(from_="{id}")
+    assert firsts() == [3, 1, 1]
+    Path("data/4.npy").symlink_to("1.npy")
+    assert "data/4.npy is a link to data/1.npy" in pad_field(from_="{id}", status=1).stderr
+
+
+def test_the_summary_counts_the_files_and_names_a_container_that_gave_nothing():
+    for name, member in {"a": "x", "b": "x", "c": "other"}.items():
+        save_hdf5(f"data/{name}", {member: [1, 2]})
+    lines = pad_field(dims=[]).stdout.splitlines()
+    assert {"Read 2 files.", "Nothing was read from data/c.h5."} <= set(lines)
+
+
+def test_an_id_may_hold_what_separates_the_columns_of_a_list():
+    save_npy("data", numbered("sp|P69905|HBA", "a,b", "a", "c"))
+    Path("ids.txt").write_text('sp|P69905|HBA\n"a,b",1\nc|text, more\na\t2\n')
+    pad_field(from_="{id}", top={"ids": "ids.txt"})
+    assert saved_ids() == ["sp|P69905|HBA", "a,b", "c", "a"]
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/x", "gs://bucket/x", "simplecache::s3://bucket/x", Path("s3://bucket/x")])
+def test_a_url_is_no_path(url):
+    save_npy("data", numbered("a", "b"))
+    pad_field(from_="{id}")
+    for arguments in (
+        ["pad", url, "-o", "new"],
+        ["pad", "data", "-o", url],
+        ["unpad", "out", "-o", url],
+        ["verify", url],
+    ):
+        assert "is a URL" in cli.run(*arguments, status=2).stderr
+    assert sorted(os.listdir()) == ["data", "out", "policy.yaml"]
+
+
+def test_many_shuffled_shards_under_a_low_limit_on_open_files():
+    for shard in range(100):
+        save_npy(f"data/{shard}", {"x": np.arange(70 * shard, 70 * shard + 70), "n": np.ones(70, int)})
+    policy = {"fields": {"x": {"from": "*/x", "lengths": "*/n"}}, "batch": {"order": "shuffle"}}
+    cli.pad("data", policy=policy, prepare=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100)))
+    assert firsts() == cli.arrays()["_index"].tolist()

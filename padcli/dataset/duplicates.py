@@ -1,0 +1,72 @@
+"""Find shards that repeat another: a link to it, or a copy that an editor or a download left beside it."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from padcli.dataset.discover import SourceTree
+from padcli.dataset.patterns import escaped
+from padcli.errors import DataError
+from padcli.formats import FORMATS
+from padcli.formats.base import SourceArray, SourceFile
+from padcli.policy.render import inline
+from padcli.words import shown
+
+_FURTHER_SUFFIX = re.compile(r"[-_ .~]")
+
+
+class Duplicates:
+    """Such a pair is an error only where both would be read, so that a policy can still name one of them."""
+
+    def __init__(self, tree: SourceTree) -> None:
+        self._pairs = [*_links(tree), *_copies(tree.shards)]
+
+    def refuse(self, arrays: Iterable[SourceArray]) -> None:
+        files = {array.file for array in arrays} if self._pairs else set()
+        for original, copy, how in self._pairs:
+            if original.file in files and copy.file in files:
+                name = escaped(copy.path[: copy.root - 1] if copy.root else copy.path)
+                raise DataError(
+                    f"{shown(copy.outer_file)} {how} {shown(original.outer_file)}, so the same sequences might be "
+                    f"read twice. Remove or rename it, or leave it out with exclude: {inline([name])}."
+                )
+
+
+def _links(tree: SourceTree) -> Iterator[tuple[SourceFile, SourceFile, str]]:
+    """Files of one array are left alone if they only share their bytes, as equal files in a cache or a store do."""
+    first_of: dict[object, SourceFile] = {}
+    for shard in tree.shards:
+        if not FORMATS[shard.format].one_array:
+            status = os.stat(shard.file)
+            identity: object = status.st_dev, status.st_ino
+        elif tree.has_links:
+            folder, name = os.path.split(shard.file)
+            status = os.stat(folder)
+            identity = status.st_dev, status.st_ino, name
+        else:
+            continue
+        if (first := first_of.setdefault(identity, shard)) is not shard:
+            is_link = os.path.realpath(first.file) != first.file
+            original, link = (shard, first) if is_link else (first, shard)
+            yield original, link, "is a link to"
+    for shard in tree.shards if tree.has_links else ():
+        if FORMATS[shard.format].one_array and os.path.islink(shard.file):
+            folder, name = os.path.split(os.path.realpath(shard.file))
+            status = os.stat(folder)
+            if target := first_of.get((status.st_dev, status.st_ino, name)):
+                yield target, shard, "is a link to"
+
+
+def _copies(shards: list[SourceFile]) -> Iterator[tuple[SourceFile, SourceFile, str]]:
+    """As a.h5.bak, a.h5~ and a.zarr_old are of a.h5 and a.zarr."""
+    by_name = {(shard.file, shard.format): shard for shard in shards}
+    for shard in shards:
+        outer = shard.outer_file
+        start = outer.rfind("/") + 1
+        dot = outer.find(".", start)
+        if outer.count(".", start) == 1 and outer[dot + 1 :].isalnum():
+            continue  # the usual case
+        for suffix in _FURTHER_SUFFIX.finditer(outer, dot + 1 if dot >= 0 else len(outer) - 1):
+            name = outer[: suffix.start()] + shard.file[len(outer) :]
+            if original := by_name.get((name, shard.format)):
+                yield original, shard, "is named like a copy of"

@@ -10,14 +10,19 @@ from typing import Any, NamedTuple
 import xxhash
 from msgspec.structs import replace
 
+from padcli.dataset.cache import ArrayCache
+from padcli.dataset.catalog import Catalog
+from padcli.dataset.discover import SourceTree
 from padcli.disk import stamp_of, write_file
-from padcli.errors import DataError, writing
+from padcli.errors import DataError, refuse_url, writing
 from padcli.filenames import MANIFEST
+from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs, stated_files
 from padcli.jobs.layout import IDS, Layout
 from padcli.jobs.planning import plan_sources
 from padcli.jobs.survey import Survey, check_early, survey, survey_only
 from padcli.kernel.cast import MisfitError
+from padcli.kernel.transfer import Reader
 from padcli.outputs.checksums import FileRecord, completed
 from padcli.outputs.lock import locked
 from padcli.outputs.manifest import Manifest, read_manifest
@@ -26,13 +31,6 @@ from padcli.outputs.raw import Workspace
 from padcli.outputs.records import read_state, stamps_of
 from padcli.outputs.staging import Staging, new_scratch, refuse_foreign, tidy
 from padcli.policy.stated import Policy
-from padcli.sources.catalog import Catalog
-from padcli.sources.layouts.loader import Loader
-from padcli.sources.reading.fetch import Fetcher
-from padcli.sources.reading.reader import FieldReader
-from padcli.sources.reading.spool import spooled
-from padcli.sources.scratch import Scratch
-from padcli.sources.walk import Listing
 from padcli.version import __version__
 from padcli.workers import Workers
 from padcli.workers.local import LocalWorkers, uninterrupted
@@ -45,21 +43,21 @@ class Outcome(NamedTuple):
     resumed: int = 0  # parts kept from a killed run
 
 
-def _reader(found: Survey, loader: Loader, name: str) -> FieldReader:
+def _reader(found: Survey, name: str) -> Reader:
     """A reader of one field, in source order."""
-    reader = FieldReader(found.dataset.columns[name].sequences, found.fixed[name], Fetcher())
-    reader.point_at(spooled(reader.sequences, found.settings.fields[name].ragged, False, loader))
-    return reader
+    found.dataset.make_readers(found.fixed)
+    found.dataset.prepare_readers(found.settings.fields, reordered=False)
+    return found.dataset.readers[name]
 
 
 def plan_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Layout:
     found = survey_only(sources, policy, workers)
     with ExitStack() as stack:
 
-        def reader_of(name: str) -> FieldReader:  # reading may take scratch files, which that survey did not make
-            loader = Loader(workers, Scratch(stack.enter_context(TemporaryDirectory(prefix="padcli-"))))
+        def reader_of(name: str) -> Reader:  # reading may take scratch files, which that survey did not make
+            cache = ArrayCache(workers, Scratch(stack.enter_context(TemporaryDirectory(prefix="padcli-"))))
             exclude = policy.general().exclude
-            return _reader(survey(policy, Catalog(Listing(sources, exclude), exclude, loader), loader), loader, name)
+            return _reader(survey(policy, Catalog(SourceTree(sources, exclude), exclude, cache), cache), name)
 
         return Layout(found, plan_sources(found, reader_of, workers))
 
@@ -74,6 +72,8 @@ def pad(
     depfile: str | None = None,
     progress: Progress | None = None,
 ) -> Outcome:
+    refuse_url(out, "output")
+    refuse_url(depfile or "", "depfile")
     if dry_run:
         layout = plan_only(sources, policy, workers)
         return Outcome(layout.manifest(), inferred=layout.survey.inferred)
@@ -126,15 +126,15 @@ class PadJob:
         keep: tuple[str, ...] = ("new-", "done-")  # a killed run's parts outlive a mistyped policy
         try:
             tidy(out, keep)
-            loader = Loader(self.workers, Scratch(new_scratch(out)))
-            catalog = self.inputs.catalog(loader, stated_files(self.policy))
+            cache = ArrayCache(self.workers, Scratch(new_scratch(out)))
+            catalog = self.inputs.catalog(cache, stated_files(self.policy))
             depfile, request = self._depfile_text(out), self._request()
-            found = survey(self.policy, catalog, loader)
+            found = survey(self.policy, catalog, cache)
             del catalog
-            layout = Layout(found, plan_sources(found, partial(_reader, found, loader), self.workers, out))
+            layout = Layout(found, plan_sources(found, partial(_reader, found), self.workers, out))
             keep = ()
             staging = Staging(out, request["request"])
-            files, resumed = _fill(layout, staging, loader, progress)
+            files, resumed = _fill(layout, staging, cache, progress)
             self.inputs.check_unchanged()
             manifest = replace(layout.manifest(), sources=self.inputs.description(), files=files).sealed()
             staging.publish(manifest, request, lambda: self._write_depfile(depfile))
@@ -151,10 +151,10 @@ class PadJob:
             return ""
         from padcli.outputs.depfile import depfile_text
 
-        listing, policy = self.inputs.listing, self.policy.file
+        tree, policy = self.inputs.tree, self.policy.file
         files = self.inputs.files + ([os.path.abspath(policy)] if policy and os.path.isfile(policy) else [])
-        own = set(listing.folders_within(out))
-        folders = [folder for folder in listing.folders if folder not in own]
+        own = set(tree.folders_within(out))
+        folders = [folder for folder in tree.folders if folder not in own]
         return depfile_text(os.path.join(self.out, MANIFEST), files, folders, [*self.inputs.sources, policy or ""])
 
     def _write_depfile(self, text: str) -> None:
@@ -173,17 +173,17 @@ class PadJob:
             os.utime(f"{out}/{MANIFEST}", ns=(edited - 10**9,) * 2)
 
 
-def _fill(layout: Layout, staging: Staging, loader: Loader, progress: Progress) -> tuple[dict[str, FileRecord], int]:
+def _fill(layout: Layout, staging: Staging, cache: ArrayCache, progress: Progress) -> tuple[dict[str, FileRecord], int]:
     """The record of every file, and how many parts were already there."""
     done = [staging.finished(number, contents.files(layout.output)) for number, contents in enumerate(layout.folders)]
     pending = {number: layout.folders[number] for number, files in enumerate(done) if files is None}
     staging.keep_only({file for files in done for file in files or ()})
-    layout.check_room(staging.folder, list(pending.values()), loader.workers.local)
+    layout.check_room(staging.folder, list(pending.values()), cache.workers.local)
     refuse_foreign(staging.out, layout.files())
-    layout.prepare_readers(loader)
-    workspace = Workspace(staging.folder, loader.scratch.new_file, loader.workers.local)
+    layout.survey.dataset.prepare_readers(layout.survey.settings.fields, layout.plan.reordered)
+    workspace = Workspace(staging.folder, cache.scratch.new_file, cache.workers.local)
     safe = not any(reader.may_crash for reader in layout.readers.values())
-    written = write_parts(list(pending.values()), layout.output, workspace, loader.workers, safe, progress)
+    written = write_parts(list(pending.values()), layout.output, workspace, cache.workers, safe, progress)
     try:
         with closing(written):
             for files, number in zip(written, pending):

@@ -14,7 +14,20 @@ from padcli.policy.resolve import resolve
 from padcli.policy.settings import DIVIDERS, FIXED, Field, Settings
 from padcli.policy.stated import Policy
 
-_FOR_FILES = {*DIVIDERS, "from", "key", "rows", "ids", "missing", "exclude", "buckets", "size", "max_elements"}
+_FOR_FILES = {
+    *DIVIDERS,
+    "from",
+    "key",
+    "rows",
+    "column",
+    "raw",
+    "ids",
+    "missing",
+    "exclude",
+    "buckets",
+    "size",
+    "max_elements",
+}
 _REMEMBERED = 256
 _settings: dict[bytes, Settings] = {}
 _pad_values: dict[tuple[object, ...], PadValues] = {}
@@ -52,7 +65,8 @@ def _resolved(
     options = {key: value for key, value in options.items() if value is not None}  # a caller's way to say "default"
     policy = Policy.load(options)
     for keys, value in policy.values.items():
-        if value and (keys[-1] in _FOR_FILES or keys[0] == "output" or (keys[-1], value) == ("length", "batch")):
+        is_set = value is not None and value is not False and value != ()  # an end_value may be 0
+        if is_set and (keys[-1] in _FOR_FILES or keys[0] == "output" or (keys[-1], value) == ("length", "batch")):
             raise PolicyError(f"{'.'.join(keys)} is for files, and this makes one array in memory. Use padcli.pad.")
     if unknown := [name for name in policy.names["fields"] if name not in ndims]:
         raise PolicyError(f"fields has settings for '{unknown[0]}', and the sequences have only: {', '.join(ndims)}.")

@@ -242,6 +242,7 @@ def test_the_result_can_leave_a_worker():
         ([1, 2], {}, PolicyError, "a list of sequences"),
         ([[1]], {"axis": 0, "dims": ["t"]}, PolicyError, "Keep one"),
         ([[1]], {"maxlen": 4}, PolicyError, "Did you mean 'length'"),
+        ([[1]], {"end_value": 0}, PolicyError, "padcli.pad"),
         ([[1]], {"buckets": 2}, PolicyError, "padcli.pad"),
         ([[1]], {"batch": {"size": 2}}, PolicyError, "padcli.pad"),
         ([[1]], {"fields": {"y": {"mask": True}}}, PolicyError, "settings for 'y'"),

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from padcli.dataset.columns import ColumnCache
 from padcli.dataset.dividers import Divider, Division, read_divisions
 from padcli.dataset.spool import copy_tasks
 from padcli.errors import DataError, PolicyError, nearest, reading
@@ -31,6 +32,7 @@ class ArrayCache:
         self._elements: dict[SourceArray, Elements] = {}
         self._wholes: dict[tuple[SourceArray, ...], Elements] = {}
         self._copies: dict[SourceArray, SourceArray] = {}
+        self.columns = ColumnCache(self.run, scratch)
 
     def run(self, tasks: Sequence[Callable[[], T]], arrays: Sequence[SourceArray]) -> list[T]:
         """Each task reads the array beside it, and perhaps more."""
@@ -42,9 +44,15 @@ class ArrayCache:
         """Free the memory of all that only a scan needs."""
         for cache in (self._divisions, self._elements, self._wholes):
             cache.clear()
+        self.columns.forget()
+
+    def as_plain(self, arrays: Sequence[SourceArray]) -> list[SourceArray | None]:
+        """A list column as (rows, size, ...), or None if its rows differ in size. Other arrays stay as they are."""
+        return [None if isinstance(array, str) else array for array in self.columns.plain(arrays)]
 
     def divisions(self, dividers: Sequence[Divider]) -> list[Division | str]:
         """What each divider says, or why it can be none of its kind."""
+        dividers = list(map(self._plain_divider, dividers, self.columns.plain([d.array for d in dividers])))
         pending = [divider for divider in dict.fromkeys(dividers) if divider not in self._divisions]
         batches = in_batches(pending, _ARRAYS_A_TASK, lambda divider: divider.array.nbytes, _BYTES_A_TASK)
         riskiest = [min((divider.array for divider in batch), key=lambda a: a.data_file) for batch in batches]
@@ -52,11 +60,23 @@ class ArrayCache:
             self._divisions.update(zip(batch, divisions))
         return [self._divisions[divider] for divider in dividers]
 
+    def _plain_divider(self, divider: Divider, plain: SourceArray | str) -> Divider:
+        if isinstance(plain, str):
+            self._divisions[divider] = plain
+        elif len(nulls := self.columns.nulls(plain)):
+            self._divisions[divider] = f"row {nulls[0]:,} is null"
+        else:
+            return divider._replace(array=plain)
+        return divider
+
     def elements(self, arrays: Sequence[SourceArray]) -> list[Elements]:
         """The sequences in vlen and object arrays."""
         ranges = {}
+        self.columns.decode(arrays)
         for array in arrays:
-            if array not in self._elements:
+            if array.is_table:
+                self._elements[array] = self.columns.elements(array)
+            elif array not in self._elements:
                 with reading(array.where):
                     np.empty((*array.shape[:1], 2), np.int64)  # fails at once if it claims more rows than memory holds
                 ranges[array] = array.row_ranges()
@@ -121,4 +141,7 @@ def as_texts(values: Iterable[object]) -> list[str]:
 
 
 def _texts(array: SourceArray) -> list[str]:
-    return as_texts(array.read().reshape(-1).tolist())
+    values = array.read().reshape(-1).tolist()
+    if array.is_table and None in values:
+        raise DataError(f"{array.where} has a null in row {values.index(None):,}. Fill it in, or remove that row.")
+    return as_texts(values)

@@ -1,81 +1,203 @@
 """All the arrays in the sources, and which of them a pattern means."""
 
-from collections.abc import Iterable
+import os
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.discover import SourceTree
 from padcli.dataset.duplicates import Duplicates
 from padcli.dataset.patterns import Exclusion, Match, Pattern
+from padcli.dataset.raw import as_raw, has_header, raw_advice, raw_matches
 from padcli.dataset.splits import refuse_mixed_splits
-from padcli.errors import DataError, PolicyError
+from padcli.errors import DataError, PolicyError, UnsupportedError
 from padcli.formats import FORMATS
-from padcli.formats.base import BrokenArray, Listing, SourceFile
+from padcli.formats.base import BrokenArray, BrokenTable, Listing, SourceArray, SourceFile
 from padcli.words import shown, some
+
+_KINDS = ".npy, .npz, HDF5, Zarr, Parquet, Arrow, JSON Lines or Megatron"
+_NO_PYARROW = "tables need the extra 'arrow'. Install it: pip install 'padcli[arrow]'."
+_RAW_SUFFIXES = (".bin", ".raw", ".dat")
 
 
 class Catalog:
-    """The arrays, in the order of their files and in natural order within each."""
+    """The arrays, in the order of their files and in natural order within each.
+
+    A table beside other arrays often only describes them. So tables are listed when they are first asked for, and a
+    pattern means their columns only if it matches nothing else.
+    """
 
     def __init__(self, tree: SourceTree, exclude: Iterable[str], cache: ArrayCache) -> None:
-        self.tree, self.given = tree, tree.given
-        listing = _list_arrays(tree.shards, cache)
-        self.arrays, self.attributes, self.stamps = listing.arrays, listing.attributes, listing.stamps
-        self.arrays += tree.broken_links
+        self.tree, self.given, self._cache = tree, tree.given, cache
+        self.table_files = [shard for shard in tree.shards if FORMATS[shard.format].is_table]
+        listing = _list_arrays([shard for shard in tree.shards if not FORMATS[shard.format].is_table], cache)
+        self.attributes, self.stamps = listing.attributes, listing.stamps
         self.linked = sorted(set(listing.linked).difference(tree.files)) if listing.linked else []
         self.duplicates = Duplicates(tree)
         self._selected: dict[str, list[Match]] = {}
-        if exclusion := Exclusion(exclude):
-            self.arrays = [array for array in self.arrays if not (array.root and exclusion.covers(array))]
-        self.broken = [array for array in self.arrays if isinstance(array, BrokenArray)]
+        self._exclude = list(exclude)
+        self._left_out: list[str] = []
+        self.non_tables = self._kept(listing.arrays + [link for link in tree.broken_links if not link.is_table])
+        self._broken = [array for array in self.non_tables if isinstance(array, BrokenArray)]
+        for array in self._broken:
+            if array.file.endswith(".npy") and isinstance(array.cause, ValueError) and _is_headerless(array.file):
+                array.cause = UnsupportedError(f"it is not a .npy file, as it has no header. {raw_advice(array.path)}")
+
+    @cached_property
+    def _listed_tables(self) -> list[SourceArray]:
+        links = [link for link in self.tree.broken_links if link.is_table]
+        return _list_arrays(self.table_files, self._cache).arrays + links
+
+    @cached_property
+    def tables(self) -> list[SourceArray]:
+        """The columns of all tables, and the tables that cannot be read."""
+        return self._kept(self._listed_tables)
+
+    @property
+    def arrays(self) -> list[SourceArray]:
+        if not self.tables or not self.non_tables:
+            return self.tables or self.non_tables
+        return _in_file_order(self.non_tables + self.tables, self.tree.shards)
+
+    @property
+    def broken(self) -> list[BrokenArray]:
+        return self._broken + [array for array in self.tables if isinstance(array, BrokenArray)]
 
     def leave_out(self, patterns: Iterable[str]) -> None:
-        if exclusion := Exclusion(patterns):
-            self.arrays = [array for array in self.arrays if not exclusion.covers(array)]
+        """A table that is left out before any is asked for is never opened."""
+        self._left_out += patterns
+        if exclusion := Exclusion(self._left_out):
+            self.non_tables = self._kept(self.non_tables)
+            self.table_files = [file for file in self.table_files if not exclusion.names(file.path, 0)]
+            vars(self).pop("tables", None)
             self._selected = {}
+
+    def _kept(self, arrays: list[SourceArray]) -> list[SourceArray]:
+        """The walk has applied `exclude` to files already, and no more than that."""
+        if exclusion := Exclusion(self._exclude):
+            arrays = [array for array in arrays if not (array.root and exclusion.covers(array))]
+        if exclusion := Exclusion(self._left_out):
+            arrays = [array for array in arrays if not exclusion.covers(array)]
+        return arrays
 
     def select(self, pattern: Pattern) -> list[Match]:
         if pattern.text not in self._selected:
-            matches = pattern.select(self.arrays)
-            for array in self.broken:
+            matches = pattern.select(self.non_tables)
+            broken = self._broken
+            if not matches:
+                matches = pattern.select([array for array in self.tables if not isinstance(array, BrokenArray)])
+                suffixes = {_suffix(match.array) for match in matches}
+                broken = [a for a in self.broken if not (a.is_table and matches) or _suffix(a) in suffixes]
+            for array in broken:
                 may_be_container = not array.root and not array.path.endswith(".npy")
                 if pattern.reaches(array) or (may_be_container and (not matches or any(m.from_root for m in matches))):
                     raise array.error()
             self._selected[pattern.text] = matches
         return self._selected[pattern.text]
 
-    def require(self, pattern: Pattern, purpose: str) -> list[Match]:
-        """The matches, of which there must be some."""
-        self.require_any()
-        if not (matches := self.select(pattern)):
-            step = max(len(self.arrays) // 4, 1)
-            raise PolicyError(
-                f"No array matches '{pattern.text}', {purpose}. The sources hold paths such as "
-                f"{', '.join(array.path for array in self.arrays[::step][:6])}. Write a pattern for the "
-                "whole path, with {id} where each array is one sequence; padcli init suggests one."
-            )
+    def require(self, pattern: Pattern, purpose: str, raw: str | None = None) -> list[Match]:
+        """The matches, of which there must be some. With the dtype in `raw`, they are whole files."""
+        if raw is not None:
+            matches = [Match(as_raw(m.array, raw), False, m.captures) for m in raw_matches(self.tree, pattern)]
+        else:
+            matches = self.select(pattern)
+        if not matches:
+            raise self._no_match(pattern, purpose, raw is not None)
         self.duplicates.refuse(match.array for match in matches)
         containers = {(match.array.source, match.container): match.array for match in matches if match.from_root}
         refuse_mixed_splits([(array, path) for (_, path), array in containers.items()], self.given)
         return matches
 
+    def _no_match(self, pattern: Pattern, purpose: str, is_raw: bool) -> Exception:
+        paths = [file.path for file in self.tree.every_file]
+        if not is_raw or not paths:
+            unknown = {file.file for file in self.tree.unknown}
+            for match in raw_matches(self.tree, pattern):
+                if match.array.file in unknown:
+                    return _unknown_file(match.array)
+            self.require_any()
+            paths = [array.path for array in self.arrays]
+        return PolicyError(
+            f"No {'file' if is_raw else 'array'} matches '{pattern.text}', {purpose}. The sources hold paths such as "
+            f"{', '.join(paths[:: max(len(paths) // 4, 1)][:6])}. Write a pattern for the "
+            "whole path, with {id} where each array is one sequence; padcli init suggests one."
+        )
+
     def require_any(self) -> None:
-        if not self.arrays:
-            outputs = self.tree.outputs
-            passed = f" Outputs of padcli are passed over: {some(map(shown, outputs))}." if outputs else ""
-            raise DataError(
-                f"No sequence was found in {some(map(shown, sorted(self.given)))}: there is no .npy, .npz, "
-                f"HDF5 or Zarr array.{passed} Check the path, and exclude if it is set."
-            )
+        if self.non_tables or self.tables:
+            return
+        for file in self.tree.unknown:
+            if file.file in self.given or file.path.endswith(_RAW_SUFFIXES):
+                raise _unknown_file(file)
+        outputs = self.tree.outputs
+        passed = f" Outputs of padcli are passed over: {some(map(shown, outputs))}." if outputs else ""
+        raise DataError(
+            f"No sequence was found in {some(map(shown, sorted(self.given)))}: there is no {_KINDS} array.{passed} "
+            "Check the path, and exclude if it is set."
+        )
+
+    def refuse_lost_files(self, fields: Sequence[tuple[Pattern, list[Match]]]) -> None:
+        """A file that no field reads is an error if it is a SOURCE of no known format, or a shard of a table."""
+        read = {match.array.file for _, matches in fields for match in matches}
+        for file in self.tree.unknown:
+            if file.file in self.given and file.file not in read:
+                raise _unknown_file(file)
+        for pattern, matches in fields:
+            shards = {_family(match.array): match for match in matches if match.array.is_table}
+            for array in self.tables if shards else ():
+                if array.file not in read and array.root and (match := shards.get(_family(array))):
+                    _refuse_lacking(array, match, pattern)
+
+
+def _refuse_lacking(column: SourceArray, match: Match, pattern: Pattern) -> None:
+    """`column` is in a table that the pattern found nothing in, and `match` is what it found in a like one."""
+    table = column.path[: column.root]
+    if column.shape[0] and (match.from_root or pattern.fullmatch(table + match.array.inner)):
+        raise DataError(
+            f"{shown(column.file)} has no column '{match.array.inner}', unlike {shown(match.array.file)}, so its "
+            "rows would be lost. Give the shards one schema, or leave that file out with exclude."
+        )
+
+
+def _family(array: SourceArray) -> tuple[str, str]:
+    """Equal for files of one kind in one folder, or in folders that are alike but for their numbers."""
+    return re.sub("[0-9]+", "", os.path.dirname(array.file)), _suffix(array)
+
+
+def _suffix(array: SourceArray) -> str:
+    return os.path.splitext(array.file)[1]
+
+
+def _unknown_file(file: SourceFile | SourceArray) -> DataError:
+    return DataError(f"{shown(file.file)} is not a {_KINDS} file. {raw_advice(file.path)}")
+
+
+def _is_headerless(file: str) -> bool:
+    """A file of a few bytes is rather the stump of one with a header."""
+    return os.path.getsize(file) > 6 and not has_header(file)
 
 
 def _list_arrays(shards: list[SourceFile], cache: ArrayCache) -> Listing:
     by_format: dict[str, list[SourceFile]] = {}
     for shard in shards:
         by_format.setdefault(shard.format, []).append(shard)
-    listing = Listing.joined(
-        FORMATS[name].module.list_arrays(files, cache.workers, cache.scratch) for name, files in by_format.items()
-    )
+    listing = Listing.joined(_list_format(files, cache) for files in by_format.values())
     if len(by_format) > 1:
-        place = {shard.file: at for at, shard in enumerate(shards)}
-        listing.arrays.sort(key=lambda array: place[array.file])
+        listing.arrays = _in_file_order(listing.arrays, shards)
     return listing
+
+
+def _list_format(files: list[SourceFile], cache: ArrayCache) -> Listing:
+    try:
+        module = FORMATS[files[0].format].module
+    except ImportError as error:
+        if not (error.name or "").startswith("pyarrow"):
+            raise
+        return Listing([BrokenTable.at(file, UnsupportedError(_NO_PYARROW)) for file in files])
+    return module.list_arrays(files, cache.workers, cache.scratch)
+
+
+def _in_file_order(arrays: list[SourceArray], shards: list[SourceFile]) -> list[SourceArray]:
+    place = {shard.file: at for at, shard in enumerate(shards)}
+    return sorted(arrays, key=lambda array: place.get(array.file, len(place)))

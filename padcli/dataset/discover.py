@@ -6,17 +6,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 
 from padcli.dataset.patterns import Exclusion
-from padcli.errors import DataError, PolicyError, reading, refuse_url, unreadable
+from padcli.errors import PolicyError, reading, refuse_url, unreadable
 from padcli.filenames import MANIFEST, RECORDS
 from padcli.formats import FORMATS, Format
-from padcli.formats.base import MOST_DEPTH, BrokenArray, FolderEntries, SourceFile
-from padcli.formats.order import natural_key
+from padcli.formats.base import MOST_DEPTH, BrokenArray, BrokenTable, FolderEntries, SourceFile
+from padcli.formats.order import in_walking_order
 from padcli.words import shown
 
 _BY_SUFFIX = {suffix: format for format in FORMATS.values() for suffix in format.suffixes}
-_LITTER = ("__MACOSX", "lost+found")
 # Not worth opening to see what they are, as there may be one beside each sequence.
-_NOT_ARRAYS = {"txt", "md", "json", "jsonl", "csv", "tsv", "yaml", "yml", "lab", "textgrid", "log", "py"}
+_NOT_ARRAYS = {"txt", "md", "json", "csv", "tsv", "yaml", "yml", "lab", "textgrid", "log", "py"}
 _NOT_ARRAYS |= {"wav", "flac", "mp3", "ogg", "opus", "mp4", "png", "jpg", "jpeg"}
 
 
@@ -40,22 +39,20 @@ class SourceTree:
         self.folders: dict[str, Folder] = {}
         self.outputs: list[str] = []  # padcli's own, passed over
         self.given: set[str] = set()  # the files and stores that are themselves a SOURCE
-        self.unknown: list[str] = []  # files of no known format
+        self.unknown: list[SourceFile] = []  # files of no known format
+        self.every_file: list[SourceFile] = []  # of any kind, for fields with `raw`
         self.has_links = False
         self._exclusion = Exclusion(exclude)
         _check_sources(sources)
         numbers: dict[str, int] = {}
         for given in sources:
             file = absolute(given)
-            format = _BY_SUFFIX.get(_suffix(file))
-            is_lone = format is not None and format.one_array and os.path.isfile(file)
+            is_lone = os.path.isfile(file) and _is_one_array(file)
             self._source = numbers.setdefault(os.path.dirname(file) + "\0" if is_lone else file, len(numbers))
             self.has_links = self.has_links or (len(sources) > 1 and os.path.islink(file))
-            self._add_source(given, file)
-        suffixes = {_suffix(shard.path) for shard in self.shards} - {""} if self.unknown else ()
-        for file in self.unknown:
-            if _suffix(file) in suffixes:
-                raise unreadable(shown(file), "it is empty or damaged, unlike others with its suffix")
+            self._add_source(file)
+        if self.unknown:
+            self._check_unknown()
 
     @property
     def files(self) -> list[str]:
@@ -70,7 +67,22 @@ class SourceTree:
         tops = tuple(f"{folder}/" for folder in same)
         return [folder for folder in self.folders if f"{folder}/".startswith(tops)] if tops else []
 
-    def _add_source(self, given: str, file: str) -> None:
+    def _check_unknown(self) -> None:
+        """A file of no known format that is named like the shards is one of them, and must not be lost."""
+        known = set(self.other_files)
+        self.unknown = [file for file in self.unknown if file.file not in known]
+        shards = [shard for shard in self.shards if not FORMATS[shard.format].is_table] or self.shards
+        suffixes = {_suffix(shard.path) for shard in shards} - {""}
+        companions = {FORMATS[shard.format].companion for shard in shards}
+        for file in self.unknown:
+            stem, suffix = os.path.splitext(file.path)
+            if suffix and suffix in companions:
+                broken = SourceFile(stem, 0, file.file, file.source, "")
+                self.broken_links.append(BrokenArray.at(broken, "its index is missing, unlike those of the others"))
+            elif _suffix(file.path) in suffixes and file.file not in self.given:
+                raise unreadable(shown(file.file), "it is empty or damaged, unlike others with its suffix")
+
+    def _add_source(self, file: str) -> None:
         self.given.add(file)
         name = os.path.basename(file)
         if os.path.isdir(file) and not is_store(file):
@@ -79,14 +91,27 @@ class SourceTree:
             return
         elif os.path.isdir(file):
             self._walk(file, name, 0, None, ())
-        elif format := _by_signature(file) or _BY_SUFFIX.get(_suffix(name)):
+        elif format := by_signature(file) or _BY_SUFFIX.get(_suffix(name)):
             self._add(name, file, format)
         else:
-            raise DataError(f"{given} is not a .npy, .npz, HDF5 or Zarr file. Give one, or a folder of them.")
+            self._add_other(name, file, is_unknown=True)
+            index = os.path.splitext(file)[0] + ".idx"
+            if os.path.isfile(index) and (format := by_signature(index)) and file.endswith(format.companion or "/"):
+                self._add(os.path.basename(index), index, format)
 
     def _add(self, path: str, file: str, format: Format) -> None:
-        self.shards.append(SourceFile(path, 0, file, self._source, format.name))
+        if format.companion:
+            if file in self.other_files:  # both files of the pair were given
+                return
+            self.other_files.append(os.path.splitext(file)[0] + format.companion)
+        self.shards.append(shard := SourceFile(path, 0, file, self._source, format.name))
+        self.every_file.append(shard)
         (self.array_files if format.one_array else self.other_files).append(file)
+
+    def _add_other(self, path: str, file: str, is_unknown: bool) -> None:
+        self.every_file.append(other := SourceFile(path, 0, file, self._source, ""))
+        if is_unknown:
+            self.unknown.append(other)
 
     def _walk(
         self, folder: str, path: str, root: int, owner: Format | None, above: tuple[tuple[int, int], ...]
@@ -112,9 +137,7 @@ class SourceTree:
             root, owner = root or len(path) + 1, format
         above += ((status.st_dev, status.st_ino),)
         prefix = path + "/" if path else ""
-        names = entries.names
-        if names is None:
-            names = sorted([name for name in is_file if name[0] != "." and name not in _LITTER], key=natural_key)
+        names = in_walking_order(is_file) if entries.names is None else entries.names
         if self._exclusion:
             names = [name for name in names if not self._exclusion.names(prefix + name, root)]
         for name in names:
@@ -131,16 +154,18 @@ class SourceTree:
     def _add_if_known(self, file: str, path: str) -> None:
         suffix = _suffix(path)
         if suffix in _NOT_ARRAYS:
-            return
-        if not os.path.exists(file):
+            self._add_other(path, file, is_unknown=False)
+        elif not os.path.exists(file):
             cause = f"it is a broken link, to {os.readlink(file)}" if os.path.islink(file) else "it is missing"
-            self.broken_links.append(BrokenArray.at(SourceFile(path, 0, file, self._source, ""), cause))
+            kind = BrokenTable if suffix in _BY_SUFFIX and _BY_SUFFIX[suffix].is_table else BrokenArray
+            self.broken_links.append(kind.at(SourceFile(path, 0, file, self._source, ""), cause))
+            self.every_file.append(SourceFile(path, 0, file, self._source, ""))
         elif not os.path.isfile(file):
             return
-        elif format := _BY_SUFFIX.get(suffix) or _by_signature(file):
+        elif format := _BY_SUFFIX.get(suffix) or by_signature(file):
             self._add(path, file, format)
         else:
-            self.unknown.append(file)
+            self._add_other(path, file, is_unknown=True)
 
     def _pieces(self, folder: str, is_file: Mapping[str, bool]) -> list[str]:
         """The files below a folder that is one array. Rewriting one changes no time but its own, so each is listed."""
@@ -199,7 +224,13 @@ def _suffix(path: str) -> str:
     return os.path.splitext(path)[1][1:].lower()
 
 
-def _by_signature(file: str) -> Format | None:
+def _is_one_array(file: str) -> bool:
+    """As a file of no known format is, if a field reads it with `raw`."""
+    format = _BY_SUFFIX.get(_suffix(file)) or by_signature(file)
+    return format is None or format.one_array
+
+
+def by_signature(file: str) -> Format | None:
     with reading(shown(file)), open(file, "rb", buffering=0) as opened:
         size = os.fstat(opened.fileno()).st_size
         for format in FORMATS.values():

@@ -109,6 +109,8 @@ def _unboxed(values: Array, problem: str) -> Array:
         return values
     items = values.reshape(-1).tolist()
     kinds = set(map(type, items))
+    if type(None) in kinds:
+        raise _MisfitError(f"row {items.index(None):,} is null")
     if not any(all(issubclass(kind, alike) for kind in kinds) for alike in (str, bytes, (int, float, np.number))):
         raise _MisfitError(problem)
     return np.array(items).reshape(values.shape)

@@ -8,6 +8,7 @@ import numpy as np
 
 from padcli.dataset.cache import ArrayCache, under_key
 from padcli.dataset.catalog import Catalog
+from padcli.dataset.columns import refuse_nulls
 from padcli.dataset.dataset import Dataset, distinct_ids
 from padcli.dataset.fields import FieldSequences, require_numbers
 from padcli.dataset.ids import Scope, comparable, listed_ids
@@ -25,10 +26,14 @@ Key = tuple[int, str, *tuple[str, ...]]  # a source, a container, and the text o
 
 
 def join_by_name(
-    fields: Mapping[str, Field], patterns: Mapping[str, Pattern], policy: Policy, catalog: Catalog, cache: ArrayCache
+    fields: Mapping[str, Field],
+    patterns: Mapping[str, Pattern],
+    matches: Mapping[str, list[Match]],
+    policy: Policy,
+    catalog: Catalog,
+    cache: ArrayCache,
 ) -> Dataset:
     placeholders = _placeholders(fields, patterns)
-    matches = {name: catalog.require(patterns[name], f"the from of field '{name}'") for name in fields}
     in_containers = len(fields) == 1 or all(match.from_root for found in matches.values() for match in found)
     found = {name: _by_key(name, matches[name], patterns[name], placeholders, in_containers) for name in fields}
     lead = next(iter(fields))
@@ -48,6 +53,9 @@ def join_by_name(
         lacking = np.array([array is None for array in arrays])
         if lacking.all() or (lacking.any() and policy.general().missing == "error"):
             raise _missing(name, field, [key for key, array in zip(keys, arrays) if array is None], found)
+        if any(array and array.is_table for array in arrays):
+            arrays = _plain_columns(arrays, policy.general().missing == "drop", cache)
+            lacking |= [bool(array and len(cache.columns.nulls(array))) for array in arrays]
         columns[name] = _column(name, field, arrays, cache)
         missing |= lacking
     ids = distinct_ids(_ids(keys, placeholders), lambda: columns[lead].origins)
@@ -128,6 +136,14 @@ def _missing(name: str, field: Field, keys: list[Key], found: Mapping[str, Mappi
         f"'{'/'.join(keys[0][2:])}', which {f'is in {elsewhere}' if elsewhere else 'ids lists'}. "
         "Add what is missing, or use missing: drop to leave such sequences out."
     )
+
+
+def _plain_columns(arrays: list[SourceArray | None], drops: bool, cache: ArrayCache) -> list[SourceArray | None]:
+    present = [array for array in arrays if array is not None]
+    plain = dict(zip(present, cache.columns.require_plain(present, "a placeholder in from")))
+    if not drops:
+        refuse_nulls(present, cache.columns)
+    return [array and plain[array] for array in arrays]
 
 
 def _column(name: str, field: Field, arrays: list[SourceArray | None], cache: ArrayCache) -> FieldSequences:

@@ -7,16 +7,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from padcli.arrays import boundaries
+from padcli.arrays import Ints, boundaries
 from padcli.dataset import layouts
 from padcli.dataset.cache import ArrayCache, as_texts, under_key
 from padcli.dataset.catalog import Catalog
+from padcli.dataset.columns import refuse_nulls
 from padcli.dataset.dataset import Dataset, distinct_ids
 from padcli.dataset.dividers import OPEN_ENDED, PADDED, Divider
 from padcli.dataset.fields import FieldSequences, require_numbers
 from padcli.dataset.layouts import Divided
 from padcli.dataset.pairing import with_dividers
-from padcli.dataset.patterns import Match, Pattern
+from padcli.dataset.patterns import Match
 from padcli.dataset.scattered import gather_groups, gather_labels, gather_masked, gathered
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import SourceArray
@@ -29,14 +30,14 @@ _JOINED = "Fields are joined by position, shard by shard"
 
 
 def join_by_position(
-    settings: Mapping[str, Field], patterns: Mapping[str, Pattern], catalog: Catalog, cache: ArrayCache
+    settings: Mapping[str, Field], matches: dict[str, list[Match]], drops: bool, catalog: Catalog, cache: ArrayCache
 ) -> Dataset:
+    """`drops` says that a sequence with a null is left out, and no error."""
+    missing = [np.zeros(0, np.int64)]
     fields: dict[str, FieldSequences] = {}
-    matches: dict[str, list[Match]] = {}
     divided: dict[str, list[Divided]] = {}
     lead = next(iter(settings))
     for name, field in settings.items():
-        matches[name] = catalog.require(patterns[name], f"the from of field '{name}'")
         if field.divider:
             matches[name], divided[name] = with_dividers(name, field, matches[name], catalog, cache)
         if name != lead:
@@ -44,13 +45,37 @@ def join_by_position(
             matches[name] = [matches[name][at] for at in order]
             if field.divider:
                 divided[name] = [divided[name][at] for at in order]
-        arrays = [match.array.for_field(field) for match in matches[name]]
+        arrays = _values(field, matches[name], divided.get(name), cache)
+        if not drops:
+            refuse_nulls(arrays, cache.columns)
         fields[name] = _field(name, field, arrays, divided.get(name), cache)
         _check_counts(fields[lead], fields[name])
+        missing += _with_nulls(field, fields[name], divided.get(name), cache)
     _check_totals(settings, divided)
     grouped = {name: shards for name, shards in divided.items() if shards[0].kind == "group_by"}
     ids = _group_ids(grouped, [name for name in fields if name not in grouped]) if grouped else None
-    return Dataset(settings, fields, np.zeros(0, np.int64), ids, cache)
+    return Dataset(settings, fields, np.unique(np.concatenate(missing)), ids, cache)
+
+
+def _values(field: Field, matches: list[Match], divided: list[Divided] | None, cache: ArrayCache) -> list[SourceArray]:
+    if divided is not None:
+        arrays = [shard.values for shard in divided]
+    else:
+        arrays = [match.array.for_field(field) for match in matches]
+    plain = [array for array in arrays if array.content == "numbers"]
+    decoded = dict(zip(plain, cache.columns.require_plain(plain, "a label")))
+    return [decoded.get(array, array) for array in arrays]
+
+
+def _with_nulls(field: Field, joined: FieldSequences, divided: list[Divided] | None, cache: ArrayCache) -> list[Ints]:
+    """The numbers of the sequences that hold a null, for each shard that has any."""
+    assert joined.bounds is not None
+    numbers = []
+    for at, array in enumerate(joined.origins):
+        if len(rows := cache.columns.nulls(array)):
+            own = rows if divided is None else layouts.sequences_with(divided[at], rows, list(field.ragged))
+            numbers.append(own + joined.bounds[at])
+    return numbers
 
 
 def _in_step(lead: str, name: str, matches: Mapping[str, list[Match]]) -> list[int]:
@@ -129,8 +154,9 @@ def _labels(name: str, shards: list[Divided], cache: ArrayCache) -> list[Sequenc
     for divided in shards:
         layouts.closed_bounds(divided, layouts.flat_dimension(divided, ()))
         values, file = divided.values, cache.scratch.new_file()
-        parts.append(layouts.rows(in_scratch(file, values.dtype, (divided.division.sequences, *values.shape[1:]))))
-        tasks.append(partial(gather_labels, name, values, divided.divider, file))
+        shape = (divided.division.sequences, *values.shape[1:])
+        parts.append(layouts.rows(in_scratch(file, values.dtype, shape, values.has_own_dtype)))
+        tasks.append(partial(gather_labels, name, values, divided.divider, file, cache.columns.nulls(values)))
     cache.run(tasks, [divided.values for divided in shards])
     return parts
 

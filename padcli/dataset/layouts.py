@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.arrays import Ints, Shape, as_column, c_strides
-from padcli.dataset.dividers import OPEN_ENDED, Divider, Division
+from padcli.dataset.dividers import OPEN_ENDED, PADDED, Divider, Division, group_ids
 from padcli.elements import shape_table
 from padcli.errors import DataError
 from padcli.formats.base import SourceArray
@@ -110,6 +110,18 @@ def flat(divided: Divided, dim: int) -> Sequences:
         steps = np.stack([as_column(step, len(lead)) for step in c_strides(list(lead.T))], axis=1)
         return sequences._replace(strides=table(stored, steps * stored[dim]))
     return sequences
+
+
+def sequences_with(divided: Divided, rows: Ints, ragged: Sequence[int]) -> Ints:
+    """The sequences that have elements in these rows of the values."""
+    division = divided.division
+    if divided.kind in PADDED or divided.values.content != "numbers":
+        return rows
+    if flat_dimension(divided, ragged):
+        return np.arange(division.sequences)
+    if division.scattered:
+        return division.ids.searchsorted(group_ids(divided.divider)[rows])
+    return closed_bounds(divided, 0).searchsorted(rows, "right") - 1
 
 
 def padded_dimensions(divided: Divided, ragged: Sequence[int]) -> list[int]:

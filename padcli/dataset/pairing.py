@@ -25,6 +25,7 @@ def with_dividers(
     if kind in ("end_value", "padded_value"):
         arrays = [match.array.for_field(field) for match in matches]
         require_numbers(name, arrays, None)
+        arrays = cache.columns.require_plain(arrays, kind)
         dividers = [_by_value(name, kind, array, stated) for array in arrays]
     else:
         texts = [stated] if isinstance(stated, str) else stated
@@ -37,6 +38,10 @@ def with_dividers(
         arrays = [match.array.for_field(field) for match in matches]
         require_numbers(name, arrays, None)
         beside = [_beside(name, kind, text, matches, matched) for text, matched in candidates.items()]
+        cache.columns.decode(arrays + [array for shards in beside for array in shards])
+        beside = [cache.columns.require_plain(shards, kind) for shards in beside]
+        if kind != "shapes":  # which gives each row of a list column its shape
+            arrays = cache.columns.require_plain(arrays, kind)
         dividers = [[Divider(kind, array, field.column) for array in shard] for shard in zip(*beside)]
     cache.divisions([divider for shard in dividers for divider in shard])  # all at once, for the workers
     divided = [Divided(array, own[0], _division(array, own, cache)) for array, own in zip(arrays, dividers)]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset
-from padcli.dataset.patterns import Pattern
+from padcli.dataset.patterns import Match, Pattern
 from padcli.errors import DataError, PolicyError
 from padcli.policy.settings import Field
 from padcli.policy.stated import Policy
@@ -21,10 +21,10 @@ def scan(fields: Mapping[str, Field], policy: Policy, catalog: Catalog, cache: A
     if len(named) == len(fields):
         from padcli.dataset.join_by_name import join_by_name
 
-        return join_by_name(fields, patterns, policy, catalog, cache)
+        return join_by_name(fields, patterns, _matches(fields, patterns, catalog), policy, catalog, cache)
     if named:
         other = next(name for name in fields if name not in named)
-        catalog.require(patterns[other], f"the from of field '{other}'")
+        _matches({other: fields[other]}, patterns, catalog)
         raise PolicyError(
             f"Field '{named[0]}' has a placeholder and '{other}' has none, so nothing says which sequences "
             "belong together. Use placeholders in the from of every field, or of none."
@@ -34,11 +34,22 @@ def scan(fields: Mapping[str, Field], policy: Policy, catalog: Catalog, cache: A
     from padcli.dataset.join_by_position import join_by_position
 
     fields = {name: _with_default_groups(field, policy, catalog) for name, field in fields.items()}
-    dataset = join_by_position(fields, patterns, catalog, cache)
+    matches = _matches(fields, patterns, catalog)
+    cache.columns.decode(m.array.for_field(fields[name]) for name in fields for m in matches[name] if m.array.is_table)
+    dataset = join_by_position(fields, matches, policy.general().missing == "drop", catalog, cache)
     name, column = next(iter(dataset.fields.items()))
     if not len(column.sequences.offset):
         raise DataError(f"No sequence was found: field '{name}' has none in {column.origins[0].where}. Check the data.")
     return dataset
+
+
+def _matches(fields: Mapping[str, Field], patterns: Mapping[str, Pattern], catalog: Catalog) -> dict[str, list[Match]]:
+    matches = {
+        name: catalog.require(patterns[name], f"the from of field '{name}'", field.raw)
+        for name, field in fields.items()
+    }
+    catalog.refuse_lost_files([(patterns[name], matches[name]) for name in fields])
+    return matches
 
 
 def _with_default_groups(field: Field, policy: Policy, catalog: Catalog) -> Field:

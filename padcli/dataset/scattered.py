@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from padcli.arrays import Array, as_bytes, boundaries
+from padcli.arrays import Array, Ints, as_bytes, boundaries
 from padcli.dataset.cache import as_texts
 from padcli.dataset.dividers import Divider, Division, group_ids
 from padcli.dataset.layouts import Divided, flat
@@ -17,10 +17,10 @@ def gathered(divided: Divided, dim: int, file: str) -> Sequences:
     """The sequences as they lie in `file` once they are gathered."""
     values, divider, division = divided
     if divider.kind == "group_by":
-        return flat(divided._replace(values=in_scratch(file, values.dtype, values.shape)), dim)
+        return flat(divided._replace(values=in_scratch(file, values.dtype, values.shape, values.has_own_dtype)), dim)
     assert division.shapes is not None
     bounds, rest = boundaries(division.shapes[:, 0]), values.shape[1 : dim + 1] + values.shape[dim + 2 :]
-    copy = in_scratch(file, values.dtype, (int(bounds[-1]), *rest))
+    copy = in_scratch(file, values.dtype, (int(bounds[-1]), *rest), values.has_own_dtype)
     sequences = flat(Divided(copy, divider._replace(kind="offsets"), Division(division.sequences, bounds)), 0)
     if not dim:
         return sequences
@@ -50,8 +50,8 @@ def gather_masked(values: SourceArray, mask: SourceArray, dim: int, file: str) -
             scratch.write(as_bytes(np.ascontiguousarray(cells[box][kept[box].astype(bool)])).data)
 
 
-def gather_labels(field: str, values: SourceArray, divider: Divider, file: str) -> None:
-    """Write the one value that each group has."""
+def gather_labels(field: str, values: SourceArray, divider: Divider, file: str, nulls: Ints) -> None:
+    """Write the one value that each group has. A group with one of the rows in `nulls` is to be dropped."""
     ids, group = np.unique(group_ids(divider), return_inverse=True)
     labels = np.empty((len(ids), *values.shape[1:]), values.dtype)
     with OpenFiles() as files:
@@ -60,6 +60,7 @@ def gather_labels(field: str, values: SourceArray, divider: Divider, file: str) 
         for box, block in values.blocks(files):
             label = labels[(slice(None), *box[1:])][group[box[0]]]
             differs = (label != block) & ((label == label) | (block == block))  # NaN equals NaN here
+            differs[np.isin(group[box[0]], group[nulls])] = False
             if differs.any():
                 at = np.unravel_index(differs.argmax(), block.shape)
                 row = box[0].start + int(at[0])

@@ -32,6 +32,8 @@ class Format(NamedTuple):
     folder_marks: tuple[str, ...] = ()  # a folder with one of these names in it is offered to `read_folder`
     folder_suffix: str = ""  # and so is one whose name ends so
     one_array: bool = False  # a file is a single array, and listing it takes its size and time
+    is_table: bool = False  # it needs pyarrow, and its files are listed only when they are asked for
+    companion: str = ""  # the suffix of the file of the same stem that holds the values
 
     @property
     def module(self) -> FormatModule:
@@ -47,5 +49,10 @@ FORMATS = {
         Format("npz", ("npz", "zip"), (b"PK\3\4",)),
         Format("hdf5", _HDF5_SUFFIXES, (b"\x89HDF\r\n\x1a\n",), user_block=True),
         Format("zarr", folder_marks=("zarr.json", ".zarray", ".zgroup"), folder_suffix=".zarr"),
+        Format("megatron", signatures=(b"MMIDIDX\0\0",), companion=".bin"),
+        Format("tables.parquet", ("parquet", "parq", "pq"), (b"PAR1\x15",), is_table=True),
+        Format("tables.ipc", ("arrow", "arrows", "feather", "ipc"), (b"ARROW1\0\0",), is_table=True),
+        Format("tables.jsonl", ("jsonl", "ndjson"), is_table=True),
+        Format("tables.folders", folder_marks=("state.json", "dataset_info.json", "meta")),
     )
 }

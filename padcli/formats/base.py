@@ -108,6 +108,7 @@ class SourceArray(Struct, gc=False, eq=False):
     may_crash: ClassVar[bool] = False  # a damaged file can crash its library, so only workers decode it
     seekable: ClassVar[bool] = True  # its blocks can be decoded in any order
     is_column: ClassVar[bool] = False  # of a table or of records, so that its name is a field's
+    is_table: ClassVar[bool] = False  # in a table's file, which may only describe the arrays beside it
     has_own_dtype: ClassVar[bool] = True  # Python numbers have none
 
     @property
@@ -198,6 +199,10 @@ class BrokenArray(SourceArray):
 
     def error(self) -> DataError:
         return unreadable(self.where, self.cause)
+
+
+class BrokenTable(BrokenArray):
+    is_table: ClassVar[bool] = True
 
 
 class Listing(Struct):

@@ -8,12 +8,18 @@ from padcli.formats.base import SourceArray
 
 A = TypeVar("A", bound=SourceArray)
 _NUMBER = re.compile("0*([0-9]+)")
+_LITTER = ("__MACOSX", "lost+found")
 
 
 def natural_key(path: str) -> str:
     """A slash sorts first, then numbers, the shorter before the longer, then all other text."""
     path = path.replace("/", "\1")
     return _NUMBER.sub(lambda number: f"\2{chr(len(number[1]) + 2)}{number[1]}", path) + "\0" + path
+
+
+def in_walking_order(names: Iterable[str]) -> list[str]:
+    """A folder's entries, without the hidden ones."""
+    return sorted([name for name in names if name[0] != "." and name not in _LITTER], key=natural_key)
 
 
 def in_order(arrays: Iterable[A]) -> list[A]:

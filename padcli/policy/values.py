@@ -24,6 +24,7 @@ _EXPECTED = {
     "dims": "a list of axis names such as [time, _]",
     "exclude": 'a list of patterns such as ["old/**"]',
     "dtype": "a NumPy number type such as int32, float16 or bool",
+    "raw": 'a NumPy number type such as uint16, or ">u2" for a big-endian one',
     "seed": "a whole number from 0",
     "pad_value": _NUMBER,
     "padded_value": _NUMBER,
@@ -43,10 +44,10 @@ def checked(value: object, section: type[Section], key: str) -> Any:
     value = _plain(value)
     if key in ("dims", "exclude") and isinstance(value, str) and not {",", " "} & set(value):
         value = [value]
-    if key == "dtype" and _guessed(value) is not None:
+    if key in ("dtype", "raw") and _guessed(value) is not None:
         with suppress(TypeError, ValueError, SyntaxError):
             if (dtype := np.dtype(value)).kind in "biufc":
-                return dtype.name
+                return dtype.str if key == "raw" and dtype.str[0] == ">" else dtype.name
     else:
         # A count may be written 1e6, a name may look like a number, and "none" is a compression of its own.
         guess = _guessed(value)

@@ -63,7 +63,7 @@ def saved_ids():
 # Each saver takes a path without its suffix and arrays by name, and returns the path that it wrote.
 
 
-def _new(path, suffix=""):
+def new_path(path, suffix=""):
     path = Path(f"{path}{suffix}")
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
@@ -71,17 +71,17 @@ def _new(path, suffix=""):
 
 def save_npy(stem, arrays):
     for name, array in arrays.items():
-        np.save(_new(f"{stem}/{name}", ".npy"), array)
+        np.save(new_path(f"{stem}/{name}", ".npy"), array)
     return Path(stem)
 
 
 def save_npz(stem, arrays, save=np.savez):
-    save(path := _new(stem, ".npz"), **arrays)
+    save(path := new_path(stem, ".npz"), **arrays)
     return path
 
 
 def save_hdf5(stem, arrays, suffix=".h5", file_options=None, **options):
-    with h5py.File(path := _new(stem, suffix), "w", **file_options or {}) as file:
+    with h5py.File(path := new_path(stem, suffix), "w", **file_options or {}) as file:
         for name, array in arrays.items():
             array = np.asarray(array)
             if array.dtype.kind == "U":
@@ -101,7 +101,7 @@ def write_vlen(file, name, rows, **options):
 
 
 def save_zarr(stem, arrays, version=3, rows=4, sharded=False, **options):
-    group = zarr.open_group(path := _new(stem, ".zarr"), mode="w", zarr_format=version)
+    group = zarr.open_group(path := new_path(stem, ".zarr"), mode="w", zarr_format=version)
     for name, array in arrays.items():
         array = np.asarray(array)
         if array.dtype.kind == "O":
@@ -118,7 +118,7 @@ def write_zarr_objects(folder, elements, codec, rows=2):
     """As zarr 2 wrote them; zarr 3 cannot."""
     about = {"zarr_format": 2, "shape": [len(elements)], "chunks": [rows], "dtype": "|O", "order": "C"}
     about |= {"fill_value": 0, "filters": [codec.get_config()], "compressor": numcodecs.Zlib().get_config()}
-    _new(f"{folder}/.zarray").write_text(json.dumps(about))
+    new_path(f"{folder}/.zarray").write_text(json.dumps(about))
     for number, first in enumerate(range(0, len(elements), rows)):
         chunk = objects([*elements[first : first + rows], *[0] * rows][:rows])
         Path(folder, str(number)).write_bytes(numcodecs.Zlib().encode(codec.encode(chunk)))

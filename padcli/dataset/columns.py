@@ -1,0 +1,109 @@
+"""Decode the columns of tables, each once, and say which of their rows are unsound."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+import numpy as np
+
+from padcli.arrays import Ints
+from padcli.disk import open_in_place
+from padcli.errors import DataError
+from padcli.formats.base import OpenFiles, SourceArray
+from padcli.formats.scratch import Scratch
+from padcli.formats.sequences import Elements, Unusable
+from padcli.formats.tables.column import Column, DecodedRows, Span
+from padcli.tasks import in_batches
+
+_SPANS_A_TASK = 256
+_BYTES_A_TASK = 2**23
+
+Runner = Callable[[Sequence[Callable[[], list[DecodedRows]]], Sequence[SourceArray]], list[list[DecodedRows]]]
+
+
+class ColumnCache:
+    """Its methods take any array. One that is no column of numbers is left as it is, and has no nulls."""
+
+    def __init__(self, run: Runner, scratch: Scratch) -> None:
+        self._run, self._scratch = run, scratch
+        self._decoded: dict[SourceArray, DecodedRows] = {}
+        self._plain: dict[SourceArray, SourceArray | str] = {}
+        self._nulls: dict[SourceArray, Ints] = {}  # of the columns and of their plain forms
+
+    def forget(self) -> None:
+        for cache in (self._decoded, self._plain, self._nulls):
+            cache.clear()
+
+    def decode(self, arrays: Iterable[SourceArray]) -> None:
+        """All at once, so that the workers share them, and file by file, so that each is opened seldom."""
+        by_file: dict[str, list[Column]] = {}
+        for array in dict.fromkeys(arrays):
+            if isinstance(array, Column) and array.content in ("numbers", "vlen") and array not in self._nulls:
+                by_file.setdefault(array.file, []).append(array)
+        jobs = [(column, span) for columns in by_file.values() for column in columns for span in column.table.spans]
+        batches = in_batches(jobs, _SPANS_A_TASK, lambda job: job[1].size, _BYTES_A_TASK)
+        tasks = [partial(_decode, batch, self._scratch.new_file()) for batch in batches]
+        parts: dict[SourceArray, list[DecodedRows]] = {}
+        for batch, results in zip(batches, self._run(tasks, [batch[0][0] for batch in batches])):
+            for (column, _), rows in zip(batch, results):
+                parts.setdefault(column, []).append(rows)
+        while parts:
+            array, own = parts.popitem()
+            self._decoded[array] = DecodedRows.joined(own)
+            self._nulls[array] = self._decoded[array].nulls
+
+    def nulls(self, array: SourceArray) -> Ints:
+        """The rows of a decoded column that hold a null which is no NaN."""
+        return self._nulls.get(array, np.zeros(0, np.int64))
+
+    def elements(self, column: SourceArray) -> Elements:
+        """The rows of a decoded list column."""
+        if problem := self._uneven(column):
+            return {None: Unusable(problem, True)}
+        return {None: self._decoded[column].sequences}
+
+    def plain(self, arrays: Sequence[SourceArray]) -> list[SourceArray | str]:
+        """Each column as an array of (rows, size, ...), or else why its rows make none."""
+        self.decode(arrays)
+        for array in arrays:
+            if isinstance(array, Column) and array in self._decoded and array not in self._plain:
+                self._plain[array] = self._uneven(array) or self._as_plain(array)
+        return [self._plain.get(array, array) for array in arrays]
+
+    def require_plain(self, arrays: Sequence[SourceArray], purpose: str) -> list[SourceArray]:
+        plain = []
+        for array in self.plain(arrays):
+            if isinstance(array, str):
+                raise DataError(
+                    f"{array}, so it is not the plain array that {purpose} needs. Where each row is a sequence, "
+                    "use no divider and no placeholder."
+                )
+            plain.append(array)
+        return plain
+
+    def _uneven(self, column: SourceArray) -> str | None:
+        rows = self._decoded[column].uneven
+        return f"The inner lists of {column.where} differ in length in row {rows[0]:,}" if len(rows) else None
+
+    def _as_plain(self, column: Column) -> SourceArray | str:
+        decoded = self._decoded[column]
+        if odd := decoded.odd_rows():
+            first, other = (f"{tuple(decoded.sequences.shapes[row].tolist())} in row {row:,}" for row in odd)
+            return f"{column.where} has the shape {first} but {other}"
+        plain = column.as_plain(decoded, self._scratch.folder is not None)
+        self._nulls[plain] = decoded.nulls
+        return plain
+
+
+def refuse_nulls(arrays: Iterable[SourceArray], columns: ColumnCache) -> None:
+    for array in arrays:
+        if array.is_table and len(rows := columns.nulls(array)):
+            more = f" and in {len(rows) - 1:,} more" if len(rows) > 1 else ""
+            raise DataError(
+                f"{array.where} has a null in row {rows[0]:,}{more}, and only a null among floats has a value, NaN. "
+                "Fill it in, or use missing: drop to leave such sequences out."
+            )
+
+
+def _decode(jobs: Sequence[tuple[Column, Span]], file: str) -> list[DecodedRows]:
+    with OpenFiles() as files, open_in_place(file) as scratch:
+        return [column.decode(span, files, scratch, file) for column, span in jobs]

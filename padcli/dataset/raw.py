@@ -1,0 +1,53 @@
+"""Files with no header, which a field reads as one flat array of the dtype in its `raw`."""
+
+import os
+
+import numpy as np
+
+from padcli.dataset.discover import SourceTree, by_signature
+from padcli.dataset.patterns import Match, Pattern, escaped
+from padcli.errors import DataError, PolicyError, reading
+from padcli.formats.base import SourceArray
+from padcli.policy.render import inline
+from padcli.words import shown
+
+_NPY_SIGNATURE = b"\x93NUMPY"
+
+
+def raw_matches(tree: SourceTree, pattern: Pattern) -> list[Match]:
+    """The files of any kind that the pattern matches, as arrays of no size."""
+    files = [file for file in tree.every_file if file.path.endswith(".npy") or not pattern.names_npy]
+    arrays = [SourceArray(file.path, 0, file.file, file.source, "other", np.dtype("V1"), ()) for file in files]
+    return pattern.select(arrays)
+
+
+def as_raw(array: SourceArray, stated: str) -> SourceArray:
+    dtype = np.dtype(stated) if stated.startswith(">") else np.dtype(stated).newbyteorder("<")
+    if has_header(array.file):
+        raise PolicyError(
+            f"{array.where} has a header, which raw would read as values. Leave raw out, or narrow from to the "
+            "files that have none."
+        )
+    size = os.path.getsize(array.file)
+    if size % dtype.itemsize:
+        raise DataError(
+            f"{array.where} has {size:,} bytes, which is no multiple of {dtype.itemsize}, the size of {dtype.name}. "
+            "Check the dtype in raw, and that the file is whole."
+        )
+    place = array.path, 0, array.file, array.source
+    return SourceArray(*place, "numbers", dtype, (size // dtype.itemsize,), data_file=array.file)
+
+
+def has_header(file: str) -> bool:
+    """Of a format that padcli knows, or the start of one."""
+    with reading(shown(file)), open(file, "rb") as opened:
+        start = opened.read(len(_NPY_SIGNATURE))
+    return start == _NPY_SIGNATURE or by_signature(file) is not None
+
+
+def raw_advice(path: str) -> str:
+    field = inline({"from": escaped(path), "raw": "uint16", "end_value": 50256})
+    return (
+        "If it holds bare numbers, a policy must give their dtype and what divides them. For GPT-2's tokens that is "
+        f"fields: {{tokens: {field}}}"
+    )

@@ -1,0 +1,136 @@
+"""JSON Lines. A column's type depends on every line, so listing parses them all, and keeps the numbers as Arrow."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from padcli.disk import open_in_place, stamp_of
+from padcli.errors import UnsupportedError
+from padcli.formats.base import BrokenTable, Listing, OpenFiles, SourceArray, SourceFile
+from padcli.formats.scratch import Scratch
+from padcli.formats.tables.column import Cells, Leaf, Span, UntypedColumn
+from padcli.formats.tables.ipc import mapped_cells
+from padcli.formats.tables.json_blocks import Block
+from padcli.formats.tables.listing import columns_of, spans_of
+from padcli.formats.tables.nesting import cells_of, leaves_of
+from padcli.words import shown
+from padcli.workers import Workers
+from padcli.workers.local import naming_crashes
+
+_BLOCK_BYTES = 2**21
+_EXACT_BELOW = 2**53  # in float64
+_WIDENING = "iuf"  # a column has the last of these kinds that any of its blocks has
+
+Steps = tuple[str | None, ...]
+
+
+class _ParsedBlock(NamedTuple):
+    block: Block
+    rows: int
+    leaves: list[Leaf]
+    copy: str  # the Arrow file with its numbers
+    copied: list[Leaf]
+    large: list[Steps]  # the leaves with numbers that a float might round
+
+
+class _JsonTable(NamedTuple):
+    blocks: list[_ParsedBlock]
+    spans: list[Span]
+
+    def cells(self, leaf: Leaf, span: Span, files: OpenFiles) -> Iterator[Cells]:
+        for parsed in self.blocks[span.batches.start : span.batches.stop]:
+            if leaf.steps in parsed.large and leaf.dtype == np.float64:
+                parsed.block.refuse_rounding(leaf)
+            if leaf in parsed.copied:
+                yield from mapped_cells(parsed.copy, leaf)
+            else:
+                yield from (cells_of(batch, leaf) for batch in parsed.block.parse(leaf).to_batches())
+
+
+def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch) -> Listing:
+    starts = [range(0, max(stamp_of(file.file)[0], 1), _BLOCK_BYTES) for file in files]
+    blocks = [Block(file.file, start, start + _BLOCK_BYTES) for file, own in zip(files, starts) for start in own]
+    tasks = [partial(_parse, block, scratch.new_file() if scratch.folder else "") for block in blocks]
+    with naming_crashes([shown(block.file) for block in blocks]):
+        results = iter(list(workers.run(tasks)))
+    listing = Listing()
+    for file, own in zip(files, starts):
+        listing.arrays += _columns(file, list(islice(results, len(own))))
+    return listing
+
+
+def _parse(block: Block, copy: str) -> _ParsedBlock | Exception:
+    try:
+        table = block.parse()
+        inferred = [_as_text_if_time(leaf._replace(number=0)) for leaf in leaves_of(table.schema)]
+        numeric = [leaf for leaf in inferred if leaf.dtype is not None and leaf.dtype.kind != "O"]
+        large = [leaf.steps for leaf in numeric if _is_large(table, leaf)]
+        leaves = [_unsigned_if_whole(block, leaf) if leaf.steps in large else leaf for leaf in inferred]
+    except Exception as error:  # a damaged file can cause nearly any
+        return error
+    if not copy or not numeric:
+        return _ParsedBlock(block, table.num_rows, leaves, "", [], large)
+    table = table.select(list(dict.fromkeys(leaf.steps[0] for leaf in numeric)))
+    with open_in_place(copy) as file, pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table)
+    return _ParsedBlock(block, table.num_rows, leaves, copy, numeric, large)
+
+
+def _as_text_if_time(leaf: Leaf) -> Leaf:
+    """pyarrow takes a text that looks like a date for one."""
+    return leaf._replace(dtype=np.dtype(object)) if leaf.dtype is not None and leaf.dtype.kind == "M" else leaf
+
+
+def _is_large(table: Any, leaf: Leaf) -> bool:
+    values = (cells_of(batch, leaf).values for batch in table.to_batches())
+    return leaf.dtype != np.bool_ and any(((part >= _EXACT_BELOW) | (part <= -_EXACT_BELOW)).any() for part in values)
+
+
+def _unsigned_if_whole(block: Block, leaf: Leaf) -> Leaf:
+    """pyarrow takes an integer from 2**63 for a float."""
+    unsigned = leaf._replace(dtype=np.dtype(np.uint64))
+    return unsigned if leaf.dtype == np.float64 and block.fits(unsigned) else leaf
+
+
+def _columns(file: SourceFile, results: list[_ParsedBlock | Exception]) -> list[SourceArray]:
+    blocks = []
+    for result in results:
+        if isinstance(result, Exception):
+            return [BrokenTable.at(file, result)]
+        blocks.append(result)
+    try:
+        leaves = _common_leaves(blocks)
+    except UnsupportedError as error:
+        return [BrokenTable.at(file, error)]
+    spans = spans_of([parsed.rows for parsed in blocks], [_BLOCK_BYTES] * len(blocks))
+    return columns_of(file, _JsonTable(blocks, spans), leaves, UntypedColumn)
+
+
+def _common_leaves(blocks: list[_ParsedBlock]) -> list[Leaf]:
+    """The leaves that hold what every block has."""
+    first_seen: dict[Steps, tuple[str, Leaf]] = {}  # the JSON type of each place in a row
+    leaves: dict[Steps, Leaf] = {}
+    for parsed in blocks:
+        for leaf in parsed.leaves:
+            for place, kind in _json_types(leaf):
+                known, earlier = first_seen.setdefault(place, (kind, leaf))
+                if known != kind:
+                    parsed.block.parse(earlier)  # which fails, and names the line
+                    raise UnsupportedError(f"'{leaf.name}' changes from {known} to {kind}. Give it one type.")
+            leaves[leaf.steps] = max(leaves.get(leaf.steps, leaf), leaf, key=_width)
+    return [leaf for steps, leaf in leaves.items() if leaf.dtype is not None or steps not in first_seen]
+
+
+def _json_types(leaf: Leaf) -> Iterator[tuple[Steps, str]]:
+    for depth in range(1, len(leaf.steps)):
+        yield leaf.steps[:depth], "array" if leaf.steps[depth] is None else "object"
+    if leaf.dtype is not None:
+        yield leaf.steps, {"b": "boolean", "O": "string"}.get(leaf.dtype.kind, "number")
+
+
+def _width(leaf: Leaf) -> int:
+    return -2 if leaf.dtype is None else _WIDENING.find(leaf.dtype.kind)

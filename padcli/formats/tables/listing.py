@@ -1,0 +1,72 @@
+"""What listing a table takes, whatever its format."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from padcli.arrays import boundaries
+from padcli.formats.base import BrokenTable, Content, Listing, SourceArray, SourceFile, content_of, place_in
+from padcli.formats.order import in_order
+from padcli.formats.tables.column import Column, Leaf, Span, Table
+from padcli.tasks import in_batches
+from padcli.words import shown
+from padcli.workers import Workers
+from padcli.workers.local import naming_crashes
+
+SPAN_BYTES = 2**23
+_FILES_A_TASK = 64
+
+
+def list_tables(
+    list_file: Callable[[SourceFile], list[SourceArray]], files: Sequence[SourceFile], workers: Workers
+) -> Listing:
+    batches = in_batches(files, min(len(files) // 8 + 1, _FILES_A_TASK))
+    with naming_crashes([shown(batch[0].file) for batch in batches]):
+        return Listing.joined(workers.run([partial(_list_batch, list_file, batch) for batch in batches]))
+
+
+def _list_batch(list_file: Callable[[SourceFile], list[SourceArray]], files: Sequence[SourceFile]) -> Listing:
+    listing = Listing()
+    for file in files:
+        try:
+            listing.arrays += list_file(file)
+        except Exception as error:  # a damaged file can cause nearly any
+            listing.arrays.append(BrokenTable.at(file, error if isinstance(error, OSError) else str(error)))
+    return listing
+
+
+def spans_of(rows: Sequence[int], sizes: Sequence[int], most_bytes: int = SPAN_BYTES) -> list[Span]:
+    """From the rows and the bytes of each batch. A table with no rows has one empty span."""
+    bounds = boundaries(np.array(rows, np.int64)).tolist()
+    spans = []
+    for numbers in in_batches(range(len(rows)), len(rows), sizes.__getitem__, most_bytes):
+        first, stop = numbers[0], numbers[-1] + 1
+        spans.append(Span(range(first, stop), range(bounds[first], bounds[stop]), sum(sizes[first:stop])))
+    return [span for span in spans if span.rows] or [Span(range(0), range(0), 0)]
+
+
+def columns_of(
+    file: SourceFile, table: Table, leaves: Sequence[Leaf], kind: type[Column] = Column
+) -> list[SourceArray]:
+    columns: list[SourceArray] = []
+    for leaf in leaves:
+        place = *place_in(file, leaf.name or "unnamed"), file.file, file.source
+        dtype = np.dtype(np.int64) if leaf.dtype is None else leaf.dtype
+        column = kind(*place, _content(leaf), dtype, (table.spans[-1].rows.stop,), table=table, leaf=leaf)
+        if dtype.kind in "mM":
+            integers = leaf._replace(dtype=np.dtype(np.int64))
+            column.integers = replace(column, content=_content(integers), dtype=integers.dtype, leaf=integers)
+        columns.append(column)
+    return in_order(columns)
+
+
+def _content(leaf: Leaf) -> Content:
+    is_list = None in leaf.steps
+    if leaf.dtype is None:  # lists that are all empty, or else nothing but nulls
+        return "vlen" if is_list else "other"
+    content = content_of(leaf.dtype)
+    if content == "objects":
+        return "other" if is_list else "text"
+    return "vlen" if is_list and content == "numbers" else content

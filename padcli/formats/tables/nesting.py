@@ -1,0 +1,196 @@
+"""From Arrow's nested types to leaves, and from its arrays to flat values with a shape for each row.
+
+Buffers are read directly: that copies nothing, and spares the import of pyarrow.compute and pandas.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from padcli.arrays import Array, DType, Ints, boundaries
+from padcli.formats.tables.column import Cells, Leaf
+
+_OTHER = np.dtype("V1")
+_TEXT = np.dtype(object)
+
+
+class MappedFile(NamedTuple):
+    """A file, and the Arrow buffer that maps it."""
+
+    name: str
+    buffer: Any
+
+    @classmethod
+    def of(cls, name: str) -> "MappedFile":
+        with pa.memory_map(name.encode(errors="surrogateescape")) as file:
+            return cls(name, file.read_buffer())
+
+
+def leaves_of(schema: Any) -> list[Leaf]:
+    """In the schema's order, and numbered as Parquet numbers its columns."""
+    leaves, number = [], 0
+    for field in schema:
+        for steps, kind in _leaf_types(field.type, (field.name,)):
+            leaves.append(Leaf(steps, _dtype_of(kind), number))
+            number += _stored_columns(kind)
+    return leaves
+
+
+def _leaf_types(kind: Any, steps: tuple[str | None, ...]) -> Iterator[tuple[tuple[str | None, ...], Any]]:
+    if isinstance(kind, pa.FixedShapeTensorType):
+        yield from _leaf_types(kind.value_type, steps + (None,) * len(kind.shape))
+    elif isinstance(kind, pa.BaseExtensionType):
+        yield from _leaf_types(kind.storage_type, steps)
+    elif types.is_dictionary(kind):
+        yield from _leaf_types(kind.value_type, steps)
+    elif types.is_struct(kind):
+        for member in kind:
+            yield from _leaf_types(member.type, (*steps, member.name))
+    elif _is_list(kind):
+        yield from _leaf_types(kind.value_type, (*steps, None))
+    else:
+        yield steps, kind
+
+
+def _stored_columns(kind: Any) -> int:
+    kind = getattr(kind, "storage_type", kind)
+    return sum(_stored_columns(kind.field(at).type) for at in range(kind.num_fields)) or 1
+
+
+def _is_list(kind: Any) -> bool:
+    tests = types.is_list, types.is_large_list, types.is_fixed_size_list, types.is_list_view, types.is_large_list_view
+    return any(test(kind) for test in tests)
+
+
+def _dtype_of(kind: Any) -> DType | None:
+    if types.is_null(kind):
+        return None
+    if types.is_boolean(kind):
+        return np.dtype(bool)
+    if types.is_floating(kind):
+        return np.dtype(f"f{kind.byte_width}")
+    if types.is_integer(kind):
+        return np.dtype(f"{'i' if types.is_signed_integer(kind) else 'u'}{kind.byte_width}")
+    if types.is_date(kind):
+        return np.dtype("M8[D]" if types.is_date32(kind) else "M8[ms]")
+    if types.is_timestamp(kind):
+        return np.dtype(f"M8[{kind.unit}]")
+    if types.is_duration(kind) or types.is_time(kind):
+        return np.dtype(f"m8[{kind.unit}]")
+    is_text = types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
+    return _TEXT if is_text else _OTHER
+
+
+def cells_of(batch: Any, leaf: Leaf, mapped: MappedFile | None = None) -> Cells:
+    """One leaf of a record batch."""
+    column, *members = (step for step in leaf.steps if step is not None)
+    array = batch.column(column)
+    array.validate()
+    rows = _Rows(len(array))
+    absent: Array | None = None  # the items that are null, or lie in a struct that is
+    tensor = None
+    while True:
+        if isinstance(array.type, pa.BaseExtensionType):
+            tensor = array.type if isinstance(array.type, pa.FixedShapeTensorType) else None
+            array = array.storage
+        if types.is_dictionary(array.type):
+            array = array.dictionary_decode()
+        if array.null_count:
+            absent = _nulls(array) if absent is None else absent | _nulls(array)
+        if types.is_struct(array.type):
+            array = array.field(members.pop(0))
+        elif _is_list(array.type):
+            rows.mark_null(absent)
+            offsets, array = _items(array)
+            rows.descend(offsets)
+            absent = None
+        else:
+            break
+    values = _values(array, np.dtype(np.int64) if leaf.dtype is None else leaf.dtype)
+    if absent is not None:
+        values = values.copy()
+        values[absent] = {"f": np.nan, "O": None}.get(values.dtype.kind, 0)
+        rows.mark_null(None if values.dtype.kind == "f" else absent)
+    if tensor is not None:
+        order = tensor.permutation or list(range(len(tensor.shape)))
+        values = values.reshape(-1, *tensor.shape).transpose(0, *(dim + 1 for dim in order)).reshape(-1)
+        rows.sizes[-1:] = [np.full(len(rows.is_null), tensor.shape[dim]) for dim in order]
+    shapes = np.stack(rows.sizes, axis=1) if rows.sizes else np.zeros((len(rows.is_null), 0), np.int64)
+    uneven = (rows.is_uneven & ~rows.is_null).nonzero()[0]
+    return Cells(values, shapes, rows.bounds, rows.is_null.nonzero()[0], uneven, _place(values, mapped))
+
+
+class _Rows:
+    """What is known of each row on the way down through the levels of lists."""
+
+    def __init__(self, count: int) -> None:
+        self.bounds: Ints = np.arange(count + 1)  # of each row's items, at this level
+        self.sizes: list[Ints] = []  # for each level passed
+        self.is_null = np.zeros(count, bool)
+        self.is_uneven = np.zeros(count, bool)
+
+    def _holding(self, items: Array) -> Ints:
+        return self.bounds.searchsorted(items.nonzero()[0], "right") - 1
+
+    def mark_null(self, items: Array | None) -> None:
+        if items is not None:
+            self.is_null[self._holding(items)] = True
+
+    def descend(self, offsets: Ints) -> None:
+        """The items at this level are lists, with these offsets."""
+        sizes = np.diff(offsets)
+        if self.sizes:
+            counts = np.diff(self.bounds)
+            firsts = np.where(counts > 0, np.append(sizes, 0)[self.bounds[:-1]], 0)
+            self.is_uneven[self._holding(sizes != firsts.repeat(counts))] = True
+            sizes = firsts
+        self.sizes.append(sizes)
+        self.bounds = offsets[self.bounds]
+
+
+def _items(lists: Any) -> tuple[Ints, Any]:
+    """The lists' offsets, from 0, and just their items: a slice keeps the buffers of the whole."""
+    kind = lists.type
+    if types.is_list_view(kind) or types.is_large_list_view(kind):
+        return boundaries(lists.value_lengths().fill_null(0).to_numpy()), lists.flatten()
+    if types.is_fixed_size_list(kind):
+        offsets = np.arange(lists.offset, lists.offset + len(lists) + 1) * kind.list_size
+    elif len(lists):
+        offsets = _values(lists.offsets, np.dtype(np.int64))
+    else:
+        offsets = np.zeros(1, np.int64)
+    if offsets[0] < 0 or (offsets[1:] < offsets[:-1]).any() or offsets[-1] > len(lists.values):
+        raise ValueError("it is damaged: the offsets of its lists are out of order")
+    return offsets - offsets[0], lists.values.slice(offsets[0], offsets[-1] - offsets[0])
+
+
+def _values(array: Any, dtype: DType) -> Array:
+    if dtype == _TEXT:
+        return np.array(array.to_pylist(), object)
+    if not len(array) or types.is_null(array.type):
+        return np.zeros(len(array), dtype)
+    if dtype.kind == "b":
+        return _bits(array, 1)
+    width = array.type.byte_width  # offsets and dates may be narrower than they are read
+    stored = np.frombuffer(array.buffers()[1], f"{dtype.kind}{width}", len(array), array.offset * width)
+    return stored.astype(dtype, copy=False)
+
+
+def _nulls(array: Any) -> Array:
+    return np.ones(len(array), bool) if types.is_null(array.type) else ~_bits(array, 0)
+
+
+def _bits(array: Any, buffer: int) -> Array:
+    packed = np.frombuffer(array.buffers()[buffer], np.uint8)[array.offset // 8 :]
+    return np.unpackbits(packed, count=array.offset % 8 + len(array), bitorder="little")[array.offset % 8 :].view(bool)
+
+
+def _place(values: Array, mapped: MappedFile | None) -> tuple[str, int] | None:
+    """Whatever was decompressed, unpacked or filled in lies outside the map."""
+    if mapped is None:
+        return None
+    offset = values.ctypes.data - mapped.buffer.address
+    return (mapped.name, offset) if 0 <= offset <= mapped.buffer.size - values.nbytes else None

@@ -1,0 +1,49 @@
+"""Parquet. Listing reads only the footer, and each leaf is decoded without its neighbours."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
+
+from padcli.formats.base import Listing, OpenFiles, SourceArray, SourceFile
+from padcli.formats.scratch import Scratch
+from padcli.formats.tables.column import Cells, Leaf, Span
+from padcli.formats.tables.listing import columns_of, list_tables, spans_of
+from padcli.formats.tables.nesting import cells_of, leaves_of
+from padcli.workers import Workers
+
+_VALUES_AT_ONCE = 2**17  # few enough to stay in the processor's cache
+_READ_BYTES = 2**20
+
+
+class _ParquetTable(NamedTuple):
+    file: str
+    spans: list[Span]
+
+    def cells(self, leaf: Leaf, span: Span, files: OpenFiles) -> Iterator[Cells]:
+        parquet = files.get(self.file, _open)
+        path = parquet.schema.column(leaf.number).path
+        for number in span.batches:
+            group = parquet.metadata.row_group(number)
+            if group.num_rows:
+                rows = max(group.num_rows * _VALUES_AT_ONCE // max(group.column(leaf.number).num_values, 1), 1)
+                for batch in parquet.iter_batches(rows, [number], [path], use_threads=False):
+                    yield cells_of(batch, leaf)
+
+
+def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch) -> Listing:
+    return list_tables(_columns, files, workers)
+
+
+def _open(file: str) -> Any:
+    source = pa.OSFile(os.fsencode(file))  # a plain path might be taken for a URL
+    return ParquetFile(source, buffer_size=_READ_BYTES, pre_buffer=False, page_checksum_verification=True)
+
+
+def _columns(file: SourceFile) -> list[SourceArray]:
+    with _open(file.file) as parquet:
+        groups = [parquet.metadata.row_group(number) for number in range(parquet.num_row_groups)]
+        spans = spans_of([group.num_rows for group in groups], [group.total_byte_size for group in groups])
+        return columns_of(file, _ParquetTable(file.file, spans), leaves_of(parquet.schema_arrow))

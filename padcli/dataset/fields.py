@@ -13,6 +13,7 @@ from padcli.formats.base import BrokenArray, SourceArray
 from padcli.formats.sequences import Sequences
 
 _DTYPE_OF = attrgetter("dtype", "has_own_dtype")
+_TIME_UNIT_OF = attrgetter("time_unit")
 
 
 class FieldSequences(NamedTuple):
@@ -47,15 +48,30 @@ class FieldSequences(NamedTuple):
 
 
 def require_numbers(field: str, arrays: list[SourceArray], key: str | None) -> None:
+    """Refuse arrays that cannot be this field's: those without numbers, and times that count in different units."""
     for array in arrays:
         content = array.content
         if isinstance(array, BrokenArray):
             raise array.error()
         if content in ("text", "other"):
-            what = "text" if content == "text" else "compound or other data"
             raise DataError(
-                f"Field '{field}' matches {array.where}, which holds {what}, not numbers. "
-                "Narrow from, or leave that array out with exclude."
+                f"Field '{field}' needs numbers, but it matches {array.where}, which holds {array.holds}. "
+                "To do without that array, narrow from or leave it out with exclude."
             )
         if key is not None and content != "objects" and array.shape != (0,):
             raise PolicyError(f"Field '{field}' has a key, but {array.where} holds no dicts. Leave key out.")
+    if any(map(_TIME_UNIT_OF, arrays)):
+        _require_one_unit(field, arrays)
+
+
+def _require_one_unit(field: str, arrays: list[SourceArray]) -> None:
+    first_with: dict[str, SourceArray] = {}
+    for array in arrays:
+        if 0 not in array.shape:
+            first_with.setdefault(array.time_unit or "plain numbers", array)
+    if len(first_with) > 1:
+        first, second, *_ = (f"{unit} in {array.where}" for unit, array in first_with.items())
+        raise DataError(
+            f"Field '{field}' has {first} but {second}, so equal numbers would mean different times. "
+            "Save them all in one unit, or pad them in separate runs."
+        )

@@ -139,6 +139,16 @@ class SourceArray(Struct, gc=False, eq=False):
         """The kind of divider that its file declares it to be."""
         return None
 
+    @property
+    def holds(self) -> str:
+        """What is in it, if its content is `text` or `other`, with the way to read it if there is one."""
+        return "text" if self.content == "text" else "data that is not numbers"
+
+    @property
+    def time_unit(self) -> str:
+        """What its numbers count, if they stand for times. The arrays of one field must agree in it."""
+        return ""
+
     def notes(self) -> dict[str, int]:
         """What the summary must say of it: phrases with `{count}` and `{s}` in them, and its part of the count."""
         return {}

@@ -172,7 +172,7 @@ def test_text_as_a_field(container):
 @pytest.mark.parametrize("container", ["npy", "npz", "hdf5", "zarr2"])
 def test_compound_data_as_a_field(container):
     source = CONTAINERS[container]("data", {"x": np.ones(2, "i4,f4")})
-    assert_refused(pad_field(source, dims=[], status=1), "/x", "compound")
+    assert_refused(pad_field(source, dims=[], status=1), "/x", "not numbers")
 
 
 def test_a_header_that_claims_more_than_the_file_holds():

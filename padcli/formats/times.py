@@ -1,0 +1,55 @@
+"""Times and durations, which a field reads as integers only where it has `dtype: int64`."""
+
+import numpy as np
+
+from padcli.arrays import Array
+from padcli.errors import UnsupportedError
+from padcli.formats.base import SourceArray
+from padcli.formats.views import View
+from padcli.policy.settings import Field
+
+TIME_KINDS = "mM"
+_NAT = np.iinfo(np.int64).min
+
+
+def as_times(stored: SourceArray) -> SourceArray:
+    """What to list for an array whose dtype, and whose blocks, are datetime64 or timedelta64."""
+    integers = {"content": "numbers", "dtype": np.dtype(np.int64)}
+    checked, unchecked = _Ticks.of(stored, **integers), _Ticks.of(stored, **integers, keeps_nat=True)
+    return _Times.of(stored, content="other", checked=checked, unchecked=unchecked)
+
+
+class _Times(View, kw_only=True):
+    checked: SourceArray
+    unchecked: SourceArray
+
+    @property
+    def holds(self) -> str:
+        return "times, which a field reads as integers if it has dtype: int64"
+
+    def for_field(self, field: Field) -> SourceArray:
+        if field.dtype != "int64":
+            return self
+        return self.checked if field.decode else self.unchecked
+
+
+class _Ticks(View, kw_only=True):
+    """Each time as a count of its unit."""
+
+    keeps_nat: bool = False
+
+    @property
+    def time_unit(self) -> str:
+        return self.stored.dtype.name
+
+    def notes(self) -> dict[str, int]:
+        return self.stored.notes() | {f"{{count}} array{{s}} of {self.time_unit} read as integers": 1}
+
+    def convert(self, block: Array) -> Array:
+        ticks = np.asarray(block).astype(np.int64)
+        if not self.keeps_nat and (ticks == _NAT).any():
+            raise UnsupportedError(
+                f"it holds NaT, a missing time, which is no integer. Fill in each one, or set decode: false to read "
+                f"it as {_NAT}."
+            )
+        return ticks

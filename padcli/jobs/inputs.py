@@ -7,6 +7,8 @@ from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.discover import SourceTree, absolute, is_store
 from padcli.dataset.ids import ids_file
+from padcli.dataset.patterns import Pattern
+from padcli.dataset.raw import raw_matches
 from padcli.dataset.stamps import Stamps, changed_source
 from padcli.disk import stamp_of
 from padcli.errors import DataError, PolicyError
@@ -21,12 +23,22 @@ from padcli.workers import Workers
 class Inputs:
     """Files are stamped before they are read, so that any later change shows."""
 
-    def __init__(self, sources: Sequence[str], exclude: Sequence[str], workers: Workers) -> None:
-        self.sources, self.exclude, self.workers = sources, exclude, workers
-        self.tree = SourceTree(sources, exclude)
+    def __init__(
+        self, sources: Sequence[str], exclude: Sequence[str], workers: Workers, raw: Sequence[str] = ()
+    ) -> None:
+        """`raw` has the patterns of the fields that read whole files, which may be of any kind."""
+        self.sources, self.exclude, self.workers, self.raw = sources, exclude, workers, raw
+        self.tree = self._walk()
         self._containers = Stamps(self.tree.other_files, workers)
         self._array_files: Stamps | None = None  # reading their headers stamps them at no cost
         self._others = Stamps([], workers)
+
+    def _walk(self) -> SourceTree:
+        tree = SourceTree(self.sources, self.exclude)
+        matched = dict.fromkeys(match.array.file for text in self.raw for match in raw_matches(tree, Pattern(text)))
+        known = set(tree.files) if matched else set()
+        tree.other_files += [file for file in matched if file not in known]
+        return tree
 
     def catalog(self, cache: ArrayCache, stated: list[str]) -> Catalog:
         catalog = Catalog(self.tree, self.exclude, cache)
@@ -55,7 +67,7 @@ class Inputs:
         for stamps in filter(None, (self._array_files, self._containers, self._others)):
             stamps.check_unchanged(self.workers)
         touched = any(stamp_of(folder)[1] != seen.time for folder, seen in self.tree.folders.items())
-        if touched and (new := set(SourceTree(self.sources, self.exclude).files).difference(self.tree.files)):
+        if touched and (new := set(self._walk().files).difference(self.tree.files)):
             raise changed_source(min(new), "appeared")
 
     def check_output(self, out: str) -> None:
@@ -99,6 +111,11 @@ def _is_special(path: str) -> bool:
 
 def stated_files(policy: Policy) -> list[str]:
     return [file] if (file := ids_file(policy)) else []
+
+
+def raw_patterns(policy: Policy) -> list[str]:
+    fields = {name: policy.field(name) for name in policy.names["fields"] or ["data"]}
+    return [field.pattern or name for name, field in fields.items() if field.raw]
 
 
 def changed_since(description: SourcesInfo, workers: Workers) -> bool:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from padcli.arrays import Ints
 from padcli.dataset.columns import ColumnCache
 from padcli.dataset.dividers import Divider, Division, read_divisions
 from padcli.dataset.spool import copy_tasks
@@ -98,7 +99,8 @@ class ArrayCache:
         return [(batch[0], self._wholes[batch]) for batch in batches]
 
     def texts(self, arrays: Sequence[SourceArray]) -> list[list[str]]:
-        return self.run([partial(_texts, array) for array in arrays], arrays)
+        arrays = self.columns.require_plain(arrays, "ids")
+        return self.run([partial(_texts, array, self.columns.nulls(array)) for array in arrays], arrays)
 
     def in_place(self, arrays: Sequence[SourceArray]) -> list[SourceArray]:
         """The same arrays, those that must be decoded replaced by copies in scratch files."""
@@ -140,8 +142,9 @@ def as_texts(values: Iterable[object]) -> list[str]:
     return [value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value) for value in values]
 
 
-def _texts(array: SourceArray) -> list[str]:
+def _texts(array: SourceArray, nulls: Ints) -> list[str]:
     values = array.read().reshape(-1).tolist()
-    if array.is_table and None in values:
-        raise DataError(f"{array.where} has a null in row {values.index(None):,}. Fill it in, or remove that row.")
+    if len(nulls) or (array.is_table and None in values):
+        row = nulls[0] if len(nulls) else values.index(None)
+        raise DataError(f"{array.where} has a null in row {row:,}. Fill it in, or remove that row.")
     return as_texts(values)

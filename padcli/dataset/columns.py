@@ -11,13 +11,16 @@ from padcli.errors import DataError
 from padcli.formats.base import OpenFiles, SourceArray
 from padcli.formats.scratch import Scratch
 from padcli.formats.sequences import Elements, Unusable
-from padcli.formats.tables.column import Column, DecodedRows, Span
+from padcli.formats.tables.column import Column
+from padcli.formats.tables.decoded import DecodedRows, as_runs, as_sequences, first_shapes
+from padcli.formats.tables.table import Span
 from padcli.tasks import in_batches
 
 _SPANS_A_TASK = 256
 _BYTES_A_TASK = 2**23
 
-Runner = Callable[[Sequence[Callable[[], list[DecodedRows]]], Sequence[SourceArray]], list[list[DecodedRows]]]
+_Result = list[list[DecodedRows]]  # of a task, for each of its spans
+Runner = Callable[[Sequence[Callable[[], _Result]], Sequence[SourceArray]], list[_Result]]
 
 
 class ColumnCache:
@@ -25,7 +28,7 @@ class ColumnCache:
 
     def __init__(self, run: Runner, scratch: Scratch) -> None:
         self._run, self._scratch = run, scratch
-        self._decoded: dict[SourceArray, DecodedRows] = {}
+        self._decoded: dict[SourceArray, list[DecodedRows]] = {}
         self._plain: dict[SourceArray, SourceArray | str] = {}
         self._nulls: dict[SourceArray, Ints] = {}  # of the columns and of their plain forms
 
@@ -42,14 +45,12 @@ class ColumnCache:
         jobs = [(column, span) for columns in by_file.values() for column in columns for span in column.table.spans]
         batches = in_batches(jobs, _SPANS_A_TASK, lambda job: job[1].size, _BYTES_A_TASK)
         tasks = [partial(_decode, batch, self._scratch.new_file()) for batch in batches]
-        parts: dict[SourceArray, list[DecodedRows]] = {}
+        decoded: dict[SourceArray, list[DecodedRows]] = {}
         for batch, results in zip(batches, self._run(tasks, [batch[0][0] for batch in batches])):
-            for (column, _), rows in zip(batch, results):
-                parts.setdefault(column, []).append(rows)
-        while parts:
-            array, own = parts.popitem()
-            self._decoded[array] = DecodedRows.joined(own)
-            self._nulls[array] = self._decoded[array].nulls
+            for (column, _), parts in zip(batch, results):
+                decoded.setdefault(column, []).extend(parts)
+        self._decoded |= decoded
+        self._nulls |= {array: np.concatenate([part.nulls for part in parts]) for array, parts in decoded.items()}
 
     def nulls(self, array: SourceArray) -> Ints:
         """The rows of a decoded column that hold a null which is no NaN."""
@@ -59,7 +60,7 @@ class ColumnCache:
         """The rows of a decoded list column."""
         if problem := self._uneven(column):
             return {None: Unusable(problem, True)}
-        return {None: self._decoded[column].sequences}
+        return {None: as_sequences(self._decoded[column], column)}
 
     def plain(self, arrays: Sequence[SourceArray]) -> list[SourceArray | str]:
         """Each column as an array of (rows, size, ...), or else why its rows make none."""
@@ -81,16 +82,20 @@ class ColumnCache:
         return plain
 
     def _uneven(self, column: SourceArray) -> str | None:
-        rows = self._decoded[column].uneven
-        return f"The inner lists of {column.where} differ in length in row {rows[0]:,}" if len(rows) else None
+        for part in self._decoded[column]:
+            if len(part.uneven):
+                return f"The inner lists of {column.where} differ in length in row {part.uneven[0]:,}"
+        return None
 
     def _as_plain(self, column: Column) -> SourceArray | str:
-        decoded = self._decoded[column]
-        if odd := decoded.odd_rows():
-            first, other = (f"{tuple(decoded.sequences.shapes[row].tolist())} in row {row:,}" for row in odd)
+        parts = self._decoded[column]
+        if len(shapes := first_shapes(parts)) > 1:
+            first, other, *_ = (f"{shape} in row {row:,}" for shape, row in shapes.items())
             return f"{column.where} has the shape {first} but {other}"
-        plain = column.as_plain(decoded, self._scratch.folder is not None)
-        self._nulls[plain] = decoded.nulls
+        row_shape = next(iter(shapes), (0,) * parts[0].shapes.shape[1])
+        runs = None if self._scratch.folder is None else as_runs(parts, row_shape, column.dtype.itemsize)
+        plain = column.as_plain(row_shape, runs)
+        self._nulls[plain] = self._nulls[column]
         return plain
 
 
@@ -104,6 +109,6 @@ def refuse_nulls(arrays: Iterable[SourceArray], columns: ColumnCache) -> None:
             )
 
 
-def _decode(jobs: Sequence[tuple[Column, Span]], file: str) -> list[DecodedRows]:
+def _decode(jobs: Sequence[tuple[Column, Span]], file: str) -> _Result:
     with OpenFiles() as files, open_in_place(file) as scratch:
         return [column.decode(span, files, scratch, file) for column, span in jobs]

@@ -7,18 +7,19 @@ import numpy as np
 from padcli.dataset.discover import SourceTree, by_signature
 from padcli.dataset.patterns import Match, Pattern, escaped
 from padcli.errors import DataError, PolicyError, reading
+from padcli.formats import FORMATS
 from padcli.formats.base import SourceArray
 from padcli.policy.render import inline
 from padcli.words import shown
 
-_NPY_SIGNATURE = b"\x93NUMPY"
+_TELLING_BYTES = 6  # a shorter header might be the first values
 
 
 def raw_matches(tree: SourceTree, pattern: Pattern) -> list[Match]:
     """The files of any kind that the pattern matches, as arrays of no size."""
     files = [file for file in tree.every_file if file.path.endswith(".npy") or not pattern.names_npy]
     arrays = [SourceArray(file.path, 0, file.file, file.source, "other", np.dtype("V1"), ()) for file in files]
-    return pattern.select(arrays)
+    return [match for match in pattern.select(arrays) if not os.path.isdir(match.array.file)]
 
 
 def as_raw(array: SourceArray, stated: str) -> SourceArray:
@@ -39,10 +40,14 @@ def as_raw(array: SourceArray, stated: str) -> SourceArray:
 
 
 def has_header(file: str) -> bool:
-    """Of a format that padcli knows, or the start of one."""
+    """Of a format that padcli knows."""
     with reading(shown(file)), open(file, "rb") as opened:
-        start = opened.read(len(_NPY_SIGNATURE))
-    return start == _NPY_SIGNATURE or by_signature(file) is not None
+        start = opened.read(_TELLING_BYTES)
+    for format in FORMATS.values():
+        is_named = file.rpartition(".")[2] in format.suffixes
+        if any(start.startswith(header) and (is_named or len(header) >= _TELLING_BYTES) for header in format.headers):
+            return True
+    return by_signature(file) is not None
 
 
 def raw_advice(path: str) -> str:

@@ -32,6 +32,7 @@ class Format(NamedTuple):
     folder_marks: tuple[str, ...] = ()  # a folder with one of these names in it is offered to `read_folder`
     folder_suffix: str = ""  # and so is one whose name ends so
     one_array: bool = False  # a file is a single array, and listing it takes its size and time
+    headers: tuple[bytes, ...] = ()  # how else its files start; not enough to take a file of another suffix for one
     is_table: bool = False  # it needs pyarrow, and its files are listed only when they are asked for
     companion: str = ""  # the suffix of the file of the same stem that holds the values
 
@@ -41,17 +42,24 @@ class Format(NamedTuple):
 
 
 _HDF5_SUFFIXES = ("h5", "hdf5", "hdf", "he5", "h5ad", "nwb")
+_ARROW_STREAM = b"\xff" * 4
 
 FORMATS = {
     format.name: format
     for format in (
-        Format("npy", ("npy",), one_array=True),
+        Format("npy", ("npy",), one_array=True, headers=(b"\x93NUMPY",)),
         Format("npz", ("npz", "zip"), (b"PK\3\4",)),
         Format("hdf5", _HDF5_SUFFIXES, (b"\x89HDF\r\n\x1a\n",), user_block=True),
         Format("zarr", folder_marks=("zarr.json", ".zarray", ".zgroup"), folder_suffix=".zarr"),
         Format("megatron", signatures=(b"MMIDIDX\0\0",), companion=".bin"),
         Format("tables.parquet", ("parquet", "parq", "pq"), (b"PAR1\x15",), is_table=True),
-        Format("tables.ipc", ("arrow", "arrows", "feather", "ipc"), (b"ARROW1\0\0",), is_table=True),
+        Format(
+            "tables.ipc",
+            ("arrow", "arrows", "feather", "ipc"),
+            (b"ARROW1\0\0",),
+            headers=(_ARROW_STREAM,),
+            is_table=True,
+        ),
         Format("tables.jsonl", ("jsonl", "ndjson"), is_table=True),
         Format("tables.folders", folder_marks=("state.json", "dataset_info.json", "meta")),
     )

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from padcli.formats.base import Listing, OpenFiles, SourceArray, SourceFile
 from padcli.formats.scratch import Scratch
-from padcli.formats.tables.column import Cells, Leaf, Span
 from padcli.formats.tables.listing import SPAN_BYTES, columns_of, list_tables, spans_of
 from padcli.formats.tables.nesting import MappedFile, cells_of, leaves_of
+from padcli.formats.tables.table import Cells, Leaf, Span
 from padcli.workers import Workers
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow.json import ParseOptions, ReadOptions, read_json
 
 from padcli.errors import UnsupportedError
-from padcli.formats.tables.column import Leaf
+from padcli.formats.tables.table import Leaf
 
 
 class Block(NamedTuple):

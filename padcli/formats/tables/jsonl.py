@@ -12,11 +12,12 @@ from padcli.disk import open_in_place, stamp_of
 from padcli.errors import UnsupportedError
 from padcli.formats.base import BrokenTable, Listing, OpenFiles, SourceArray, SourceFile
 from padcli.formats.scratch import Scratch
-from padcli.formats.tables.column import Cells, Leaf, Span, UntypedColumn
+from padcli.formats.tables.column import UntypedColumn
 from padcli.formats.tables.ipc import mapped_cells
 from padcli.formats.tables.json_blocks import Block
 from padcli.formats.tables.listing import columns_of, spans_of
 from padcli.formats.tables.nesting import cells_of, leaves_of
+from padcli.formats.tables.table import Cells, Leaf, Span
 from padcli.words import shown
 from padcli.workers import Workers
 from padcli.workers.local import naming_crashes

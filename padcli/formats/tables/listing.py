@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from padcli.arrays import boundaries
 from padcli.formats.base import BrokenTable, Content, Listing, SourceArray, SourceFile, content_of, place_in
 from padcli.formats.order import in_order
-from padcli.formats.tables.column import Column, Leaf, Span, Table
+from padcli.formats.tables.column import Column
+from padcli.formats.tables.table import Leaf, Span, Table
+from padcli.formats.times import TIME_KINDS
 from padcli.tasks import in_batches
 from padcli.words import shown
 from padcli.workers import Workers
@@ -55,9 +57,10 @@ def columns_of(
         place = *place_in(file, leaf.name or "unnamed"), file.file, file.source
         dtype = np.dtype(np.int64) if leaf.dtype is None else leaf.dtype
         column = kind(*place, _content(leaf), dtype, (table.spans[-1].rows.stop,), table=table, leaf=leaf)
-        if dtype.kind in "mM":
+        if dtype.kind in TIME_KINDS:
             integers = leaf._replace(dtype=np.dtype(np.int64))
             column.integers = replace(column, content=_content(integers), dtype=integers.dtype, leaf=integers)
+            column.integers.unit = dtype.name
         columns.append(column)
     return in_order(columns)
 

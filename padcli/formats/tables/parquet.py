@@ -9,9 +9,9 @@ from pyarrow.parquet import ParquetFile
 
 from padcli.formats.base import Listing, OpenFiles, SourceArray, SourceFile
 from padcli.formats.scratch import Scratch
-from padcli.formats.tables.column import Cells, Leaf, Span
 from padcli.formats.tables.listing import columns_of, list_tables, spans_of
 from padcli.formats.tables.nesting import cells_of, leaves_of
+from padcli.formats.tables.table import Cells, Leaf, Span
 from padcli.workers import Workers
 
 _VALUES_AT_ONCE = 2**17  # few enough to stay in the processor's cache

@@ -46,6 +46,7 @@ class Catalog:
 
     @cached_property
     def _listed_tables(self) -> list[SourceArray]:
+        self.tree.tables_listed = True
         links = [link for link in self.tree.broken_links if link.is_table]
         return _list_arrays(self.table_files, self._cache).arrays + links
 
@@ -85,7 +86,7 @@ class Catalog:
         if pattern.text not in self._selected:
             matches = pattern.select(self.non_tables)
             broken = self._broken
-            if not matches:
+            if not matches and not pattern.names_npy:
                 matches = pattern.select([array for array in self.tables if not isinstance(array, BrokenArray)])
                 suffixes = {_suffix(match.array) for match in matches}
                 broken = [a for a in self.broken if not (a.is_table and matches) or _suffix(a) in suffixes]

@@ -42,6 +42,7 @@ class SourceTree:
         self.unknown: list[SourceFile] = []  # files of no known format
         self.every_file: list[SourceFile] = []  # of any kind, for fields with `raw`
         self.has_links = False
+        self.tables_listed = False  # by a catalog, which does so only if it needs them
         self._exclusion = Exclusion(exclude)
         _check_sources(sources)
         numbers: dict[str, int] = {}

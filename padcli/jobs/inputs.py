@@ -13,6 +13,7 @@ from padcli.dataset.stamps import Stamps, changed_source
 from padcli.disk import stamp_of
 from padcli.errors import DataError, PolicyError
 from padcli.filenames import MANIFEST, RECORDS
+from padcli.formats import FORMATS
 from padcli.outputs.manifest import SourcesInfo
 from padcli.outputs.records import owned_files
 from padcli.policy.stated import Policy
@@ -35,10 +36,13 @@ class Inputs:
 
     def _walk(self) -> SourceTree:
         tree = SourceTree(self.sources, self.exclude)
-        matched = dict.fromkeys(match.array.file for text in self.raw for match in raw_matches(tree, Pattern(text)))
-        known = set(tree.files) if matched else set()
-        tree.other_files += [file for file in matched if file not in known]
+        if self.raw:
+            known = set(tree.files)
+            tree.other_files += [file for file in dict.fromkeys(self._raw_files(tree)) if file not in known]
         return tree
+
+    def _raw_files(self, tree: SourceTree) -> list[str]:
+        return [match.array.file for text in self.raw for match in raw_matches(tree, Pattern(text))]
 
     def catalog(self, cache: ArrayCache, stated: list[str]) -> Catalog:
         catalog = Catalog(self.tree, self.exclude, cache)
@@ -65,10 +69,18 @@ class Inputs:
 
     def check_unchanged(self) -> None:
         for stamps in filter(None, (self._array_files, self._containers, self._others)):
-            stamps.check_unchanged(self.workers)
+            stamps.check_unchanged(self.workers, self._unread_tables(self.tree))
         touched = any(stamp_of(folder)[1] != seen.time for folder, seen in self.tree.folders.items())
-        if touched and (new := set(self._walk().files).difference(self.tree.files)):
-            raise changed_source(min(new), "appeared")
+        if touched:
+            now = self._walk()
+            if new := set(now.files).difference(self.tree.files, self._unread_tables(now)):
+                raise changed_source(min(new), "appeared")
+
+    def _unread_tables(self, tree: SourceTree) -> set[str]:
+        """They cannot change the result, and one may be a log that is still being written."""
+        if self.tree.tables_listed:
+            return set()
+        return {shard.file for shard in tree.shards if FORMATS[shard.format].is_table}.difference(self._raw_files(tree))
 
     def check_output(self, out: str) -> None:
         """OUT may lie in a source folder, but must hide no shard and replace none."""

@@ -1,12 +1,14 @@
 """Parquet, Arrow IPC and JSON Lines, as their users store tokens, episodes and events."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+import padcli
 from tests.support import cli
 from tests.support.datasets import assert_padded, assert_refused, new_path, pad_field, ragged, saved_ids
 from tests.support.tables import ARROW_TABLES, TABLES, as_column, save_ipc, save_parquet, save_to_disk
@@ -190,8 +192,6 @@ def test_shards_with_different_schemas(other, pattern):
 
 
 def without_pyarrow():
-    import sys
-
     for name in [name for name in sys.modules if name.startswith("padcli.formats.tables.")]:
         del sys.modules[name]
     sys.modules["pyarrow"] = None
@@ -212,6 +212,19 @@ def test_stray_tables_change_nothing(prepare):
     result = cli.pad("data", policy={"fields": {"x": {"from": "{id}"}}}, prepare=prepare)
     assert "Nothing was read from data/metadata.jsonl, data/stats.parquet" in result.stdout
     assert_padded(TOKENS)
+
+
+def test_a_log_that_is_written_meanwhile_stops_only_a_job_that_reads_tables():
+    def write_log(done, total):
+        with open("data/log.jsonl", "a") as log:
+            log.write('{"loss": [1.5]}\n')
+
+    np.save(new_path("data/a.npy"), TOKENS[0])
+    for _ in ("it appears", "it grows"):
+        padcli.pad("data", "out", {"fields": {"x": {"from": "{id}"}}}, force=True, progress=write_log)
+        assert_padded(TOKENS[:1])
+    with pytest.raises(padcli.DataError, match=r"log\.jsonl changed while"):
+        padcli.pad("data", "out", {"fields": {"loss": {}}}, progress=write_log)
 
 
 def test_ids_from_a_column():

@@ -47,9 +47,13 @@ def join_by_name(
         for key in keys:
             by_id.setdefault(comparable(str(key[2 + placeholders.index("id")])), []).append(key)
         keys = _listed(by_id, placeholders, listed_ids(policy, catalog, cache, by_id))
+    arrays_of = {
+        name: [array and array.for_field(fields[name]) for array in map(found[name].get, keys)] for name in fields
+    }
+    cache.columns.decode(array for arrays in arrays_of.values() for array in arrays if array and array.is_table)
     columns, missing = {}, np.zeros(len(keys), bool)
     for name, field in fields.items():
-        arrays = [array and array.for_field(field) for array in map(found[name].get, keys)]
+        arrays = arrays_of[name]
         lacking = np.array([array is None for array in arrays])
         if lacking.all() or (lacking.any() and policy.general().missing == "error"):
             raise _missing(name, field, [key for key, array in zip(keys, arrays) if array is None], found)

@@ -12,7 +12,7 @@ import numpy as np
 
 from padcli.arrays import DType, Ints, boundaries
 from padcli.errors import UnsupportedError, reading
-from padcli.formats.base import BrokenArray, Listing, SourceArray, SourceFile
+from padcli.formats.base import BoxReader, BrokenArray, Listing, OpenFiles, SourceArray, SourceFile
 from padcli.formats.scratch import Scratch
 from padcli.formats.sequences import Elements, Sequences
 from padcli.words import shown
@@ -30,11 +30,14 @@ class IndexedSequences(SourceArray):
 
     @property
     def bin_file(self) -> str:
-        return os.path.splitext(self.file)[0] + ".bin"
+        return _bin_file(self.file)
 
     @property
     def where(self) -> str:
         return shown(self.bin_file)
+
+    def open(self, files: OpenFiles) -> BoxReader:
+        raise UnsupportedError("its rows are sequences already, so it takes no placeholder. Write * in its place.")
 
     def elements(self, rows: range, scratch_file: str) -> Elements:
         with reading(shown(self.file)):
@@ -85,6 +88,10 @@ def _array(path: str, file: SourceFile) -> IndexedSequences:
     return array
 
 
+def _bin_file(index: str) -> str:
+    return os.path.splitext(index)[0] + ".bin"
+
+
 def _read_index(file: str, lengths_at: int, count: int) -> tuple[Ints, Ints]:
     lengths = np.fromfile(file, "<i4", count, offset=lengths_at).astype(np.int64)
     return lengths, np.fromfile(file, "<i8", count, offset=lengths_at + 4 * count).astype(np.int64, copy=False)
@@ -93,4 +100,4 @@ def _read_index(file: str, lengths_at: int, count: int) -> tuple[Ints, Ints]:
 def _float_dtype(file: str, lengths_at: int, count: int) -> DType:
     """The width that the size of the .bin gives. The offsets must then agree with it."""
     lengths, _ = _read_index(file, lengths_at, count)
-    return np.dtype("<f8" if os.path.getsize(os.path.splitext(file)[0] + ".bin") > 4 * lengths.sum() else "<f4")
+    return np.dtype("<f8" if os.path.getsize(_bin_file(file)) > 4 * lengths.sum() else "<f4")

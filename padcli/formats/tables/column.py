@@ -1,7 +1,8 @@
 """A column of a table, as a source array."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from typing import IO, ClassVar
+from typing import IO, ClassVar, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from padcli.formats.tables.table import Cells, Leaf, Span, Table
 from padcli.policy.settings import Field
 
 _ALIGNMENT = 16
+_Part = TypeVar("_Part", Run, Span)
 
 
 class Column(SourceArray, kw_only=True):
@@ -117,20 +119,23 @@ class Column(SourceArray, kw_only=True):
         if self.content not in ("numbers", "text"):
             raise UnsupportedError("it is not a plain array. Name another column.")
         if self.runs is not None:
-            for rows, file, offset in self.runs:
-                if rows.start < stop and first < rows.stop:
-                    yield rows.start, np.memmap(file, self.dtype, "r", offset, (len(rows), *row_shape))
+            for rows, file, offset in _overlapping(self.runs, first, stop):
+                yield rows.start, np.memmap(file, self.dtype, "r", offset, (len(rows), *row_shape))
             return
-        for span in self.table.spans:
-            if span.rows.start < stop and first < span.rows.stop:
-                for start, cells in self._cells(span, files):
-                    yield start, _stacked(cells, row_shape)
+        for span in _overlapping(self.table.spans, first, stop):
+            for start, cells in self._cells(span, files):
+                yield start, _stacked(cells, row_shape)
 
 
 class UntypedColumn(Column, kw_only=True):
     """Of a format whose numbers have no dtype of their own."""
 
     has_own_dtype: ClassVar[bool] = False
+
+
+def _overlapping(parts: list[_Part], first: int, stop: int) -> list[_Part]:
+    low = bisect_right(parts, first, key=lambda part: part.rows.stop)
+    return parts[low : bisect_left(parts, stop, key=lambda part: part.rows.start)]
 
 
 def _stacked(cells: Cells, row_shape: Shape) -> Array:

@@ -63,9 +63,9 @@ def first_shapes(parts: Sequence[DecodedRows]) -> dict[Shape, int]:
     """The first two shapes among the rows that have no null, each with a row that has it."""
     first_with: dict[Shape, int] = {}
     for part in parts:
-        rows = np.arange(len(part.rows) if len(part.nulls) else len(part.shapes))
-        rows = np.delete(rows, part.nulls - part.rows.start)
-        if len(rows):
+        if len(part.shapes) == 1 and not len(part.nulls):
+            first_with.setdefault(tuple(part.shapes[0].tolist()), part.rows.start)
+        elif len(rows := np.delete(np.arange(len(part.rows)), part.nulls - part.rows.start)):
             shapes = part.each_shape()[rows]
             for at in (0, (shapes != shapes[0]).any(axis=1).argmax()):
                 first_with.setdefault(tuple(shapes[at].tolist()), part.rows[rows[at]])

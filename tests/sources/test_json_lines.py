@@ -68,7 +68,9 @@ def test_lines_that_straddle_blocks():
 
 
 def test_dates_stay_text_and_an_absent_key_is_null():
-    Path("a.jsonl").write_text('{"day": "2020-01-02", "x": 1.5}\n{"day": "2020-01-02"}\n')
+    Path("a.jsonl").write_text(
+        '{"day": "2020-01-02", "x": 1.5}\n{"day": "2020-01-02"}\n{"day": "2020-01-02", "x": NaN}'
+    )
     pad_field("a.jsonl", group_by="day")
-    assert_padded([np.array([1.5, np.nan])])
+    assert_padded([np.array([1.5, np.nan, np.nan])])
     assert saved_ids() == ["2020-01-02"]

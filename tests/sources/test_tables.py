@@ -183,6 +183,12 @@ def test_a_truncated_shard(save):
     assert_padded(TOKENS)
 
 
+def test_a_stream_that_is_cut_between_batches():
+    path = TABLES["ipc-stream"]("data/a", {"x": TOKENS})
+    path.write_bytes(path.read_bytes()[:-8])
+    assert_refused(pad_field(status=1), "data/a.arrow", "no end-of-stream mark")
+
+
 @pytest.mark.parametrize("pattern", ["x", "*.parquet/x"])
 @pytest.mark.parametrize("other", [{"y": [[1]]}, {"x": [[1.5]]}, {"x": [[[1]]]}, {"x": ["a"]}])
 def test_shards_with_different_schemas(other, pattern):

@@ -29,7 +29,7 @@ class Block(NamedTuple):
             lines = text.split(b"\n")
             at = bisect_left(range(len(lines)), True, key=lambda last: _fails(lines[: last + 1], leaf))
             cause = str(error).removeprefix("JSON parse error: ").partition(" in row ")[0].rstrip(".")
-            raise self._fault(at, f"is not a JSON object of the same types as the others ({cause})") from None
+            raise self._fault(at, f"does not parse as a JSON object, or changes a column's type ({cause})") from None
 
     def fits(self, leaf: Leaf) -> bool:
         return not _fails([self._read()[1]], leaf)

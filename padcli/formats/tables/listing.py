@@ -35,7 +35,7 @@ def _list_batch(list_file: Callable[[SourceFile], list[SourceArray]], files: Seq
         try:
             listing.arrays += list_file(file)
         except Exception as error:  # a damaged file can cause nearly any
-            listing.arrays.append(BrokenTable.at(file, error if isinstance(error, OSError) else str(error)))
+            listing.arrays.append(BrokenTable.at(file, error))
     return listing
 
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from padcli.signatures import refusal_of
+
 _MORE_FILES = "Raise the limit on open files with ulimit -n, or use fewer --workers"
 _WAYS_OUT = {
     errno.EMFILE: _MORE_FILES,
@@ -35,6 +37,9 @@ class UnsupportedError(Exception):
 
 
 def unreadable(where: str, cause: object) -> DataError:
+    """The error for a file or an array. Whatever a reader made of a file of a refused kind, that kind is the cause."""
+    if refusal := refusal_of(where):
+        cause = UnsupportedError(refusal)
     if isinstance(cause, UnsupportedError):
         return DataError(f"Cannot read {where}: {cause}")
     way = "Restore it, or leave it out with exclude"

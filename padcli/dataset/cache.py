@@ -100,10 +100,12 @@ def _joined(parts: list[Elements], array: SourceArray) -> Elements:
     return joined
 
 
-def under_key(elements: Elements, key: str | None, array: SourceArray) -> Sequences:
+def under_key(elements: Elements, key: str | None, array: SourceArray, dtype: str | None = None) -> Sequences:
     """The sequences that a field's `key` picks from an array's elements."""
     sequences = elements.get(key)
     keys = [name for name in elements if name is not None]
+    if isinstance(sequences, Unusable) and sequences.as_integers and dtype == "int64":
+        return sequences.as_integers
     if isinstance(sequences, Unusable):
         raise DataError(f"{sequences.problem}. Mend it, or leave it out of the fields.")
     if sequences is not None:

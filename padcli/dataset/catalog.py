@@ -9,6 +9,7 @@ from padcli.dataset.patterns import Exclusion, Match, Pattern
 from padcli.dataset.splits import refuse_mixed_splits
 from padcli.errors import DataError, PolicyError
 from padcli.formats import FORMATS
+from padcli.formats.archives import mark_backups
 from padcli.formats.base import BrokenArray, Listing, SourceFile
 from padcli.words import shown, some
 
@@ -36,10 +37,15 @@ class Catalog:
     def select(self, pattern: Pattern) -> list[Match]:
         if pattern.text not in self._selected:
             matches = pattern.select(self.arrays)
+            records = [m for m in matches if m.array.path[: m.array.root].endswith(".npy/")] if self.broken else []
             for array in self.broken:
                 may_be_container = not array.root and not array.path.endswith(".npy")
                 if pattern.reaches(array) or (may_be_container and (not matches or any(m.from_root for m in matches))):
                     raise array.error()
+                if not array.root and any(
+                    m.from_root or pattern.fullmatch(f"{array.path}/{m.array.inner}") for m in records[:1]
+                ):
+                    raise array.error()  # it may have held records too
             self._selected[pattern.text] = matches
         return self._selected[pattern.text]
 
@@ -69,6 +75,7 @@ class Catalog:
 
 
 def _list_arrays(shards: list[SourceFile], cache: ArrayCache) -> Listing:
+    mark_backups(shards)
     by_format: dict[str, list[SourceFile]] = {}
     for shard in shards:
         by_format.setdefault(shard.format, []).append(shard)

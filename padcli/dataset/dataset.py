@@ -31,6 +31,8 @@ class Dataset:
         self.settings, self.fields, self.ids, self.cache = settings, fields, ids, cache
         self.missing = missing  # the sequences that some field lacks
         self.readers: dict[str, FieldReader] = {}
+        for name, field in fields.items():
+            field.require_one_time_unit(name)
 
     def __len__(self) -> int:
         return len(next(iter(self.fields.values())).sequences.offset)

@@ -46,9 +46,28 @@ class FieldSequences(NamedTuple):
         typed = {dtype: self.where(at) for (dtype, is_own), at in firsts.items() if is_own}
         return common_dtype(typed, [dtype for dtype, is_own in firsts if not is_own], field)
 
+    def require_one_time_unit(self, field: str) -> None:
+        """Refuse times that count in different units, or from different epochs. Empty sequences have no say."""
+        sequences = self.sequences
+        if any(map(_TIME_UNIT_OF, self.origins)):
+            numbers = np.arange(len(self.origins)) if self.bounds is None else self.bounds[:-1]
+            units = [(array.time_unit, at) for array, at in zip(self.origins, numbers.tolist()) if 0 not in array.shape]
+        elif any(map(_TIME_UNIT_OF, sequences.arrays)):  # they were unpacked from objects
+            numbers = sequences.filled().nonzero()[0]
+            used, firsts = np.unique(sequences.array[numbers], return_index=True)
+            units = [(sequences.arrays[array].time_unit, at) for array, at in zip(used, numbers[firsts].tolist())]
+        else:
+            return
+        if others := [(unit, at) for unit, at in units if unit != units[0][0]]:
+            first, second = (f"{unit or 'plain numbers'} in {self.where(at)}" for unit, at in (units[0], others[0]))
+            raise DataError(
+                f"Field '{field}' has {first} but {second}, so equal numbers would mean different times. "
+                "Save them all in one unit, or pad them in separate runs."
+            )
+
 
 def require_numbers(field: str, arrays: list[SourceArray], key: str | None) -> None:
-    """Refuse arrays that cannot be this field's: those without numbers, and times that count in different units."""
+    """Refuse arrays that cannot be this field's: those without numbers, or without the dicts that its key needs."""
     for array in arrays:
         content = array.content
         if isinstance(array, BrokenArray):
@@ -60,18 +79,3 @@ def require_numbers(field: str, arrays: list[SourceArray], key: str | None) -> N
             )
         if key is not None and content != "objects" and array.shape != (0,):
             raise PolicyError(f"Field '{field}' has a key, but {array.where} holds no dicts. Leave key out.")
-    if any(map(_TIME_UNIT_OF, arrays)):
-        _require_one_unit(field, arrays)
-
-
-def _require_one_unit(field: str, arrays: list[SourceArray]) -> None:
-    first_with: dict[str, SourceArray] = {}
-    for array in arrays:
-        if 0 not in array.shape:
-            first_with.setdefault(array.time_unit or "plain numbers", array)
-    if len(first_with) > 1:
-        first, second, *_ = (f"{unit} in {array.where}" for unit, array in first_with.items())
-        raise DataError(
-            f"Field '{field}' has {first} but {second}, so equal numbers would mean different times. "
-            "Save them all in one unit, or pad them in separate runs."
-        )

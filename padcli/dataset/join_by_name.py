@@ -137,7 +137,7 @@ def _column(name: str, field: Field, arrays: list[SourceArray | None], cache: Ar
     if len(plain) == len(arrays):
         return FieldSequences(whole_arrays(plain), "an array a sequence", plain)
     objects = [array for array in present if array.content != "numbers"]
-    parts = [(first, under_key(elements, field.key, first)) for first, elements in cache.wholes(objects)]
+    parts = [(first, under_key(elements, field.key, first, field.dtype)) for first, elements in cache.wholes(objects)]
     if plain:
         parts.append((plain[0], whole_arrays(plain)))
     place = {array: at for at, array in enumerate(objects + plain)}

@@ -92,7 +92,9 @@ def _field(
 ) -> FieldSequences:
     require_numbers(name, arrays, field.key)
     ragged = [array for array in arrays if array.content != "numbers"]
-    elements = {array: under_key(rows, field.key, array) for array, rows in zip(ragged, cache.elements(ragged))}
+    elements = {
+        array: under_key(rows, field.key, array, field.dtype) for array, rows in zip(ragged, cache.elements(ragged))
+    }
     if divided is None:
         parts = _rows(name, field, arrays, elements)
         layout = f"{'vlen' if ragged[0].content == 'vlen' else 'object'} elements" if ragged else "rows"

@@ -3,12 +3,14 @@
 A module is imported only when one of its files is met, since h5py alone takes as long to import as a small job.
 """
 
+import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import NamedTuple, Protocol, cast
 
 from padcli.formats.base import FolderEntries, Listing, SourceFile
 from padcli.formats.scratch import Scratch
+from padcli.signatures import REFUSED
 from padcli.workers import Workers
 
 
@@ -47,5 +49,14 @@ FORMATS = {
         Format("npz", ("npz", "zip"), (b"PK\3\4",)),
         Format("hdf5", _HDF5_SUFFIXES, (b"\x89HDF\r\n\x1a\n",), user_block=True),
         Format("zarr", folder_marks=("zarr.json", ".zarray", ".zgroup"), folder_suffix=".zarr"),
+        Format("refused", signatures=tuple(signature for kind in REFUSED for signature in kind)),
     )
 }
+
+
+def flush_open_files(files: Sequence[str]) -> None:
+    """Have the program that called padcli put on the disk what it holds back of these files."""
+    if "h5py" in sys.modules:
+        from padcli.formats.hdf5_files import flush
+
+        flush(files)

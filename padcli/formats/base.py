@@ -44,6 +44,7 @@ class SourceFile(Struct, gc=False):
     source: int  # the number of its SOURCE
     format: str
     pieces: Sequence[str] = ()  # the files in such a folder, by their paths from it
+    is_backup: bool = False  # an archive beside other data, which may be its own files once more
 
     @property
     def outer_file(self) -> str:

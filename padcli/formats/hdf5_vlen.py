@@ -4,13 +4,16 @@ The dataset stores a descriptor for each row: its length, a global heap collecti
 A collection is a header and then objects, each a header of its own and data padded to eight bytes.
 """
 
+import io
 import zlib
 from typing import Any
 
+import h5py
 import numpy as np
-from h5py import h5d, h5t, h5z
+from h5py import h5d, h5i, h5p, h5s, h5t, h5z
 
 from padcli.arrays import Array, Ints, run_bounds
+from padcli.formats.hdf5_files import file_of
 
 _DESCRIPTOR = np.dtype([("length", "<u4"), ("collection", "<i8"), ("index", "<u4")])
 _HEADER = 16
@@ -26,12 +29,12 @@ def is_standard(kind: Any) -> bool:
     return bool(one_byte or kind.equal(h5t.py_create(kind.dtype, logical=True)))
 
 
-def locate_rows(file: Any, dataset: Any, rows: range) -> tuple[Ints, Ints] | None:
-    """The file offsets and the lengths of these rows, or None if the file is one for h5py to read."""
-    element = dataset.get_type().get_super()
-    if file.id.get_create_plist().get_sizes() != (8, 8) or not is_standard(element) or dataset.fileno != file.id.fileno:
+def locate_rows(dataset: Any, rows: range) -> tuple[Ints, Ints] | None:
+    """The offsets of these rows in the dataset's own file, and their lengths; None if h5py must read them."""
+    element, file_properties = dataset.get_type().get_super(), h5i.get_file_id(dataset).get_create_plist()
+    if file_properties.get_sizes() != (8, 8) or not is_standard(element):
         return None
-    memory = np.memmap(file.filename, np.uint8, "r").view(np.ndarray)
+    memory = np.memmap(file_of(dataset), np.uint8, "r").view(np.ndarray)
     descriptors = _descriptors(dataset, memory, rows.start, rows.stop)
     if descriptors is None:
         return None
@@ -39,36 +42,54 @@ def locate_rows(file: Any, dataset: Any, rows: range) -> tuple[Ints, Ints] | Non
     offsets = np.zeros(len(lengths), np.int64)
     used = slice(None) if lengths.all() else ((lengths > 0) | (descriptors["collection"] > 0)).nonzero()[0]
     if len(indices := descriptors["index"][used].astype(np.int64)):
-        found = _objects(memory, descriptors["collection"][used] + file.userblock_size, indices)
-        if found is None:
+        objects = _objects(memory, descriptors["collection"][used] + file_properties.get_userblock(), indices)
+        if objects is None:
             return None
-        offsets[used], sizes = found
+        offsets[used], sizes = objects
         if (sizes != lengths[used] * element.get_size()).any():
             raise ValueError("it is damaged: a row's length does not match its data")
     return offsets, lengths
 
 
 def _descriptors(dataset: Any, memory: Array, first: int, stop: int) -> Array | None:
-    properties = dataset.get_create_plist()
+    properties, size = dataset.get_create_plist(), _DESCRIPTOR.itemsize
     if properties.get_layout() == h5d.CONTIGUOUS and dataset.get_storage_size():
         offset = dataset.get_offset()
-        return None if offset is None else np.frombuffer(memory, _DESCRIPTOR, stop - first, offset + first * 16)
+        return None if offset is None else np.frombuffer(memory, _DESCRIPTOR, stop - first, offset + first * size)
     if properties.get_layout() != h5d.CHUNKED:
         return None
     (step,), pieces = properties.get_chunk(), []
-    filters = [properties.get_filter(n)[0] for n in range(properties.get_nfilters())]
+    filters = [properties.get_filter(number)[:3] for number in range(properties.get_nfilters())]
     for start in range(first - first % step, stop, step):
         try:
             skipped, data = dataset.read_direct_chunk((start,))
-        except (RuntimeError, OSError, MemoryError):  # never written, or damaged: h5py can tell which
-            return None
-        applied = [code for bit, code in enumerate(filters) if not skipped >> bit & 1]
-        if applied not in ([], [h5z.FILTER_DEFLATE]):
-            return None
-        pieces.append(zlib.decompress(data) if applied else data)
-        if len(pieces[-1]) != step * _DESCRIPTOR.itemsize:
-            return None
-    return np.frombuffer(b"".join(pieces), _DESCRIPTOR, stop - first, first % step * _DESCRIPTOR.itemsize)
+        except (RuntimeError, OSError, MemoryError):
+            is_unwritten = dataset.get_chunk_info_by_coord((start,)).byte_offset is None
+            if not is_unwritten or properties.fill_value_defined() == h5d.FILL_VALUE_USER_DEFINED:
+                return None
+            pieces.append(bytes(step * size))  # empty rows
+            continue
+        applied = [entry for bit, entry in enumerate(filters) if not skipped >> bit & 1]
+        pieces.append(_unfiltered(data, applied, step))
+        if len(pieces[-1]) != step * size:
+            raise ValueError("it is damaged: a chunk has the wrong size")
+    return np.frombuffer(b"".join(pieces), _DESCRIPTOR, stop - first, first % step * size)
+
+
+def _unfiltered(data: bytes, filters: list[tuple[int, int, tuple[int, ...]]], rows: int) -> bytes:
+    """A chunk's descriptors. The library undoes any filter if it takes them for plain bytes in a file in memory."""
+    if not filters:
+        return data
+    if [number for number, _, _ in filters] == [h5z.FILTER_DEFLATE]:
+        return zlib.decompress(data)
+    properties = h5p.create(h5p.DATASET_CREATE)
+    properties.set_chunk((rows,))
+    for entry in filters:
+        properties.set_filter(*entry)
+    with h5py.File(io.BytesIO(), "w") as file:
+        kind = h5t.create(h5t.OPAQUE, _DESCRIPTOR.itemsize)
+        h5d.create(file.id, b"chunk", kind, h5s.create_simple((rows,)), properties).write_direct_chunk((0,), data)
+        return bytes(file["chunk"][()].tobytes())
 
 
 def _objects(memory: Array, addresses: Ints, indices: Ints) -> tuple[Ints, Ints] | None:
@@ -86,29 +107,30 @@ def _objects(memory: Array, addresses: Ints, indices: Ints) -> tuple[Ints, Ints]
     place, end, owner = starts + _HEADER, starts + size, np.arange(len(starts))
     going, last = place + _HEADER <= end, end - _HEADER
     steps, count = [(place[:0], owner[:0], headers[:0])], 0
-    while (count := count + (still := int(np.count_nonzero(going)))) <= _MOST_OBJECTS and still:
-        if still < len(going):
+    while unfinished := int(np.count_nonzero(going)):
+        count += unfinished
+        if count > _MOST_OBJECTS:
+            return None
+        if unfinished < len(going):
             place, last, owner = place[going], last[going], owner[going]
-        found = headers[place]
-        steps.append((place, owner, found))
-        fields = found.view(_OBJECT)
+        header = headers[place]
+        steps.append((place, owner, header))
+        fields = header.view(_OBJECT)
         place = place + _HEADER + ((fields["size"] + np.int64(7)) & -8)
         going = (place <= last) & (fields["index"] != 0)  # index 0 is the free space at the end
-    if still:
-        return None
-    place, owner, found = map(np.concatenate, zip(*steps))
-    index, size = found.view(_OBJECT)["index"], found.view("<i8")[1::2]
+    place, owner, header = map(np.concatenate, zip(*steps))
+    index, size = header.view(_OBJECT)["index"], header.view("<i8")[1::2]
 
     # Each collection gets a slot for each index up to the highest; those never met keep the size -1.
     stride = int(max(index.max(initial=0), indices.max())) + 1
-    if stride * len(starts) > 16 * _MOST_OBJECTS or not indices.all():
+    if stride * len(starts) > 16 * _MOST_OBJECTS:
         return None
     objects = np.full(stride * len(starts), -1, np.int32)
     objects[owner * stride + index] = np.arange(len(index), dtype=np.int32)
-    mine = objects[(stretch_collection * stride).repeat(np.diff(edges)) + indices]
-    if mine.min() < 0:
+    wanted = objects[(stretch_collection * stride).repeat(np.diff(edges)) + indices]
+    if wanted.min() < 0 or not indices.all():
         raise ValueError("it is damaged: a row is not in its heap")
-    offsets, sizes = place[mine] + _HEADER, size[mine]
-    if (sizes > end[owner[mine]] - offsets).any():
+    offsets, sizes = place[wanted] + _HEADER, size[wanted]
+    if (sizes > end[owner[wanted]] - offsets).any():
         raise ValueError("it is damaged: a row is larger than its heap")
     return offsets, sizes

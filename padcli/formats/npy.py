@@ -13,6 +13,7 @@ from numpy.lib import format as npy_format
 
 from padcli.arrays import Array, DType, Shape
 from padcli.disk import stamp_of
+from padcli.errors import UnsupportedError
 from padcli.formats.base import (
     BoxReader,
     BrokenArray,
@@ -24,6 +25,7 @@ from padcli.formats.base import (
     content_of,
     reader_of,
 )
+from padcli.formats.records import unfolded
 from padcli.formats.scratch import Scratch, SmallCopies
 from padcli.formats.sequences import Elements
 from padcli.tasks import in_batches
@@ -40,6 +42,8 @@ _SHAPE = re.compile(
 
 
 class Header(NamedTuple):
+    """What the header of a .npy file says."""
+
     content: Content
     dtype: DType
     shape: Shape
@@ -72,16 +76,22 @@ def parse_header(header: bytes) -> Header:
         _, fortran, dtype = _parsed_by_numpy(usual[1] + b"()}")
         shape = tuple(int(size) for size in usual[2].split(b",") if size)
     else:
+        if header[6] == 3:  # it differs from version 2 only in that the names of members are UTF-8
+            text = text.decode().encode("ascii", "backslashreplace")
         shape, fortran, dtype = _parsed_by_numpy(text)
     if min(shape, default=0) < 0 or math.prod(size or 1 for size in shape) >= 2**62:
         raise ValueError(f"its header claims the shape {shape}")
+    if dtype.hasobject and dtype.names:
+        raise UnsupportedError(
+            "it holds records with Python objects in them. Save each member as an array of its own, or leave it out "
+            "with exclude."
+        )
     data = 0 if dtype.hasobject else math.prod(shape) * dtype.itemsize
     return Header(content_of(dtype), dtype, shape, fortran and len(shape) > 1, len(header), len(header) + data)
 
 
 @lru_cache(maxsize=256)
 def _parsed_by_numpy(text: bytes) -> tuple[Shape, bool, DType]:
-    # Version 3 differs only in the encoding of field names, and arrays with fields are not used.
     stream = io.BytesIO(len(text).to_bytes(4, "little") + text)
     try:
         with warnings.catch_warnings(action="ignore"):  # about headers that Python 2 wrote
@@ -92,9 +102,10 @@ def _parsed_by_numpy(text: bytes) -> tuple[Shape, bool, DType]:
 
 
 def check_size(header: Header, size: int) -> None:
+    """Raise unless a file of this size holds just the array."""
     if size < header.least_bytes:
         raise ValueError(f"it is truncated: its header claims {header.least_bytes:,} bytes, and it holds {size:,}")
-    if size > header.least_bytes and header.content == "numbers":
+    if size > header.least_bytes and not header.dtype.hasobject:
         raise ValueError(
             f"it holds {size - header.least_bytes:,} bytes beyond its array, as when np.save is called twice "
             "on one open file"
@@ -143,6 +154,8 @@ def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch)
     for read, batch, copy in zip(workers.run(tasks, light=True), batches, copies):
         listing.stamps += read.stamps
         listing.arrays += map(partial(_array, copy.file or ""), batch, read.headers, read.copies)
+    if any(array.content == "other" for array in listing.arrays):
+        listing.arrays = [member for array in listing.arrays for member in unfolded(array)]
     return listing
 
 
@@ -179,7 +192,7 @@ def _read_headers(files: list[str], copies: SmallCopies) -> _Headers:
             elif small and size == len(start) and header.content == "numbers":
                 place = copies.add(start[header.size :])
             read.headers.append(header)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, UnsupportedError) as error:
             read.headers.append(error)
             if size < 0:
                 size, time = stamp_of(file)

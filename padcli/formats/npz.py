@@ -26,6 +26,7 @@ from padcli.formats.base import (
     reader_of,
 )
 from padcli.formats.order import in_order
+from padcli.formats.records import unfolded
 from padcli.formats.scratch import Scratch, SmallCopies
 from padcli.formats.sequences import Elements
 from padcli.formats.zips import check_directory, data_offset, is_litter, open_member, open_zip
@@ -38,7 +39,7 @@ _MANY_MEMBERS = 64  # from which small ones are copied together
 
 
 class NpzMember(SourceArray):
-    """It can only be read from its start, and its checksum is checked at its end."""
+    """A .npy file in a zip. It can only be read from its start, and its checksum is checked at its end."""
 
     header_size: int = 0
     stored_at: int = -1  # the offset of its entry in the zip, if it is not compressed
@@ -105,7 +106,7 @@ def _list_zips(files: Sequence[SourceFile], copies: SmallCopies) -> Listing:
         with reading(shown(file.file)), open_zip(file.file) as archive:
             check_directory(archive)
             members = _zarr_arrays(file, archive)
-            if not members and not file.file.lower().endswith(".zip"):
+            if not members and not file.is_backup:
                 many = len(files) * len(archive.infolist()) >= _MANY_MEMBERS
                 members = _npy_members(file, archive, copies if many else SmallCopies(None), copied)
         arrays += in_order(members)
@@ -129,7 +130,8 @@ def _npy_members(
     entries = {entry.filename: entry for entry in archive.infolist()}  # of equal names the last counts
     for name, entry in entries.items():
         if not name.endswith(".npy") or is_litter(name):
-            archive.open(entry).close()  # checks the name, as a damaged one would hide an array
+            if not file.file.lower().endswith(".zip"):
+                archive.open(entry).close()  # checks the name, as a damaged one would hide an array
             continue
         try:
             if entry.header_offset + entry.compress_size > archive.start_dir:
@@ -145,7 +147,7 @@ def _npy_members(
             continue
         stored_at = entry.header_offset if entry.compress_type == zipfile.ZIP_STORED else -1
         place = *place_in(file, name[:-4]), file.file, file.source
-        arrays.append(NpzMember(*place, *header[:4], header_size=size, stored_at=stored_at))
+        arrays += unfolded(NpzMember(*place, *header[:4], header_size=size, stored_at=stored_at))
         if small and header.content == "numbers":
             copied[arrays[-1]] = copies.add(start[size:])
     return arrays

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import DType, Shape, boundaries
+from padcli.arrays import Array, DType, Shape, boundaries
 from padcli.disk import open_in_place
 from padcli.elements import NUMBER_KINDS, as_sequence, shape_table
 from padcli.formats.base import SourceArray
 from padcli.formats.pickles import PickledArray, alike
 from padcli.formats.scratch import in_scratch
 from padcli.formats.sequences import Elements, Sequences, Unusable
+from padcli.formats.times import HOLDS_TIMES, TIME_KINDS, ticks_in_scratch
 from padcli.tasks import in_batches
 
 _ELEMENTS_A_WRITE = 256
@@ -53,12 +54,24 @@ class _Column:
         if isinstance(value, PickledArray):  # its bytes are used as they are
             dtype, shape, fortran, data = value.parts()
         if dtype is None or fortran or dtype.kind not in NUMBER_KINDS:
-            array, plain = as_sequence(value)
+            array, plain = _as_numbers_or_times(value)
             dtype, shape, data = array.dtype, array.shape, array.tobytes()
         self.entries.extend((number, self.kinds.setdefault((dtype, plain), len(self.kinds)), offset))
         self.shapes.append(self.distinct_shapes.setdefault(shape, shape))
-        self.numeric = self.numeric or bool(data)
+        self.numeric = self.numeric or (bool(data) and dtype.kind not in TIME_KINDS)
         return bytes(data)
+
+
+def _as_numbers_or_times(value: Any) -> tuple[Array, bool]:
+    """As `as_sequence`, but NumPy's times pass too."""
+    leaf = value[0] if isinstance(value, list | tuple) and value else value
+    dtype = leaf.parts()[0] if isinstance(leaf, PickledArray) else getattr(leaf, "dtype", None)
+    if not isinstance(dtype, np.dtype) or dtype.kind not in TIME_KINDS:
+        return as_sequence(value)
+    times = np.asarray(value)
+    if times.dtype.kind not in TIME_KINDS or np.isnat(times).any():
+        raise ValueError("holds times with NaT or other things among them, not numbers")
+    return times, False
 
 
 def unpack(elements: Iterable[Any], file: str, where: Callable[[int], str]) -> Elements:
@@ -72,10 +85,13 @@ def unpack(elements: Iterable[Any], file: str, where: Callable[[int], str]) -> E
                 try:
                     offset += scratch.write(column.add(count - 1, value, offset))
                 except (ValueError, TypeError, AttributeError, RecursionError, OverflowError) as error:
-                    under = "" if key is None else f", under '{key}',"
-                    column.problem = column.problem or (count - 1, f"{under} {error}")
+                    column.problem = column.problem or (count - 1, f"{_under(key)} {error}")
                     column.numeric |= not str(error).endswith("not numbers")
     return {key: _finished(key, column, count, file, where) for key, column in columns.items()}
+
+
+def _under(key: str | None) -> str:
+    return "" if key is None else f", under '{key}',"
 
 
 def _items(element: Any) -> Iterable[tuple[str | None, Any]]:
@@ -87,6 +103,7 @@ def _items(element: Any) -> Iterable[tuple[str | None, Any]]:
 def _finished(
     key: str | None, column: _Column, count: int, file: str, where: Callable[[int], str]
 ) -> Sequences | Unusable:
+    """The column's sequences, if each of the `count` elements gave one."""
     if column.problem:
         return Unusable(where(column.problem[0]) + column.problem[1], column.numeric)
     numbers, kinds, offsets = np.frombuffer(column.entries, np.int64).reshape(-1, 3).T
@@ -97,5 +114,12 @@ def _finished(
     if isinstance(shapes, tuple):
         first, second = (f"{where(at)} is {column.shapes[at]}" for at in shapes)
         return Unusable(f"{first} but {second}, with another number of dimensions", True)
-    arrays = [in_scratch(file, dtype, has_own_dtype=not plain) for dtype, plain in column.kinds]
-    return Sequences(arrays, kinds.copy(), offsets.copy(), shapes)
+    arrays = [
+        ticks_in_scratch(file, dtype) if dtype.kind in TIME_KINDS else in_scratch(file, dtype, has_own_dtype=not plain)
+        for dtype, plain in column.kinds
+    ]
+    sequences = Sequences(arrays, kinds.copy(), offsets.copy(), shapes)
+    if times := [kind for kind, array in enumerate(arrays) if array.time_unit]:
+        first = where(int((kinds == times[0]).argmax()))
+        return Unusable(f"{first}{_under(key)} holds {HOLDS_TIMES}", column.numeric, sequences)
+    return sequences

@@ -25,6 +25,8 @@ _MOST_GROWTH = 128  # bytes of objects from a byte of pickle; a list of empty se
 
 
 class PickledDType:
+    """A stand-in for a dtype. `real` stays void for any kind that padcli has no use for."""
+
     __slots__ = ("code", "real")
 
     def __init__(self, code: str, *flags: object) -> None:
@@ -34,10 +36,14 @@ class PickledDType:
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         if re.fullmatch(r"[<>|=][biufcSUO][0-9]{1,6}", code := state[1] + self.code):
             self.real = np.dtype("O" if self.code[0] == "O" else code)
+        elif re.fullmatch(r"[<>|=][mM]8", code):
+            unit, count, *_ = state[-1][1]
+            unit = unit.decode() if isinstance(unit, bytes) else unit
+            self.real = np.dtype(code if unit == "generic" else f"{code}[{int(count)}{unit}]")
 
 
 class PickledArray(Struct, eq=False):
-    """It stands in for NumPy's `_reconstruct`, whose three arguments say nothing; the state follows."""
+    """A stand-in for an array, made as NumPy's `_reconstruct` makes one: by three idle arguments, then a state."""
 
     kind: Any = None
     shape: Any = None
@@ -101,10 +107,22 @@ def alike(elements: list[Any]) -> tuple[DType, Ints, Sequence[bytes]] | None:
     return (dtype, table, data) if whole else None
 
 
-def _from_buffer(data: bytes | bytearray, dtype: PickledDType, shape: Shape, order: str) -> PickledArray:
-    array = PickledArray()
-    array.state = (shape, dtype, order == "F", bytes(memoryview(data)))
+def _from_buffer(
+    data: bytes | bytearray, dtype: PickledDType, shape: Shape, order: str, axes: Shape | None = None
+) -> PickledArray:
+    """How protocol 5 stores an array. A transposed one has the shape of its memory, and then its own `axes`."""
+    array = PickledArray(state=(shape, dtype, order == "F", bytes(memoryview(data))))
+    if axes is not None and dtype.real.kind != "V":
+        transposed = np.asarray(array).transpose(axes)
+        array.state = (transposed.shape, dtype, False, transposed.tobytes())
     return array
+
+
+def _string_dtype(*options: object) -> PickledDType:
+    """NumPy pickles an array of StringDType as a list of Python strings."""
+    dtype = PickledDType("O")
+    dtype.real = np.dtype("O")
+    return dtype
 
 
 def _scalar(dtype: PickledDType, data: bytes | str) -> object:
@@ -119,9 +137,10 @@ _NUMPY: dict[str, object] = {
     "_frombuffer": _from_buffer,
     "scalar": _scalar,
     "dtype": PickledDType,
+    "_convert_to_stringdtype_kwargs": _string_dtype,
     "ndarray": None,  # only ever passed to _reconstruct
 }
-_NUMPY_MODULES = re.compile(r"numpy(\._?core\.(multiarray|numeric))?")
+_NUMPY_MODULES = re.compile(r"numpy(\._?core\.(multiarray|numeric|_internal))?")
 _PLAIN: dict[tuple[str, str], object] = {
     ("_codecs", "encode"): lambda text, encoding: str.encode(text, "latin1"),
     ("collections", "OrderedDict"): OrderedDict,

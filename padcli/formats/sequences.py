@@ -61,6 +61,7 @@ class Unusable(NamedTuple):
 
     problem: str
     numeric: bool  # whether there are numbers in them, so that leaving them out would lose data
+    as_integers: Sequences | None = None  # if they are times
 
 
 Elements = dict[str | None, Sequences | Unusable]  # an array's rows, by dict key; None for those that are no dicts

@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from padcli.arrays import Array
+from padcli.arrays import Array, DType
 from padcli.errors import UnsupportedError
 from padcli.formats.base import SourceArray
+from padcli.formats.scratch import in_scratch
 from padcli.formats.views import View
 from padcli.policy.settings import Field
 
 TIME_KINDS = "mM"
+HOLDS_TIMES = "times, which a field reads as integers if it has dtype: int64"
 _NAT = np.iinfo(np.int64).min
 
 
@@ -19,13 +21,19 @@ def as_times(stored: SourceArray) -> SourceArray:
     return _Times.of(stored, content="other", checked=checked, unchecked=unchecked)
 
 
+def ticks_in_scratch(file: str, dtype: DType) -> SourceArray:
+    """The integers in a scratch file that holds times of this dtype."""
+    integers = np.dtype(np.int64).newbyteorder(dtype.byteorder)
+    return _Ticks.of(in_scratch(file, dtype), dtype=integers, data_file=file)
+
+
 class _Times(View, kw_only=True):
     checked: SourceArray
     unchecked: SourceArray
 
     @property
     def holds(self) -> str:
-        return "times, which a field reads as integers if it has dtype: int64"
+        return HOLDS_TIMES
 
     def for_field(self, field: Field) -> SourceArray:
         if field.dtype != "int64":

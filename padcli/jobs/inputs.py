@@ -11,6 +11,7 @@ from padcli.dataset.stamps import Stamps, changed_source
 from padcli.disk import stamp_of
 from padcli.errors import DataError, PolicyError
 from padcli.filenames import MANIFEST, RECORDS
+from padcli.formats import flush_open_files
 from padcli.outputs.manifest import SourcesInfo
 from padcli.outputs.records import owned_files
 from padcli.policy.stated import Policy
@@ -24,6 +25,7 @@ class Inputs:
     def __init__(self, sources: Sequence[str], exclude: Sequence[str], workers: Workers) -> None:
         self.sources, self.exclude, self.workers = sources, exclude, workers
         self.tree = SourceTree(sources, exclude)
+        flush_open_files(self.tree.other_files)
         self._containers = Stamps(self.tree.other_files, workers)
         self._array_files: Stamps | None = None  # reading their headers stamps them at no cost
         self._others = Stamps([], workers)
@@ -36,6 +38,7 @@ class Inputs:
 
     def also(self, files: Sequence[str]) -> None:
         """Depend on these too, in place of earlier ones: an ids list, and the targets of links."""
+        flush_open_files(files)
         self._others = Stamps(files, self.workers)
 
     @property

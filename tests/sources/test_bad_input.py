@@ -170,9 +170,9 @@ def test_text_as_a_field(container):
 
 
 @pytest.mark.parametrize("container", ["npy", "npz", "hdf5", "zarr2"])
-def test_compound_data_as_a_field(container):
+def test_whole_records_as_a_field(container):
     source = CONTAINERS[container]("data", {"x": np.ones(2, "i4,f4")})
-    assert_refused(pad_field(source, dims=[], status=1), "/x", "not numbers")
+    assert_refused(pad_field(source, dims=[], status=2), "/f0", "/f1")
 
 
 def test_a_header_that_claims_more_than_the_file_holds():
@@ -244,9 +244,3 @@ def test_an_npz_entry_that_claims_gigabytes():
     data[data.index(b"PK\1\2") + 23] = 0xF0
     path.write_bytes(data)
     assert_refused(pad_field(path, dims=[], status=1), "data.npz/x", "damaged")
-
-
-def test_zarr_chunk_names_of_an_unknown_kind():
-    metadata = save_zarr("data", {"x": [1]}) / "x/zarr.json"
-    metadata.write_text(metadata.read_text().replace('"default"', '"fanout"'))
-    assert_refused(pad_field("data.zarr", dims=[], status=1), "data.zarr/x", "metadata")

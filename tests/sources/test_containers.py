@@ -1,8 +1,9 @@
 """The variants of each container that people have, and what the libraries get silently wrong."""
 
-import fcntl
+import json
 import os
 import pickle
+import re
 import zipfile
 from collections import OrderedDict
 from pathlib import Path
@@ -209,11 +210,108 @@ def test_a_virtual_dataset_needs_its_sources(loss):
     assert "parts/1.h5" in pad_field(offsets="offsets", status=1).stderr
 
 
-def test_an_hdf5_file_that_cannot_be_locked():
-    with open(save_hdf5("data", FLAT), "rb") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        pad_field("data.h5", offsets="offsets")
+@pytest.mark.parametrize(("chunks", "said"), [((4,), "248 unwritten HDF5 chunks"), (None, "1 unwritten HDF5 dataset")])
+def test_hdf5_data_that_was_never_written_is_counted(chunks, said):
+    with h5py.File(save_hdf5("data", {"n": [400, 600]}), "a") as file:
+        dataset = file.create_dataset("x", (1000,), "int64", chunks=chunks, fill_time="never")
+        if chunks:
+            dataset[:8] = 1
+        expected = dataset[:]
+    assert said in pad_field("data.h5", lengths="n").stdout
+    assert_padded(np.split(expected, [400]))
+
+
+def test_truncated_external_storage():
+    save_hdf5("data", {"x": FLAT["x"]}, external=[("first.md", 8, 16), ("rest.md", 0, h5py.h5f.UNLIMITED)])
+    os.truncate("rest.md", 20)
+    assert_refused(pad_field("data.h5", dims=[], status=1), "data.h5/x", "rest.md", "20 of 24 bytes")
+
+
+@pytest.mark.parametrize("link", ["symbolic", "external"])
+def test_a_virtual_dataset_through_a_link(link):
+    save_hdf5("real/100%", FLAT)
+    layout = h5py.VirtualLayout((10,), "int32")
+    layout[:] = h5py.VirtualSource("100%%.h5", "x", (10,))
+    with h5py.File(save_hdf5("real/all", {"offsets": FLAT["offsets"]}), "a") as file:
+        file.create_virtual_dataset("x", layout)
+    os.mkdir("data")
+    os.symlink("../real/all.h5", "data/link.h5")
+    with h5py.File("outer.h5", "w") as file:
+        file["g"] = h5py.ExternalLink("data/link.h5", "/")
+    pad_field("data" if link == "symbolic" else "outer.h5", from_="**/x", offsets="**/offsets")
     assert_padded(TOKENS)
+
+
+@pytest.mark.parametrize("options", [{"compression": "lzf"}, {"compression": "gzip", "shuffle": True}])
+def test_a_damaged_heap_under_a_compressed_vlen_dataset(options):
+    with h5py.File("data.h5", "w") as file:
+        write_vlen(file, "x", ragged([3, 1, 4] * 20), chunks=(50,), maxshape=(None,), **options).resize((200,))
+    data = bytearray(Path("data.h5").read_bytes())
+    first_object = data.index(b"GCOL") + 16
+    data[first_object : first_object + 16] = bytes(16)
+    Path("data.h5").write_bytes(data)
+    assert_refused(pad_field("data.h5", status=1), "data.h5/x", "damaged")
+
+
+def test_an_npz_whose_directory_ends_early():
+    data = bytearray((path := CONTAINERS["npz"]("data", {str(at): [at] for at in range(40)})).read_bytes())
+    fifth = [entry.start() for entry in re.finditer(b"PK\1\2", data)][4]
+    data[fifth + 33] = 0x7F  # its comment now seems to fill the rest
+    path.write_bytes(data)
+    assert_refused(pad_field(path, from_="{id}", status=1), "data.npz", "5 of its 40")
+
+
+def test_a_pickle_of_transposed_arrays():
+    sequences = [sequence.transpose(1, 0, 2) for sequence in ragged([2, 2], (3, 4))]
+    save_pickle("x.npy", (2,), pickle.dumps(objects(sequences), 5))
+    pad_field("x.npy")
+    assert_padded(sequences)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_npz_with_a_member_of_stringdtype():
+    np.savez("data.npz", x=objects(TOKENS), names=np.array(list("abcd"), np.dtypes.StringDType()))
+    cli.pad("data.npz")
+    assert_padded(TOKENS)
+
+
+@pytest.mark.parametrize("sources", [["data/seqs.zip"], ["data"]])
+def test_a_zip_of_npy_files_is_read_where_it_is_all_the_data(sources):
+    zipped(save_npy("data/seqs", dict(enumerate(TOKENS))))
+    pad_field(*sources, from_="{id}")
+    assert_padded(TOKENS)
+
+
+@pytest.mark.parametrize("sources", [["data"], ["data/seqs", "data/seqs.zip"]])
+def test_a_zip_beside_its_own_files_is_named_and_not_read(sources):
+    zipped(save_npy("data/seqs", dict(enumerate(TOKENS))))
+    save_npy("data/seqs", dict(enumerate(TOKENS)))
+    assert "Nothing was read from data/seqs.zip" in pad_field(*sources, from_="**/{id}").stdout
+    assert_padded(TOKENS)
+
+
+@pytest.mark.parametrize(("version", "key"), [(2, "2"), (3, "c/2")])
+def test_a_stray_file_is_no_chunk(version, key):
+    store = save_zarr("data", FLAT, version)
+    os.rename(store / "x" / key, store / "x" / f"{key}.0f3a.partial")
+    assert "1 absent Zarr chunk " in pad_field(store, offsets="offsets").stdout
+
+
+def test_zarr_2_chunks_in_folders_that_the_metadata_does_not_mention():
+    values = np.arange(1, 13).reshape(6, 2)
+    store = save_zarr("data", {"x": values}, version=2, chunk_key_encoding={"name": "v2", "separator": "/"})
+    about = json.loads((store / "x/.zarray").read_text())
+    del about["dimension_separator"]
+    (store / "x/.zarray").write_text(json.dumps(about))
+    assert "absent" not in pad_field(store, rows=True).stdout
+    assert_padded(list(values))
+
+
+def test_a_zarr_vlen_array_of_many_parts(monkeypatch):
+    monkeypatch.setattr("padcli.formats.zarr_array._VLEN_ROWS_A_TASK", 5)
+    write_zarr_objects("x.zarr", sequences := ragged(range(11)), numcodecs.VLenArray("<i4"))
+    pad_field("x.zarr", from_="x.zarr")
+    assert_padded(sequences)
 
 
 @pytest.mark.parametrize("codec", [numcodecs.VLenArray(">i4"), PICKLE_CODEC], ids=["vlen", "pickle"])

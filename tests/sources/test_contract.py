@@ -26,7 +26,9 @@ def listed(container):
 
 
 def test_every_format_has_a_saver():
-    assert {shard.format for container in CONTAINERS for shard in listed(container)[0].shards} == set(FORMATS)
+    assert {shard.format for container in CONTAINERS for shard in listed(container)[0].shards} == FORMATS.keys() - {
+        "refused"
+    }
 
 
 @pytest.mark.parametrize("container", CONTAINERS)

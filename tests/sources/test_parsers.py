@@ -128,7 +128,7 @@ def test_pickles(protocol, mixed):
 
 def located(array):
     with reading(array.where), h5py.File(array.file) as file:
-        found = hdf5_vlen.locate_rows(file, file[array.inner].id, range(array.shape[0]))
+        found = hdf5_vlen.locate_rows(file[array.inner].id, range(array.shape[0]))
     data = Path(array.file).read_bytes()
     return found and [np.frombuffer(data, array.dtype, length, offset) for offset, length in zip(*found)]
 

@@ -1,0 +1,145 @@
+"""HDF5 datasets that cannot be read in place."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, ClassVar
+
+import h5py
+import numpy as np
+from h5py import h5d, h5o, h5s, h5t, h5z
+
+from padcli.arrays import Array, Shape
+from padcli.errors import DataError, UnsupportedError, reading
+from padcli.formats.base import BLOCK_BYTES, Box, BoxReader, OpenFiles, SourceArray, box_shape, reader_of, whole_box
+from padcli.formats.hdf5_files import file_of, open_file
+from padcli.formats.hdf5_vlen import locate_rows
+from padcli.formats.records import Member
+from padcli.formats.sequences import Elements, Sequences
+
+_VLEN_ROWS_A_TASK = 2**17
+_MOST_VLEN_ROWS = 256  # that h5py reads at once
+_BUILT_IN_FILTERS = {1, 2, 3, 4, 5, 6, h5z.FILTER_LZF}
+
+
+class Hdf5Array(SourceArray):
+    """A dataset that the library must decode. If its elements are arrays, their dimensions follow its own."""
+
+    chunk_shape: Shape = ()
+    is_chunked: bool = False
+    unwritten: int = 0  # chunks; of a dataset with none, 1 if it was never written
+
+    may_crash: ClassVar[bool] = True
+
+    @property
+    def chunks(self) -> Shape:
+        return self.chunk_shape
+
+    def notes(self) -> dict[str, int]:
+        what = "chunk" if self.is_chunked else "dataset"
+        return {f"{{count}} unwritten HDF5 {what}{{s}} read as the fill value": self.unwritten}
+
+    def _dataset(self, files: OpenFiles) -> Any:
+        dataset = h5o.open(files.get(self.file, open_file).id, os.fsencode(self.inner))
+        properties = dataset.get_create_plist()
+        if not _filters(properties).keys() <= _BUILT_IN_FILTERS or properties.get_layout() == h5d.VIRTUAL:
+            import hdf5plugin  # noqa: F401 - importing it registers its filters
+        return dataset
+
+    def open(self, files: OpenFiles) -> BoxReader:
+        return partial(self._read_box, self._dataset(files))
+
+    def _read_box(self, dataset: Any, box: Box) -> Array:
+        try:
+            if self.content == "numbers" and box == whole_box(self.shape) and dataset.rank == len(box):
+                whole = np.zeros(self.shape, self.dtype)  # with fill_time="never", the library skips unwritten chunks
+                dataset.read(h5s.ALL, h5s.ALL, whole)
+                return whole
+            block = _read_selection(dataset, box, self.content == "vlen")
+        except OSError:
+            _refuse_missing_filters(dataset)
+            raise
+        if self.content == "vlen" and not self.dtype.isnative:  # h5py labels such rows as native, unswapped
+            return np.fromiter((row.view(self.dtype) for row in block), object, len(block))
+        return block
+
+    def row_ranges(self) -> list[range]:
+        if len(self.shape) != 1:
+            raise DataError(
+                f"{self.where} is a vlen array of shape {self.shape}, so its sequences have no one "
+                "order. Save it with one dimension, or leave it out with exclude."
+            )
+        rows = range(self.shape[0])
+        return [rows[first : first + _VLEN_ROWS_A_TASK] for first in rows[::_VLEN_ROWS_A_TASK]]
+
+    def elements(self, rows: range, scratch_file: str) -> Elements:
+        with reading(self.where), OpenFiles() as files:
+            dataset = self._dataset(files)
+            _refuse_missing_filters(dataset)
+            if located := locate_rows(dataset, rows):
+                offsets, lengths = located
+                return {None: Sequences.within(self.in_file(file_of(dataset), 0), offsets, lengths[:, None])}
+        return _unpacked(self, self.each_row(rows), rows, scratch_file)
+
+    def each_row(self, rows: range) -> Iterator[Array]:
+        """The size of vlen rows shows only once they are read, so the number read at once adapts."""
+        with reading(self.where), OpenFiles() as files:
+            read, first, step = self.open(files), rows.start, 1
+            while first < rows.stop:
+                block = read((slice(first, min(first + step, rows.stop)),))
+                yield from block
+                first += step
+                size = sum(map(len, block)) * self.dtype.itemsize
+                step = max(min(2 * step, step * BLOCK_BYTES // (size or 1), _MOST_VLEN_ROWS), 1)
+
+
+class VlenMember(Member, kw_only=True):
+    """A member that has a sequence in each row: a vlen member of records, or any member of vlen records."""
+
+    stored: Hdf5Array
+
+    def convert(self, block: Array) -> Array:
+        return np.fromiter(map(partial(Member.convert, self), block.flat), object, block.size).reshape(block.shape)
+
+    def open(self, files: OpenFiles) -> BoxReader:
+        read_stored = self.stored.open(files)
+        return lambda box: self.convert(read_stored(box))
+
+    def row_ranges(self) -> list[range]:
+        return self.stored.row_ranges()
+
+    def elements(self, rows: range, scratch_file: str) -> Elements:
+        return _unpacked(self, map(partial(Member.convert, self), self.stored.each_row(rows)), rows, scratch_file)
+
+
+def _unpacked(array: SourceArray, sequences: Iterator[Array], rows: range, scratch_file: str) -> Elements:
+    from padcli.formats.objects import unpack
+
+    return unpack(sequences, scratch_file, lambda at: f"{array.where}[{rows[at]}]")
+
+
+def _read_selection(dataset: Any, box: Box, is_vlen: bool) -> Array:
+    outer = box[: dataset.rank]
+    if is_vlen or not outer or 0 in box_shape(outer):
+        block = np.asarray(h5py.Dataset(dataset, readonly=True)[outer])
+    else:
+        block, selection = np.zeros(box_shape(outer), dataset.dtype), dataset.get_space()
+        selection.select_hyperslab(tuple(part.start for part in outer), box_shape(outer))
+        dataset.read(h5s.create_simple(box_shape(outer)), selection, block, h5t.py_create(dataset.dtype))
+    return reader_of(block)(whole_box(box_shape(outer)) + box[dataset.rank :])
+
+
+def _filters(properties: Any) -> dict[int, bytes]:
+    """The name of each, by its number."""
+    filters = map(properties.get_filter, range(properties.get_nfilters()))
+    return {number: name for number, _, _, name in filters}
+
+
+def _refuse_missing_filters(dataset: Any) -> None:
+    for number, name in _filters(dataset.get_create_plist()).items():
+        if not h5z.filter_avail(number):
+            called = f" ({os.fsdecode(name)})" if name else ""
+            raise UnsupportedError(
+                f"it needs the HDF5 filter {number}{called}, which is not installed. Set HDF5_PLUGIN_PATH to a folder "
+                "that has it, or rewrite the file with h5repack -f GZIP=4 on a machine that does."
+            ) from None

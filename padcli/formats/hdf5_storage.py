@@ -1,0 +1,84 @@
+"""Check the other files that hold an HDF5 dataset's data. Where one is gone or short, the library reads zeros."""
+
+import math
+import os
+from typing import Any
+
+from h5py import h5d, h5s
+
+from padcli.errors import UnsupportedError
+from padcli.formats.hdf5_files import file_of, open_file
+
+
+def files_behind(dataset: Any, properties: Any) -> list[str]:
+    """Its external storage, or the sources of a virtual dataset. Raises if any of them lacks its part."""
+    if properties.get_layout() == h5d.VIRTUAL:
+        mappings = range(properties.get_virtual_count())
+        return [file for number in mappings for file in _virtual_source(dataset, properties, number)]
+    return _external_files(dataset, properties) if properties.get_external_count() else []
+
+
+def _external_files(dataset: Any, properties: Any) -> list[str]:
+    prefix = dataset.get_access_plist().get_efile_prefix()
+    remaining, files = math.prod(dataset.shape) * dataset.get_type().get_size(), []
+    for number in range(properties.get_external_count()):
+        name, offset, room = properties.get_external(number)
+        if not (used := min(room, remaining)):
+            break
+        remaining -= used
+        files.append(file := os.path.abspath(os.fsdecode(os.path.join(prefix, name))))
+        if not os.path.isfile(file):
+            raise FileNotFoundError(f"its external storage {file} is missing")
+        if (size := os.path.getsize(file)) < offset + used:
+            raise OSError(f"its external storage {file} is truncated, to {size:,} of {offset + used:,} bytes")
+    return files
+
+
+def _virtual_source(dataset: Any, properties: Any, number: int) -> list[str]:
+    """The files that one mapping of a virtual dataset draws on."""
+    target = properties.get_virtual_vspace(number)
+    if _is_unlimited(target):
+        raise UnsupportedError(
+            "it is virtual, with an unlimited or %b mapping, so padcli cannot check that its sources are whole. Copy "
+            "it to a plain dataset, give its source files as the SOURCE, or leave it out with exclude."
+        )
+    name = properties.get_virtual_filename(number).replace("%%", "%")
+    inner = properties.get_virtual_dsetname(number).replace("%%", "%")
+    lacking = FileNotFoundError(f"it is virtual, and its source {name}:{inner} is missing or too short")
+    try:
+        with open_file(_source_file(name, file_of(dataset))) as file:
+            source = file[inner].id
+            if not isinstance(source, h5d.DatasetID) or source.shape is None:
+                raise lacking
+            if not _covers(source.shape, properties.get_virtual_srcspace(number), target):
+                raise lacking
+            return [file_of(source), *files_behind(source, source.get_create_plist())]
+    except UnsupportedError as error:
+        raise UnsupportedError(f"it is virtual, and as for its source {name}, {error}") from None
+    except (KeyError, OSError):
+        raise lacking from None
+
+
+def _is_unlimited(selection: Any) -> bool:
+    if selection.get_select_type() != h5s.SEL_HYPERSLABS or not selection.is_regular_hyperslab():
+        return False
+    _, _, counts, blocks = selection.get_regular_hyperslab()
+    return h5s.UNLIMITED in (*counts, *blocks)
+
+
+def _covers(shape: tuple[int, ...], wanted: Any, target: Any) -> bool:
+    if wanted.get_select_type() == h5s.SEL_ALL:
+        return bool(math.prod(shape) >= target.get_select_npoints())
+    bounds = wanted.get_select_bounds()
+    return bounds is None or all(last < size for last, size in zip(bounds[1], shape))
+
+
+def _source_file(name: str, own: str) -> str:
+    """The first place that has it, of those where the library looks."""
+    if name == ".":
+        return own
+    relative = os.path.basename(name) if os.path.isabs(name) else name
+    folders = os.path.dirname(own), "", os.path.dirname(os.path.realpath(own))
+    places = [name] if os.path.isabs(name) else []
+    places += [os.path.join(folder, relative) for folder in folders]
+    return next(filter(os.path.isfile, places), name)

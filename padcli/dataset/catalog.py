@@ -37,15 +37,12 @@ class Catalog:
     def select(self, pattern: Pattern) -> list[Match]:
         if pattern.text not in self._selected:
             matches = pattern.select(self.arrays)
-            records = [m for m in matches if m.array.path[: m.array.root].endswith(".npy/")] if self.broken else []
             for array in self.broken:
                 may_be_container = not array.root and not array.path.endswith(".npy")
+                if _may_be_records(array, pattern, matches):
+                    raise array.error()
                 if pattern.reaches(array) or (may_be_container and (not matches or any(m.from_root for m in matches))):
                     raise array.error()
-                if not array.root and any(
-                    m.from_root or pattern.fullmatch(f"{array.path}/{m.array.inner}") for m in records[:1]
-                ):
-                    raise array.error()  # it may have held records too
             self._selected[pattern.text] = matches
         return self._selected[pattern.text]
 
@@ -72,6 +69,14 @@ class Catalog:
                 f"No sequence was found in {some(map(shown, sorted(self.given)))}: there is no .npy, .npz, "
                 f"HDF5 or Zarr array.{passed} Check the path, and exclude if it is set."
             )
+
+
+def _may_be_records(broken: BrokenArray, pattern: Pattern, matches: list[Match]) -> bool:
+    """Whether the pattern matches members of a .npy file, and would have matched this file's too."""
+    members = (match for match in matches if match.array.path[: match.array.root].endswith(".npy/"))
+    if broken.root or (match := next(members, None)) is None:
+        return False
+    return match.from_root or bool(pattern.fullmatch(f"{broken.path}/{match.array.inner}"))
 
 
 def _list_arrays(shards: list[SourceFile], cache: ArrayCache) -> Listing:

@@ -26,8 +26,8 @@ class Hdf5Array(SourceArray):
     """A dataset that the library must decode. If its elements are arrays, their dimensions follow its own."""
 
     chunk_shape: Shape = ()
-    is_chunked: bool = False
-    unwritten: int = 0  # chunks; of a dataset with none, 1 if it was never written
+    unwritten: int = 0
+    unwritten_unit: str = ""  # what that counts, as a phrase for `notes`
 
     may_crash: ClassVar[bool] = True
 
@@ -36,8 +36,7 @@ class Hdf5Array(SourceArray):
         return self.chunk_shape
 
     def notes(self) -> dict[str, int]:
-        what = "chunk" if self.is_chunked else "dataset"
-        return {f"{{count}} unwritten HDF5 {what}{{s}} read as the fill value": self.unwritten}
+        return {f"{{count}} {self.unwritten_unit} read as the fill value": self.unwritten}
 
     def _dataset(self, files: OpenFiles) -> Any:
         dataset = h5o.open(files.get(self.file, open_file).id, os.fsencode(self.inner))

@@ -60,19 +60,24 @@ def to_decode(place: Place, element: ElementType, dataset: Any, shape: Shape, pr
     """A dataset of this shape that cannot be read in place."""
     layout, chunks = properties.get_layout(), (1,) * len(shape)
     if layout == h5d.CHUNKED:
-        chunks = tuple(properties.get_chunk())
-        unwritten = max(math.prod(-(-size // step) for size, step in zip(shape, chunks)) - dataset.get_num_chunks(), 0)
+        chunks, unit = tuple(properties.get_chunk()), "unwritten HDF5 chunk{s}"
+        unwritten = math.prod(-(-size // step) for size, step in zip(shape, chunks)) - dataset.get_num_chunks()
+    elif layout == h5d.VIRTUAL:
+        targets = map(properties.get_virtual_vspace, range(properties.get_virtual_count()))
+        unit = "unmapped element{s} of virtual HDF5 data"
+        unwritten = math.prod(shape) - sum(target.get_select_npoints() for target in targets)
     else:
-        is_own = layout == h5d.CONTIGUOUS and not properties.get_external_count()
-        unwritten = int(is_own and 0 not in shape and not dataset.get_storage_size())
+        unit = "unwritten HDF5 dataset{s}"
+        unwritten = int(0 not in shape and not properties.get_external_count() and not dataset.get_storage_size())
+    shape, chunks = shape + element.shape, chunks + element.shape
     return Hdf5Array(
         *place,
         element.content,
         element.dtype,
-        shape + element.shape,
-        chunk_shape=chunks + element.shape,
-        is_chunked=layout == h5d.CHUNKED,
-        unwritten=unwritten,
+        shape,
+        chunk_shape=chunks,
+        unwritten=max(unwritten, 0),
+        unwritten_unit=unit,
     )
 
 
@@ -105,6 +110,7 @@ def by_conventions(array: SourceArray, dataset: Any) -> list[SourceArray]:
 
 def matlab_cells() -> UnsupportedError:
     return UnsupportedError(
-        "it belongs to a MATLAB cell or struct array, which padcli does not read. In MATLAB, save vertcat(c{:}) "
-        "and cellfun(@(x) size(x, 1), c) as values and lengths. To do without, exclude each such array and '#refs#'."
+        "it belongs to a MATLAB cell or struct array, which padcli does not read. With the file open in h5py as f, "
+        "np.savez('cells.npz', *[f[ref][()].T for ref in f[NAME][()].flat]) saves the cells in order. To do without "
+        "them, exclude each such array and '#refs#'."
     )

@@ -221,6 +221,15 @@ def test_hdf5_data_that_was_never_written_is_counted(chunks, said):
     assert_padded(np.split(expected, [400]))
 
 
+def test_the_gaps_of_a_virtual_dataset_are_counted():
+    layout = h5py.VirtualLayout((12,), "int32")
+    layout[:10] = h5py.VirtualSource(".", "part", (10,))
+    with h5py.File(save_hdf5("data", {"part": FLAT["x"]}), "a") as file:
+        file.create_virtual_dataset("x", layout, fillvalue=-1)
+    assert "2 unmapped elements" in pad_field("data.h5", dims=[]).stdout
+    assert cli.arrays()["x"].tolist() == [*FLAT["x"], -1, -1]
+
+
 def test_truncated_external_storage():
     save_hdf5("data", {"x": FLAT["x"]}, external=[("first.md", 8, 16), ("rest.md", 0, h5py.h5f.UNLIMITED)])
     os.truncate("rest.md", 20)

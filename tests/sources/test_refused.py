@@ -45,7 +45,7 @@ def test_a_git_lfs_pointer_under_any_name(container, file):
 
 def test_matlab_cells():
     with h5py.File("data.mat", "w", userblock_size=512) as file:
-        cells = [file.create_dataset(f"#refs#/{name}", data=np.ones((1, 2))).ref for name in "cb"]
+        cells = [file.create_dataset(f"#refs#/{name}", data=np.ones((1, n))).ref for name, n in (("c", 1), ("b", 2))]
         file["#refs#/a"] = np.uint64([0, 0])
         file.create_dataset("cells", data=[cells], dtype=h5py.ref_dtype).attrs["MATLAB_class"] = np.bytes_("cell")
         file["x"] = [[1.0, 2.0]]
@@ -53,6 +53,10 @@ def test_matlab_cells():
         assert_named(cli.pad("data.mat", policy=policy, status=1), "MATLAB cell")
     pad_field("data.mat", from_="*", rows=True, top={"exclude": ["cells", "#refs#"]})
     assert_padded([np.array([1.0, 2.0])])
+    with h5py.File("data.mat") as f:  # as the error advises
+        np.savez("cells.npz", *[f[ref][()].T for ref in f["cells"][()].flat])
+    pad_field("cells.npz", from_="{id}")
+    assert_padded([np.ones((1, 1)), np.ones((2, 1))])
 
 
 def test_a_missing_hdf5_filter():

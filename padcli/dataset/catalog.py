@@ -13,6 +13,7 @@ from padcli.dataset.raw import as_raw, has_header, raw_advice, raw_matches
 from padcli.dataset.splits import refuse_mixed_splits
 from padcli.errors import DataError, PolicyError, UnsupportedError
 from padcli.formats import FORMATS
+from padcli.formats.archives import mark_backups
 from padcli.formats.base import BrokenArray, BrokenTable, Listing, SourceArray, SourceFile
 from padcli.words import shown, some
 
@@ -92,6 +93,8 @@ class Catalog:
                 broken = [a for a in self.broken if not (a.is_table and matches) or _suffix(a) in suffixes]
             for array in broken:
                 may_be_container = not array.root and not array.path.endswith(".npy")
+                if _may_be_records(array, pattern, matches):
+                    raise array.error()
                 if pattern.reaches(array) or (may_be_container and (not matches or any(m.from_root for m in matches))):
                     raise array.error()
             self._selected[pattern.text] = matches
@@ -179,7 +182,16 @@ def _is_headerless(file: str) -> bool:
     return os.path.getsize(file) > 6 and not has_header(file)
 
 
+def _may_be_records(broken: BrokenArray, pattern: Pattern, matches: list[Match]) -> bool:
+    """Whether the pattern matches members of a .npy file, and would have matched this file's too."""
+    members = (match for match in matches if match.array.path[: match.array.root].endswith(".npy/"))
+    if broken.root or (match := next(members, None)) is None:
+        return False
+    return match.from_root or bool(pattern.fullmatch(f"{broken.path}/{match.array.inner}"))
+
+
 def _list_arrays(shards: list[SourceFile], cache: ArrayCache) -> Listing:
+    mark_backups(shards)
     by_format: dict[str, list[SourceFile]] = {}
     for shard in shards:
         by_format.setdefault(shard.format, []).append(shard)

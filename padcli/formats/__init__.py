@@ -3,12 +3,14 @@
 A module is imported only when one of its files is met, since h5py alone takes as long to import as a small job.
 """
 
+import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import NamedTuple, Protocol, cast
 
 from padcli.formats.base import FolderEntries, Listing, SourceFile
 from padcli.formats.scratch import Scratch
+from padcli.signatures import REFUSED
 from padcli.workers import Workers
 
 
@@ -62,5 +64,14 @@ FORMATS = {
         ),
         Format("tables.jsonl", ("jsonl", "ndjson"), is_table=True),
         Format("tables.folders", folder_marks=("state.json", "dataset_info.json", "meta")),
+        Format("refused", signatures=tuple(signature for kind in REFUSED for signature in kind)),
     )
 }
+
+
+def flush_open_files(files: Sequence[str]) -> None:
+    """Have the program that called padcli put on the disk what it holds back of these files."""
+    if "h5py" in sys.modules:
+        from padcli.formats.hdf5_files import flush
+
+        flush(files)

@@ -13,7 +13,7 @@ from padcli.dataset.stamps import Stamps, changed_source
 from padcli.disk import stamp_of
 from padcli.errors import DataError, PolicyError
 from padcli.filenames import MANIFEST, RECORDS
-from padcli.formats import FORMATS
+from padcli.formats import FORMATS, flush_open_files
 from padcli.outputs.manifest import SourcesInfo
 from padcli.outputs.records import owned_files
 from padcli.policy.stated import Policy
@@ -30,6 +30,7 @@ class Inputs:
         """`raw` has the patterns of the fields that read whole files, which may be of any kind."""
         self.sources, self.exclude, self.workers, self.raw = sources, exclude, workers, raw
         self.tree = self._walk()
+        flush_open_files(self.tree.other_files)
         self._containers = Stamps(self.tree.other_files, workers)
         self._array_files: Stamps | None = None  # reading their headers stamps them at no cost
         self._others = Stamps([], workers)
@@ -52,6 +53,7 @@ class Inputs:
 
     def also(self, files: Sequence[str]) -> None:
         """Depend on these too, in place of earlier ones: an ids list, and the targets of links."""
+        flush_open_files(files)
         self._others = Stamps(files, self.workers)
 
     @property

@@ -67,6 +67,13 @@ def test_lines_that_straddle_blocks():
     assert cli.pad("a.jsonl", "--dry-run", "--json", "-c", "policy.yaml").json["sequences"] == 12
 
 
+def test_nan_in_a_text_stays():
+    Path("a.jsonl").write_text('{"id": "a\\"NaN", "x": NaN}\n{"id": "b", "x": 0.5}')
+    pad_field("a.jsonl", group_by="id")
+    assert_padded([np.array([np.nan]), np.array([0.5])])
+    assert saved_ids() == ['a"NaN', "b"]
+
+
 def test_dates_stay_text_and_an_absent_key_is_null():
     Path("a.jsonl").write_text(
         '{"day": "2020-01-02", "x": 1.5}\n{"day": "2020-01-02"}\n{"day": "2020-01-02", "x": NaN}'

@@ -12,6 +12,7 @@ from padcli.errors import UnsupportedError, reading
 from padcli.formats.base import Box, BoxReader, OpenFiles, SourceArray, covering_boxes
 from padcli.formats.tables.decoded import DecodedRows, Run
 from padcli.formats.tables.table import Cells, Leaf, Span, Table
+from padcli.formats.times import HOLDS_TIMES
 from padcli.policy.settings import Field
 
 _ALIGNMENT = 16
@@ -35,9 +36,7 @@ class Column(SourceArray, kw_only=True):
 
     @property
     def holds(self) -> str:
-        return (
-            super().holds if self.integers is None else "times, which a field reads as integers if it has dtype: int64"
-        )
+        return super().holds if self.integers is None else HOLDS_TIMES
 
     @property
     def time_unit(self) -> str:

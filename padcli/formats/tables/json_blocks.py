@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from pyarrow.json import ParseOptions, ReadOptions, read_json
 
 from padcli.errors import UnsupportedError
 from padcli.formats.tables.table import Leaf
+
+_TEXT_OR_NAN = re.compile(rb'("(?:[^"\\\n]|\\.)*+")|NaN')
 
 
 class Block(NamedTuple):
@@ -72,6 +75,8 @@ class Block(NamedTuple):
 def _parsed(text: bytes, leaf: Leaf | None) -> Any:
     if not text or text.isspace():
         return pa.table({})
+    if b"NaN" in text:  # no JSON, but Python writes it
+        text = _TEXT_OR_NAN.sub(lambda match: match[1] or b"null", text)
     options = ParseOptions()
     if leaf is not None:
         options = ParseOptions(explicit_schema=_schema(leaf), unexpected_field_behavior="ignore")

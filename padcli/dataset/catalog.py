@@ -11,6 +11,7 @@ from padcli.dataset.duplicates import Duplicates
 from padcli.dataset.patterns import Exclusion, Match, Pattern
 from padcli.dataset.raw import as_raw, has_header, raw_advice, raw_matches
 from padcli.dataset.splits import refuse_mixed_splits
+from padcli.disk import stamp_of
 from padcli.errors import DataError, PolicyError, UnsupportedError
 from padcli.formats import FORMATS
 from padcli.formats.archives import mark_backups
@@ -65,6 +66,11 @@ class Catalog:
     @property
     def broken(self) -> list[BrokenArray]:
         return self._broken + [array for array in self.tables if isinstance(array, BrokenArray)]
+
+    @property
+    def headerless(self) -> list[SourceFile]:
+        """The files of no known format that may well hold bare numbers."""
+        return [file for file in self.tree.unknown if file.file in self.given or file.path.endswith(_RAW_SUFFIXES)]
 
     def leave_out(self, patterns: Iterable[str]) -> None:
         """A table that is left out before any is asked for is never opened."""
@@ -129,11 +135,14 @@ class Catalog:
         )
 
     def require_any(self) -> None:
-        if self.non_tables or self.tables:
+        """Tables that are smaller than the headerless files beside them are not the data."""
+        if self.non_tables:
             return
-        for file in self.tree.unknown:
-            if file.file in self.given or file.path.endswith(_RAW_SUFFIXES):
-                raise _unknown_file(file)
+        headerless = self.headerless
+        if headerless and _total_bytes(headerless) >= _total_bytes(self.table_files):
+            raise _unknown_file(headerless[0])
+        if self.tables:
+            return
         outputs = self.tree.outputs
         passed = f" Outputs of padcli are passed over: {some(map(shown, outputs))}." if outputs else ""
         raise DataError(
@@ -175,6 +184,10 @@ def _suffix(array: SourceArray) -> str:
 
 def _unknown_file(file: SourceFile | SourceArray) -> DataError:
     return DataError(f"{shown(file.file)} is not a {_KINDS} file. {raw_advice(file.path)}")
+
+
+def _total_bytes(files: list[SourceFile]) -> int:
+    return sum(stamp_of(file.file)[0] for file in files)
 
 
 def _is_headerless(file: str) -> bool:

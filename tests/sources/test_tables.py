@@ -197,6 +197,11 @@ def test_shards_with_different_schemas(other, pattern):
     assert_refused(pad_field(from_=pattern, status=1), "data/b.parquet")
 
 
+def test_a_git_lfs_pointer_is_named():
+    new_path("data/a.parquet").write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert_refused(pad_field(status=1), "data/a.parquet", "git lfs pull")
+
+
 def without_pyarrow():
     for name in [name for name in sys.modules if name.startswith("padcli.formats.tables.")]:
         del sys.modules[name]

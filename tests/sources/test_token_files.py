@@ -22,6 +22,8 @@ def save_raw(name, dtype="<u2"):
 @pytest.mark.parametrize("is_source", [False, True])
 def test_the_advice_for_a_file_with_no_header_works(name, is_source):
     save_raw(f"data/{name}")
+    if name == "train.bin":
+        Path("data/metadata.jsonl").write_text('{"n": [1]}')
     source = f"data/{name}" if is_source else "data"
     for result in (cli.pad(source, status=1), pad_field(source, from_=name, end_value=END, status=1)):
         assert_refused(result, name, "raw: uint16")

@@ -7,6 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from padcli.arrays import Ints
+from padcli.dataset.columns import ColumnCache
 from padcli.dataset.dividers import Divider, Division, read_divisions
 from padcli.dataset.spool import copy_tasks
 from padcli.errors import DataError, PolicyError, nearest, reading
@@ -31,6 +33,7 @@ class ArrayCache:
         self._elements: dict[SourceArray, Elements] = {}
         self._wholes: dict[tuple[SourceArray, ...], Elements] = {}
         self._copies: dict[SourceArray, SourceArray] = {}
+        self.columns = ColumnCache(self.run, scratch)
 
     def run(self, tasks: Sequence[Callable[[], T]], arrays: Sequence[SourceArray]) -> list[T]:
         """Each task reads the array beside it, and perhaps more."""
@@ -42,9 +45,15 @@ class ArrayCache:
         """Free the memory of all that only a scan needs."""
         for cache in (self._divisions, self._elements, self._wholes):
             cache.clear()
+        self.columns.forget()
+
+    def as_plain(self, arrays: Sequence[SourceArray]) -> list[SourceArray | None]:
+        """A list column as (rows, size, ...), or None if its rows differ in size. Other arrays stay as they are."""
+        return [None if isinstance(array, str) else array for array in self.columns.plain(arrays)]
 
     def divisions(self, dividers: Sequence[Divider]) -> list[Division | str]:
         """What each divider says, or why it can be none of its kind."""
+        dividers = list(map(self._plain_divider, dividers, self.columns.plain([d.array for d in dividers])))
         pending = [divider for divider in dict.fromkeys(dividers) if divider not in self._divisions]
         batches = in_batches(pending, _ARRAYS_A_TASK, lambda divider: divider.array.nbytes, _BYTES_A_TASK)
         riskiest = [min((divider.array for divider in batch), key=lambda a: a.data_file) for batch in batches]
@@ -52,11 +61,23 @@ class ArrayCache:
             self._divisions.update(zip(batch, divisions))
         return [self._divisions[divider] for divider in dividers]
 
+    def _plain_divider(self, divider: Divider, plain: SourceArray | str) -> Divider:
+        if isinstance(plain, str):
+            self._divisions[divider] = plain
+        elif len(nulls := self.columns.nulls(plain)):
+            self._divisions[divider] = f"row {nulls[0]:,} is null"
+        else:
+            return divider._replace(array=plain)
+        return divider
+
     def elements(self, arrays: Sequence[SourceArray]) -> list[Elements]:
         """The sequences in vlen and object arrays."""
         ranges = {}
+        self.columns.decode(arrays)
         for array in arrays:
-            if array not in self._elements:
+            if array.is_table:
+                self._elements[array] = self.columns.elements(array)
+            elif array not in self._elements:
                 with reading(array.where):
                     np.empty((*array.shape[:1], 2), np.int64)  # fails at once if it claims more rows than memory holds
                 ranges[array] = array.row_ranges()
@@ -78,7 +99,8 @@ class ArrayCache:
         return [(batch[0], self._wholes[batch]) for batch in batches]
 
     def texts(self, arrays: Sequence[SourceArray]) -> list[list[str]]:
-        return self.run([partial(_texts, array) for array in arrays], arrays)
+        arrays = self.columns.require_plain(arrays, "ids")
+        return self.run([partial(_texts, array, self.columns.nulls(array)) for array in arrays], arrays)
 
     def in_place(self, arrays: Sequence[SourceArray]) -> list[SourceArray]:
         """The same arrays, those that must be decoded replaced by copies in scratch files."""
@@ -100,10 +122,12 @@ def _joined(parts: list[Elements], array: SourceArray) -> Elements:
     return joined
 
 
-def under_key(elements: Elements, key: str | None, array: SourceArray) -> Sequences:
+def under_key(elements: Elements, key: str | None, array: SourceArray, dtype: str | None = None) -> Sequences:
     """The sequences that a field's `key` picks from an array's elements."""
     sequences = elements.get(key)
     keys = [name for name in elements if name is not None]
+    if isinstance(sequences, Unusable) and sequences.as_integers and dtype == "int64":
+        return sequences.as_integers
     if isinstance(sequences, Unusable):
         raise DataError(f"{sequences.problem}. Mend it, or leave it out of the fields.")
     if sequences is not None:
@@ -120,5 +144,9 @@ def as_texts(values: Iterable[object]) -> list[str]:
     return [value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value) for value in values]
 
 
-def _texts(array: SourceArray) -> list[str]:
-    return as_texts(array.read().reshape(-1).tolist())
+def _texts(array: SourceArray, nulls: Ints) -> list[str]:
+    values = array.read().reshape(-1).tolist()
+    if len(nulls) or (array.is_table and None in values):
+        row = nulls[0] if len(nulls) else values.index(None)
+        raise DataError(f"{array.where} has a null in row {row:,}. Fill it in, or remove that row.")
+    return as_texts(values)

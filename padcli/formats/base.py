@@ -44,6 +44,7 @@ class SourceFile(Struct, gc=False):
     source: int  # the number of its SOURCE
     format: str
     pieces: Sequence[str] = ()  # the files in such a folder, by their paths from it
+    is_backup: bool = False  # an archive beside other data, which may be its own files once more
 
     @property
     def outer_file(self) -> str:
@@ -108,6 +109,7 @@ class SourceArray(Struct, gc=False, eq=False):
     may_crash: ClassVar[bool] = False  # a damaged file can crash its library, so only workers decode it
     seekable: ClassVar[bool] = True  # its blocks can be decoded in any order
     is_column: ClassVar[bool] = False  # of a table or of records, so that its name is a field's
+    is_table: ClassVar[bool] = False  # in a table's file, which may only describe the arrays beside it
     has_own_dtype: ClassVar[bool] = True  # Python numbers have none
 
     @property
@@ -138,6 +140,16 @@ class SourceArray(Struct, gc=False, eq=False):
     def divider_kind(self) -> str | None:
         """The kind of divider that its file declares it to be."""
         return None
+
+    @property
+    def holds(self) -> str:
+        """What is in it, if its content is `text` or `other`, with the way to read it if there is one."""
+        return "text" if self.content == "text" else "data that is not numbers"
+
+    @property
+    def time_unit(self) -> str:
+        """What its numbers count, if they stand for times. The arrays of one field must agree in it."""
+        return ""
 
     def notes(self) -> dict[str, int]:
         """What the summary must say of it: phrases with `{count}` and `{s}` in them, and its part of the count."""
@@ -198,6 +210,10 @@ class BrokenArray(SourceArray):
 
     def error(self) -> DataError:
         return unreadable(self.where, self.cause)
+
+
+class BrokenTable(BrokenArray):
+    is_table: ClassVar[bool] = True
 
 
 class Listing(Struct):

@@ -7,10 +7,13 @@ from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.discover import SourceTree, absolute, is_store
 from padcli.dataset.ids import ids_file
+from padcli.dataset.patterns import Pattern
+from padcli.dataset.raw import raw_matches
 from padcli.dataset.stamps import Stamps, changed_source
 from padcli.disk import stamp_of
 from padcli.errors import DataError, PolicyError
 from padcli.filenames import MANIFEST, RECORDS
+from padcli.formats import FORMATS, flush_open_files
 from padcli.outputs.manifest import SourcesInfo
 from padcli.outputs.records import owned_files
 from padcli.policy.stated import Policy
@@ -21,12 +24,26 @@ from padcli.workers import Workers
 class Inputs:
     """Files are stamped before they are read, so that any later change shows."""
 
-    def __init__(self, sources: Sequence[str], exclude: Sequence[str], workers: Workers) -> None:
-        self.sources, self.exclude, self.workers = sources, exclude, workers
-        self.tree = SourceTree(sources, exclude)
+    def __init__(
+        self, sources: Sequence[str], exclude: Sequence[str], workers: Workers, raw: Sequence[str] = ()
+    ) -> None:
+        """`raw` has the patterns of the fields that read whole files, which may be of any kind."""
+        self.sources, self.exclude, self.workers, self.raw = sources, exclude, workers, raw
+        self.tree = self._walk()
+        flush_open_files(self.tree.other_files)
         self._containers = Stamps(self.tree.other_files, workers)
         self._array_files: Stamps | None = None  # reading their headers stamps them at no cost
         self._others = Stamps([], workers)
+
+    def _walk(self) -> SourceTree:
+        tree = SourceTree(self.sources, self.exclude)
+        if self.raw:
+            known = set(tree.files)
+            tree.other_files += [file for file in dict.fromkeys(self._raw_files(tree)) if file not in known]
+        return tree
+
+    def _raw_files(self, tree: SourceTree) -> list[str]:
+        return [match.array.file for text in self.raw for match in raw_matches(tree, Pattern(text))]
 
     def catalog(self, cache: ArrayCache, stated: list[str]) -> Catalog:
         catalog = Catalog(self.tree, self.exclude, cache)
@@ -36,6 +53,7 @@ class Inputs:
 
     def also(self, files: Sequence[str]) -> None:
         """Depend on these too, in place of earlier ones: an ids list, and the targets of links."""
+        flush_open_files(files)
         self._others = Stamps(files, self.workers)
 
     @property
@@ -53,10 +71,18 @@ class Inputs:
 
     def check_unchanged(self) -> None:
         for stamps in filter(None, (self._array_files, self._containers, self._others)):
-            stamps.check_unchanged(self.workers)
+            stamps.check_unchanged(self.workers, self._unread_tables(self.tree))
         touched = any(stamp_of(folder)[1] != seen.time for folder, seen in self.tree.folders.items())
-        if touched and (new := set(SourceTree(self.sources, self.exclude).files).difference(self.tree.files)):
-            raise changed_source(min(new), "appeared")
+        if touched:
+            now = self._walk()
+            if new := set(now.files).difference(self.tree.files, self._unread_tables(now)):
+                raise changed_source(min(new), "appeared")
+
+    def _unread_tables(self, tree: SourceTree) -> set[str]:
+        """They cannot change the result, and one may be a log that is still being written."""
+        if self.tree.tables_listed:
+            return set()
+        return {shard.file for shard in tree.shards if FORMATS[shard.format].is_table}.difference(self._raw_files(tree))
 
     def check_output(self, out: str) -> None:
         """OUT may lie in a source folder, but must hide no shard and replace none."""
@@ -99,6 +125,11 @@ def _is_special(path: str) -> bool:
 
 def stated_files(policy: Policy) -> list[str]:
     return [file] if (file := ids_file(policy)) else []
+
+
+def raw_patterns(policy: Policy) -> list[str]:
+    fields = {name: policy.field(name) for name in policy.names["fields"] or ["data"]}
+    return [field.pattern or name for name, field in fields.items() if field.raw]
 
 
 def changed_since(description: SourcesInfo, workers: Workers) -> bool:

@@ -1,0 +1,147 @@
+"""A column of a table, as a source array."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from typing import IO, ClassVar, TypeVar
+
+import numpy as np
+from msgspec.structs import replace
+
+from padcli.arrays import Array, Shape, as_bytes, boundaries
+from padcli.errors import UnsupportedError, reading
+from padcli.formats.base import Box, BoxReader, OpenFiles, SourceArray, covering_boxes
+from padcli.formats.tables.decoded import DecodedRows, Run
+from padcli.formats.tables.table import Cells, Leaf, Span, Table
+from padcli.formats.times import HOLDS_TIMES
+from padcli.policy.settings import Field
+
+_ALIGNMENT = 16
+_Part = TypeVar("_Part", Run, Span)
+
+
+class Column(SourceArray, kw_only=True):
+    """Read by itself it gives 0 for a null, or None among texts. `decode` tells where the nulls are."""
+
+    table: Table
+    leaf: Leaf
+    integers: "Column | None" = None  # the same column, if it holds times
+    unit: str = ""  # if this is that one
+    runs: list[Run] | None = None  # where its rows lie, once it is decoded
+
+    is_column: ClassVar[bool] = True
+    is_table: ClassVar[bool] = True
+
+    def for_field(self, field: Field) -> SourceArray:
+        return self.integers if self.integers is not None and field.dtype == "int64" else self
+
+    @property
+    def holds(self) -> str:
+        return super().holds if self.integers is None else HOLDS_TIMES
+
+    @property
+    def time_unit(self) -> str:
+        return self.unit
+
+    def notes(self) -> dict[str, int]:
+        return {f"{{count}} array{{s}} of {self.unit} read as integers": 1} if self.unit else {}
+
+    @property
+    def chunks(self) -> Shape:
+        if self.runs is not None:
+            return super().chunks
+        return (max(max(len(span.rows) for span in self.table.spans), 1), *self.shape[1:])
+
+    def boxes(self) -> list[Box]:
+        if self.runs is not None:
+            return covering_boxes(self.shape, (1, *self.shape[1:]), self.dtype.itemsize)
+        return [self._box(span.rows.start, span.rows.stop) for span in self.table.spans if span.rows]
+
+    def open(self, files: OpenFiles) -> BoxReader:
+        def read(box: Box) -> Array:
+            first, stop = box[0].start, box[0].stop
+            rows = np.zeros((stop - first, *self.shape[1:]), self.dtype)
+            for start, block in self._rows(first, stop, files):
+                low, high = max(start, first), min(start + len(block), stop)
+                if low < high:
+                    rows[low - first : high - first] = block[low - start : high - start]
+            return rows[(slice(None), *box[1:])]
+
+        return read if not self.data_file else super().open(files)
+
+    def blocks(self, files: OpenFiles, boxes: Sequence[Box] | None = None) -> Iterator[tuple[Box, Array]]:
+        if self.runs is not None:
+            yield from super().blocks(files, boxes)
+            return
+        for box in self.boxes() if boxes is None else boxes:
+            for start, block in self._rows(box[0].start, box[0].stop, files):
+                yield self._box(start, start + len(block)), block
+
+    def decode(self, span: Span, files: OpenFiles, scratch: IO[bytes], scratch_file: str) -> list[DecodedRows]:
+        """Find these rows in the file, or else add them to the open scratch file."""
+        decoded = []
+        for first, cells in self._cells(span, files):
+            if cells.place is None:
+                scratch.write(bytes(-scratch.tell() % _ALIGNMENT))
+                cells = cells._replace(place=(scratch_file, scratch.tell()))
+                scratch.write(as_bytes(cells.values).data)
+            decoded.append(DecodedRows.of(first, cells))
+        return decoded
+
+    def as_plain(self, row_shape: Shape, runs: list[Run] | None) -> "Column":
+        """As one array, given that its rows have this shape. With no `runs` it is decoded whenever it is read."""
+        plain = replace(self, content="numbers", shape=(self.shape[0], *row_shape), runs=runs)
+        if runs and len(runs[0].rows) == self.shape[0]:
+            _, plain.data_file, plain.offset = runs[0]
+        return plain
+
+    def _box(self, first: int, stop: int) -> Box:
+        return (slice(first, stop), *(slice(0, size) for size in self.shape[1:]))
+
+    def _cells(self, span: Span, files: OpenFiles) -> Iterator[tuple[int, Cells]]:
+        """Each with the number of its first row."""
+        first = span.rows.start
+        with reading(self.where):
+            if not span.rows:
+                none = np.zeros(0, np.int64)
+                shapes = np.zeros((0, self.leaf.steps.count(None)), np.int64)
+                yield first, Cells(np.zeros(0, self.dtype), shapes, boundaries(none), none, none)
+                return
+            for cells in self.table.cells(self.leaf, span, files):
+                yield first, cells
+                first += len(cells.shapes)
+            if first != span.rows.stop:
+                raise ValueError(f"it is damaged: its rows end at {first:,}, and should at {span.rows.stop:,}")
+
+    def _rows(self, first: int, stop: int, files: OpenFiles) -> Iterator[tuple[int, Array]]:
+        """Blocks of whole rows that cover these, each with the number of its first."""
+        row_shape = self.shape[1:]
+        if self.content not in ("numbers", "text"):
+            raise UnsupportedError("it is not a plain array. Name another column.")
+        if self.runs is not None:
+            for rows, file, offset in _overlapping(self.runs, first, stop):
+                yield rows.start, np.memmap(file, self.dtype, "r", offset, (len(rows), *row_shape))
+            return
+        for span in _overlapping(self.table.spans, first, stop):
+            for start, cells in self._cells(span, files):
+                yield start, _stacked(cells, row_shape)
+
+
+class UntypedColumn(Column, kw_only=True):
+    """Of a format whose numbers have no dtype of their own."""
+
+    has_own_dtype: ClassVar[bool] = False
+
+
+def _overlapping(parts: list[_Part], first: int, stop: int) -> list[_Part]:
+    low = bisect_right(parts, first, key=lambda part: part.rows.stop)
+    return parts[low : bisect_left(parts, stop, key=lambda part: part.rows.start)]
+
+
+def _stacked(cells: Cells, row_shape: Shape) -> Array:
+    """A null list has no values to give, so its row is zeros."""
+    sizes, size = np.diff(cells.bounds), int(np.prod(row_shape))
+    if (is_whole := sizes == size).all():
+        return cells.values.reshape(len(sizes), *row_shape)
+    rows = np.zeros((len(sizes), *row_shape), cells.values.dtype)
+    rows[is_whole] = cells.values[is_whole.repeat(sizes)].reshape(int(is_whole.sum()), *row_shape)
+    return rows

@@ -12,6 +12,7 @@ import click
 from padcli.cli.commands import padcli
 from padcli.errors import PadError
 from padcli.heap import keep_freed_memory
+from padcli.workers import STOP_SIGNALS
 
 _heard: list[int] = []  # the signal that stops the run; 0 once there is nothing left to stop
 
@@ -45,7 +46,7 @@ def main() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, workers could not be waited for
     status, message = 0, ""
     try:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in STOP_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, _stop)
         status, message = _run()

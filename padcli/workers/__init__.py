@@ -1,9 +1,11 @@
 """Run tasks on this machine's cores, or on a cluster."""
 
+import signal
 from collections.abc import Callable, Generator, Sequence
 from typing import Protocol, TypeVar
 
 T = TypeVar("T")
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Workers(Protocol):

@@ -20,9 +20,9 @@ from typing import Any, TypeVar
 
 from padcli.errors import DataError, unreadable
 from padcli.heap import keep_freed_memory
+from padcli.workers import STOP_SIGNALS
 
 T = TypeVar("T")
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def main() -> None:
     keep_freed_memory()
     _prepare_streams()
     sys.unraisablehook = _stop_again
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, workers could not be waited for
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, a worker's crash could not be named
     status, message = 0, ""
     try:
         for number in STOP_SIGNALS:

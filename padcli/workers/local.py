@@ -69,7 +69,7 @@ class LocalWorkers:
         finally:
             with uninterrupted():
                 for worker in workers:
-                    os.kill(worker.pid, signal.SIGKILL)
+                    worker.kill()
                 for worker in workers:
                     worker.close()
                 for end in lifeline:
@@ -94,6 +94,8 @@ class _Worker:
         os.close(replies)
         self.results = os.fdopen(results, "rb")
         self.task = 0
+        self.ended = False
+        self.signal: int | None = None  # that killed it
 
     def start(self, task: int) -> None:
         self.task = task
@@ -104,14 +106,29 @@ class _Worker:
         try:
             outcome: tuple[bool, Any] = pickle.load(self.results)
         except (EOFError, pickle.UnpicklingError):
-            ending = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
-            assert ending is not None
-            killed = ending.si_code != os.CLD_EXITED
-            raise WorkerDiedError(self.task, ending.si_status if killed else None) from None
+            self._reap()
+            raise WorkerDiedError(self.task, self.signal) from None
         return outcome
 
+    def kill(self) -> None:
+        self._reap(os.WNOHANG)  # once it has ended, its number may be another process's
+        if not self.ended:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
+
+    def _reap(self, options: int = 0) -> None:
+        if self.ended:
+            return
+        try:
+            pid, status = os.waitpid(self.pid, options)
+        except ChildProcessError:  # the caller ignores SIGCHLD or reaps every child, so how it ended is lost
+            pid, status = self.pid, 0
+        self.ended = pid == self.pid
+        if os.WIFSIGNALED(status):
+            self.signal = os.WTERMSIG(status)
+
     def close(self) -> None:
-        os.waitpid(self.pid, 0)
+        self._reap()
         os.close(self.orders)
         self.results.close()
 

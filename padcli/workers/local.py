@@ -15,12 +15,13 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any, TypeVar
 
 from padcli.errors import DataError, unreadable
 from padcli.heap import keep_freed_memory
 from padcli.workers import STOP_SIGNALS
+from padcli.workers.imports import UnfinishedImport, disarm_import_locks
 
 T = TypeVar("T")
 
@@ -59,13 +60,26 @@ class LocalWorkers:
         if not tasks or (light and min(len(tasks), self.count) == 1):
             yield from (task() for task in tasks)
             return
+        done = 0
+        while done < len(tasks):
+            try:
+                with closing(self._forked(tasks, done)) as results:
+                    for result in results:
+                        yield result
+                        done += 1
+            except UnfinishedImport as unfinished:
+                unfinished.wait()
+
+    def _forked(self, tasks: Sequence[Callable[[], T]], first: int) -> Generator[T, None, None]:
+        """The results from task number `first` on."""
+        numbers = range(first, len(tasks))
         workers: list[_Worker] = []
         lifeline = os.pipe()
         try:
             with uninterrupted():
-                for _ in range(min(self.count, len(tasks))):
+                for _ in range(min(self.count, len(numbers))):
                     workers.append(_Worker(tasks, lifeline))
-            yield from _results(workers, len(tasks))
+            yield from _results(workers, numbers)
         finally:
             with uninterrupted():
                 for worker in workers:
@@ -155,15 +169,15 @@ def naming_crashes(files: Sequence[str]) -> Iterator[None]:
         raise
 
 
-def _results(workers: list[_Worker], count: int) -> Iterator[Any]:
+def _results(workers: list[_Worker], numbers: range) -> Iterator[Any]:
     """In order, errors too, so that what is reported does not depend on the number of workers."""
-    waiting = iter(range(count))
+    waiting = iter(numbers)
     outcomes: dict[int, tuple[bool, Any]] = {}
     with selectors.DefaultSelector() as selector:
         for worker, task in zip(workers, waiting):
             worker.start(task)
             selector.register(worker.results, selectors.EVENT_READ, worker)
-        for task in range(count):
+        for task in numbers:
             while task not in outcomes:
                 for key, _ in selector.select():
                     worker = key.data
@@ -188,11 +202,12 @@ def _serve(tasks: Sequence[Callable[[], Any]], orders: int, replies: int) -> Non
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     gc.disable()  # collecting would copy the parent's pages
     keep_freed_memory()
+    disarm_import_locks()
     with os.fdopen(replies, "wb") as pipe:
         while order := os.read(orders, 8):
             try:
                 outcome = (True, tasks[int.from_bytes(order)]())
-            except Exception as error:
+            except (Exception, UnfinishedImport) as error:
                 error.add_note(traceback.format_exc())
                 outcome = (False, error)
             pickle.dump(outcome, pipe, pickle.HIGHEST_PROTOCOL)

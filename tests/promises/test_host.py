@@ -2,12 +2,16 @@
 
 import os
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+import zarr
 
 import padcli
 from padcli.outputs.fill import WriteTask
-from tests.promises.support import FORKED, assert_holds, kill, padded, save, while_filling
+from tests.promises.support import FORKED, SEQUENCES, assert_holds, kill, padded, save, while_filling
 from tests.support.cli import pad
 
 WIDE = {"length": FORKED[1]}
@@ -34,3 +38,42 @@ def test_a_worker_dies_on_a_system_without_waitid(monkeypatch):
     monkeypatch.delattr(os, "waitid", raising=False)
     save()
     assert "died of SIGKILL" in pad("data", *FORKED, status=1, prepare=while_filling(kill())).stderr
+
+
+def run_program(text):
+    subprocess.run([sys.executable, "-c", text], check=True, timeout=60)
+
+
+IMPORTS_ZARR_MEANWHILE = """
+import sys, threading, time
+import padcli
+
+def stall(event, details):
+    if event == "import" and details[0] == "zarr.core" and not importing.is_set():
+        importing.set()
+        time.sleep(1.5)
+
+importing = threading.Event()
+sys.addaudithook(stall)
+threading.Thread(target=__import__, args=["zarr"]).start()
+importing.wait()
+padcli.pad("data.zarr", "out", {"fields": {"data": {"from": "{id}", "dims": ["t"]}}}, workers=2)
+"""
+
+
+def test_another_thread_is_importing_zarr():
+    group = zarr.open_group("data.zarr", mode="w")
+    for number, sequence in enumerate(SEQUENCES):
+        group.create_array(str(number), data=sequence, chunks=(1,), shards=(2,))  # for zarr-python to decode
+    run_program(IMPORTS_ZARR_MEANWHILE)
+    assert_holds(padded())
+
+
+def test_another_thread_is_in_an_import_that_waits_for_the_run():
+    save()
+    Path("program.py").write_text(
+        f"import padcli, threading\nthread = threading.Thread(target=padcli.pad, args=['data', 'out', {WIDE}])\n"
+        "thread.start()\nthread.join()"
+    )
+    run_program("import program")
+    assert_holds(padded(width=FORKED[1]))

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import pytest
 import zarr
 
@@ -77,3 +78,27 @@ def test_another_thread_is_in_an_import_that_waits_for_the_run():
     )
     run_program("import program")
     assert_holds(padded(width=FORKED[1]))
+
+
+USES_H5PY_MEANWHILE = """
+import threading, time
+import h5py, padcli
+
+def stall(name):
+    visiting.set()
+    time.sleep(0.8)
+    return True
+
+visiting = threading.Event()
+threading.Thread(target=h5py.File("other.h5").visit, args=[stall]).start()  # h5py holds its lock while it visits
+visiting.wait()
+padcli.pad("data.h5", "out")
+"""
+
+
+def test_another_thread_is_using_h5py():
+    for name in ("data.h5", "other.h5"):
+        with h5py.File(name, "w") as file:
+            file.update({f"demo_{number}/data": sequence for number, sequence in enumerate(SEQUENCES)})
+    run_program(USES_H5PY_MEANWHILE)
+    assert_holds(padded())

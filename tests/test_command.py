@@ -6,12 +6,14 @@ import subprocess
 import sys
 import termios
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import padcli
 from padcli.cli.commands import padcli as group
+from padcli.workers import cpus
 from padcli.workers.local import default_workers
 from tests.promises.support import FORKED, assert_holds, identities, padded, save
 from tests.support.cli import COMMAND, arrays, manifest, pad, run
@@ -146,6 +148,34 @@ def test_a_parent_that_ignores_its_children():
     assert_holds(padded(sequences, FORKED[1]))
 
 
+@pytest.fixture
+def five_cores(monkeypatch):
+    """And cgroups as the file `cgroup` and the folder `sys` describe them."""
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(5), raising=False)
+    monkeypatch.setattr(cpus, "OWN_CGROUPS", "cgroup")
+    monkeypatch.setattr(cpus, "CGROUP_ROOT", "sys")
+
+
+@pytest.mark.parametrize(
+    ("cgroups", "files", "workers"),
+    [
+        ("0::/", {"cpu.max": "200000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, 5),
+        ("0::/", {"cpu.max": "5000 100000"}, 1),
+        ("0::/", {"cpu.max": "900000 100000"}, 5),
+        ("0::/pod/a:b", {"pod/cpu.max": "250000 100000", "pod/a:b/cpu.max": "400000 100000"}, 3),
+        ("3:cpuset:/\n2:cpu,cpuacct:/docker/a", {"cpu/cpu.cfs_quota_us": 100000, "cpu/cpu.cfs_period_us": 50000}, 2),
+        ("1:cpu:/a\n0::/", {"cpu/a/cpu.cfs_quota_us": -1, "cpu/a/cpu.cfs_period_us": 100000}, 5),
+    ],
+)
+def test_no_more_workers_than_a_cpu_quota_keeps_busy(five_cores, cgroups, files, workers):
+    Path("cgroup").write_text(f"{cgroups}\n")
+    for name, text in files.items():
+        Path("sys", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("sys", name).write_text(f"{text}\n")
+    assert default_workers() == workers
+
+
 @pytest.mark.parametrize(
     ("flags", "workers"),
     [
@@ -156,7 +186,6 @@ def test_a_parent_that_ignores_its_children():
         ("", 5),
     ],
 )
-def test_one_worker_under_make_with_jobs(monkeypatch, flags, workers):
+def test_one_worker_under_make_with_jobs(five_cores, monkeypatch, flags, workers):
     monkeypatch.setenv("MAKEFLAGS", flags)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(5), raising=False)
     assert default_workers() == workers

@@ -21,6 +21,7 @@ from typing import Any, TypeVar
 from padcli.errors import DataError, unreadable
 from padcli.heap import keep_freed_memory
 from padcli.workers import STOP_SIGNALS
+from padcli.workers.cpus import usable_cpus
 from padcli.workers.imports import UnfinishedImport, disarm_import_locks
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ def default_workers() -> int:
     """One under `make -j`, which already has a job for each core."""
     if re.search(r"(^| )(-j(?!1\b)|--jobserver)", os.environ.get("MAKEFLAGS", "").partition(" -- ")[0]):
         return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return usable_cpus()
 
 
 class LocalWorkers:

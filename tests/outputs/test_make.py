@@ -57,6 +57,20 @@ def test_awkward_folders_and_files():
     assert not Path("ran").exists()
 
 
+def test_sources_named_as_directives():
+    names = "define include sinclude -include export unexport override private undefine vpath load".split()
+    names += ["ifdef", "ifndef", "ifeq", "ifneq", "else", "endif", "endef", "include me", "define x"]
+    for number, name in enumerate(names):
+        with h5py.File(name, "w") as file:
+            file[f"demo_{number}/data"] = np.ones(1 + number)
+    pad(*(f"./{name}" for name in names), "--depfile", "out.d")
+    age()
+    assert_each_is_watched(names)
+    for name in names:
+        os.remove(name)
+    assert stale()
+
+
 @pytest.mark.parametrize("out", ["two words", "a$b#c", "50%", "a:b", "a[1]", "out/", "./out", "a|b"])
 def test_awkward_outputs(out):
     save()

@@ -1,7 +1,6 @@
 """From a plan to the arrays of the output, and the manifest that describes them."""
 
 import json
-import os
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from padcli.jobs.survey import Survey
 from padcli.kernel import targets
 from padcli.kernel.targets import Target
 from padcli.outputs.manifest import FORMAT_VERSION, ArrayInfo, Manifest, PartInfo
-from padcli.outputs.parts import PartArrays
+from padcli.outputs.parts import PartArrays, lack_of_room
 from padcli.plan.pieces import Part, Plan
 from padcli.plan.savings import advice
 from padcli.policy.render import as_document
@@ -22,7 +21,6 @@ from padcli.version import __version__
 from padcli.words import size
 
 IDS = "_ids.json"
-_USUAL_BLOCK = 4096  # a file system that reports larger ones packs small files
 
 
 class Layout:
@@ -65,13 +63,9 @@ class Layout:
         return arrays + [IDS] * (self.survey.dataset.ids is not None)
 
     def check_room(self, out: str, pending: list[PartArrays], shared: bool) -> None:
-        """Where workers cannot share a file, a part is on the disk twice while it is put together."""
-        status = os.statvfs(out)
-        rooms = [contents.least_room(self.output, min(status.f_frsize or 1, _USUAL_BLOCK)) for contents in pending]
-        needed = sum(rooms) + (0 if shared or self.output.format == "zarr" else max(rooms, default=0))
-        free = (status.f_bfree if os.geteuid() == 0 else status.f_bavail) * status.f_frsize
-        if not status.f_blocks or needed <= free:
+        if not (lack := lack_of_room(out, pending, self.output, shared)):
             return
+        needed, free = lack
         measured, longest = self.survey.measured, ""
         uses = [(name, dim) for name, field in self.survey.settings.fields.items() for dim in field.ragged]
         if uses:

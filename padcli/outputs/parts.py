@@ -17,6 +17,7 @@ from padcli.workers import Workers
 CONTAINERS = {"hdf5": "data.h5", "zarr": "data.zarr"}
 _NPY_HEADER, _HDF5_HEADER = 128, 2048
 _BEST_COMPRESSION = 2000
+_USUAL_BLOCK = 4096  # a file system that reports larger ones packs small files
 _LIGHT_BYTES = 2**22  # forking costs more than writing this much
 
 Progress = Callable[[int, int], None]  # the bytes done, and in all
@@ -64,6 +65,20 @@ class PartArrays(NamedTuple):
         elif grids:
             files.append((1, _HDF5_HEADER + sum(grid.nbytes for grid in grids) // shrink))
         return sum(count * -(-size // block) * block for count, size in files)
+
+
+def lack_of_room(folder: str, parts: list[PartArrays], output: Output, shared: bool) -> tuple[int, int] | None:
+    """The bytes that the parts need and those that are free on the folder's disk, if they cannot fit."""
+    status = os.statvfs(folder)
+    block = min(status.f_frsize or 1, _USUAL_BLOCK)
+    rooms = [part.least_room(output, block) for part in parts]
+    needed = sum(rooms)
+    if not shared and output.format != "zarr":  # a part is on the disk twice while its pieces are joined
+        needed += max(rooms, default=0)
+    free = status.f_bavail * status.f_frsize  # not the reserved blocks, which even root may be denied
+    if status.f_blocks and needed > free:  # some file systems report no size
+        return needed, free
+    return None
 
 
 def write_parts(

@@ -196,6 +196,15 @@ def test_an_output_too_large_for_any_disk_is_refused_before_it_is_written(format
         assert_one_paragraph(result, "24.0 PB", f"wide/1.npy, with {len(sequences[1])}")
 
 
+def test_blocks_that_are_reserved_for_root_are_not_free(monkeypatch):
+    free_blocks, available_blocks = 10**6, 250
+    status = os.statvfs_result((4096, 4096, 10**7, free_blocks, available_blocks, 1000, 1000, 1000, 0, 255))
+    with untouched():
+        monkeypatch.setattr(os, "geteuid", lambda: 0)
+        monkeypatch.setattr(os, "statvfs", lambda path: status)
+        assert_one_paragraph(pad("data", *FORKED, status=1), "only 1.0 MB of space free", "data/2.npy")
+
+
 @pytest.fixture
 def disk():
     """Make `disk` a file system of this size."""

@@ -3,15 +3,17 @@
 import errno
 import fcntl
 import os
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from padcli.disk import sync
 from padcli.errors import DataError
 from padcli.filenames import RECORDS
-from padcli.outputs.records import STATE
+from padcli.outputs.claims import claimed
 from padcli.workers.local import uninterrupted
+
+_TAKEN = (errno.EACCES, errno.EAGAIN, errno.ENOENT)
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL)
 
 # A process cannot lock itself out, so its own threads are kept apart here.
 _held: dict[str, object] = {}
@@ -19,51 +21,60 @@ _held: dict[str, object] = {}
 
 @contextmanager
 def locked(out: str) -> Iterator[str]:
-    """The real path of OUT. If nothing gets published, what was made for the lock is removed again."""
+    """Hold OUT, and give its real path. If nothing gets published, what was made for the lock is removed again."""
     real = os.path.realpath(out)
-    records, made = f"{real}/{RECORDS}", _absent_folders(real)
+    records, new_folders = f"{real}/{RECORDS}", _absent_folders(real)
     busy = DataError(f"Another padcli is writing to {out}. Wait for it to finish, or choose another folder.")
     if os.path.islink(records):
         raise DataError(f"{out}/{RECORDS} is a symbolic link, and padcli writes only within OUT. Remove it.")
     if _held.setdefault(real, busy) is not busy:
         raise busy
-    descriptor = None
+    release = ExitStack()
     try:
         with uninterrupted():
-            descriptor = _acquire(records)
-        if descriptor is None:
-            raise busy
-        for folder in made:
+            release.callback(_held.pop, real)
+            os.makedirs(records, exist_ok=True)
+            descriptor = os.open(f"{records}/lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+            release.callback(os.close, descriptor)
+            has_lock = _lock(descriptor, f"{records}/lock", busy)
+            release.callback(_remove_if_unused, records, new_folders)
+            if not has_lock:
+                release.enter_context(claimed(records, out))
+        for folder in new_folders:
             with suppress(PermissionError):  # a folder may be writable and not readable
                 sync(os.path.dirname(folder))
         yield real
     finally:
         with uninterrupted():
-            if descriptor is not None:
-                if not os.path.exists(f"{records}/{STATE}") and os.listdir(records) == ["lock"]:
-                    shutil.rmtree(records, ignore_errors=True)
-                    with suppress(OSError):
-                        for folder in made:
-                            os.rmdir(folder)
-                os.close(descriptor)
-            del _held[real]
+            release.close()
 
 
 def _absent_folders(path: str) -> list[str]:
+    """The path and the folders above it, as far as they do not exist."""
     return [] if os.path.lexists(path) else [path, *_absent_folders(os.path.dirname(path))]
 
 
-def _acquire(records: str) -> int | None:
-    """A POSIX lock: forked workers do not inherit it, it works over NFS, and it ends with the process."""
-    os.makedirs(records, exist_ok=True)
-    descriptor = os.open(f"{records}/lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+def _lock(descriptor: int, path: str, busy: DataError) -> bool:
+    """Take a POSIX lock, or return False if the file system has none.
+
+    Forked workers do not inherit such a lock, it works over NFS, and it ends with the process.
+    """
     try:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if os.path.samestat(os.fstat(descriptor), os.stat(f"{records}/lock")):  # and not just removed
-            return descriptor
+        if not os.path.samestat(os.fstat(descriptor), os.stat(path)):  # its last holder has just removed it
+            raise busy
     except OSError as error:
-        if error.errno not in (errno.EACCES, errno.EAGAIN, errno.ENOENT):
-            os.close(descriptor)
-            raise
-    os.close(descriptor)
-    return None
+        if error.errno in _NO_LOCKS:
+            return False
+        if error.errno in _TAKEN:
+            raise busy from None
+        raise
+    return True
+
+
+def _remove_if_unused(records: str, new_folders: list[str]) -> None:
+    with suppress(OSError):
+        if os.listdir(records) == ["lock"]:
+            os.remove(f"{records}/lock")
+            for folder in (records, *new_folders):
+                os.rmdir(folder)

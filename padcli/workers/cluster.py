@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from padcli.errors import DataError, PolicyError
 from padcli.version import __version__
+from padcli.workers import Outcome
 
 T = TypeVar("T")
 CONNECT_SECONDS = 4
@@ -20,6 +21,8 @@ _LEAST_IN_FLIGHT = 64
 
 
 class ClusterWorkers:
+    """The workers of the Dask scheduler that `client` is connected to."""
+
     local = False
 
     def __init__(self, client: Any, address: str) -> None:
@@ -29,13 +32,13 @@ class ClusterWorkers:
         futures: deque[Any] = deque()
         try:
             with self._explained():
-                most = max(_LEAST_IN_FLIGHT, 4 * sum(self.client.nthreads().values()))
+                most_in_flight = max(_LEAST_IN_FLIGHT, 4 * sum(self.client.nthreads().values()))
             for task in tasks:
                 # As bytes, so that Dask does not look for its own keys among a task's arguments.
                 payload, key = pickle.dumps(task, pickle.HIGHEST_PROTOCOL), f"padcli-{uuid.uuid4().hex}"
                 with self._explained():
                     futures.append(self.client.submit(_run, payload, __version__, key=key))
-                if len(futures) >= most:
+                if len(futures) >= most_in_flight:
                     yield self._result(futures.popleft())
             while futures:
                 yield self._result(futures.popleft())
@@ -46,13 +49,12 @@ class ClusterWorkers:
 
     def _result(self, future: Any) -> Any:
         with self._explained():
-            succeeded, result = pickle.loads(future.result())
-        if not succeeded:
-            raise result
-        return result
+            outcome = pickle.loads(future.result())
+        return outcome.unwrap()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        """Report whatever Dask raises as a failure of the cluster."""
         try:
             yield
         except Exception as error:
@@ -63,17 +65,18 @@ class ClusterWorkers:
 
 
 def _run(payload: bytes, version: str) -> bytes:
+    """On a worker: run a pickled task, and return its pickled outcome."""
     if version != __version__:
         raise RuntimeError(f"a worker has padcli {__version__}")
     try:
-        outcome = (True, pickle.loads(payload)())
+        outcome = Outcome(pickle.loads(payload)())
     except Exception as error:
-        outcome = (False, error)
+        outcome = Outcome(error=error)
     return pickle.dumps(outcome, pickle.HIGHEST_PROTOCOL)
 
 
 def _in_time(connecting: Callable[[], T]) -> T:
-    """Dask's own timeout does not cover a port that accepts the connection and then says nothing."""
+    """Connect or time out. Dask's own timeout does not cover a port that accepts and then says nothing."""
     future: Future[T] = Future()
 
     def attempt() -> None:
@@ -88,6 +91,7 @@ def _in_time(connecting: Callable[[], T]) -> T:
 
 @contextmanager
 def connect(address: str) -> Iterator[ClusterWorkers]:
+    """The workers of the scheduler at this address, until the block ends."""
     try:
         import distributed
     except ImportError:

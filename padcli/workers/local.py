@@ -1,30 +1,27 @@
-"""Forked workers. They inherit their tasks, so only a task's number and its result cross a pipe.
+"""Run tasks in forked processes on this machine.
 
 The standard pools cannot be stopped mid-task, outlive a killed parent, and take longer to import than a
 small job takes to run.
 """
 
-import fcntl
-import gc
 import os
-import pickle
 import re
 import selectors
 import signal
 import threading
-import traceback
-import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
+from itertools import islice
 from typing import Any, TypeVar
 
-from padcli.errors import DataError, unreadable
-from padcli.heap import keep_freed_memory
-from padcli.workers import STOP_SIGNALS
+from padcli.errors import unreadable
+from padcli.workers import STOP_SIGNALS, Outcome
 from padcli.workers.cpus import usable_cpus
-from padcli.workers.imports import UnfinishedImport, disarm_import_locks
+from padcli.workers.imports import UnfinishedImport
+from padcli.workers.process import NUMBER_BYTES, Pipe, Worker, WorkerDiedError
 
 T = TypeVar("T")
+_MOST_ORDERS = 4096 // NUMBER_BYTES  # unanswered at a time: the smallest pipe holds them
 
 
 @contextmanager
@@ -45,13 +42,15 @@ def uninterrupted() -> Iterator[None]:
 
 
 def default_workers() -> int:
-    """One under `make -j`, which already has a job for each core."""
+    """A worker for each CPU, but only one under `make -j`, which already has a job for each core."""
     if re.search(r"(^| )(-j(?!1\b)|--jobserver)", os.environ.get("MAKEFLAGS", "").partition(" -- ")[0]):
         return 1
     return usable_cpus()
 
 
 class LocalWorkers:
+    """Up to `count` processes, forked afresh for each list of tasks."""
+
     local = True
 
     def __init__(self, count: int | None = None) -> None:
@@ -74,94 +73,26 @@ class LocalWorkers:
     def _forked(self, tasks: Sequence[Callable[[], T]], first: int) -> Generator[T, None, None]:
         """The results from task number `first` on."""
         numbers = range(first, len(tasks))
-        workers: list[_Worker] = []
-        lifeline = os.pipe()
+        workers: list[Worker] = []
+        orders, lifeline = Pipe(*os.pipe()), Pipe(*os.pipe())
         try:
             with uninterrupted():
                 for _ in range(min(self.count, len(numbers))):
-                    workers.append(_Worker(tasks, lifeline))
-            yield from _results(workers, numbers)
+                    workers.append(Worker(tasks, orders, lifeline))
+            yield from _results(workers, numbers, orders.writer)
         finally:
             with uninterrupted():
                 for worker in workers:
                     worker.kill()
                 for worker in workers:
                     worker.close()
-                for end in lifeline:
+                for end in (*orders, *lifeline):
                     os.close(end)
-
-
-class _Worker:
-    def __init__(self, tasks: Sequence[Callable[[], Any]], lifeline: tuple[int, int]) -> None:
-        (orders, self.orders), (results, replies) = os.pipe(), os.pipe()
-        with suppress(AttributeError, OSError):  # room for a whole result, so that a worker need not wait
-            fcntl.fcntl(replies, fcntl.F_SETPIPE_SZ, 2**20)
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about other threads
-            self.pid = os.fork()
-        if not self.pid:
-            try:
-                os.close(lifeline[1])
-                threading.Thread(target=_exit_with_parent, args=lifeline[:1], daemon=True).start()
-                _serve(tasks, orders, replies)
-            finally:
-                os._exit(1)
-        os.close(orders)
-        os.close(replies)
-        self.results = os.fdopen(results, "rb")
-        self.task = 0
-        self.ended = False
-        self.signal: int | None = None  # that killed it
-
-    def start(self, task: int) -> None:
-        self.task = task
-        with suppress(BrokenPipeError):  # its death shows when its result is read
-            os.write(self.orders, task.to_bytes(8))
-
-    def outcome(self) -> tuple[bool, Any]:
-        try:
-            outcome: tuple[bool, Any] = pickle.load(self.results)
-        except (EOFError, pickle.UnpicklingError):
-            self._reap()
-            raise WorkerDiedError(self.task, self.signal) from None
-        return outcome
-
-    def kill(self) -> None:
-        self._reap(os.WNOHANG)  # once it has ended, its number may be another process's
-        if not self.ended:
-            with suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGKILL)
-
-    def _reap(self, options: int = 0) -> None:
-        if self.ended:
-            return
-        try:
-            pid, status = os.waitpid(self.pid, options)
-        except ChildProcessError:  # the caller ignores SIGCHLD or reaps every child, so how it ended is lost
-            pid, status = self.pid, 0
-        self.ended = pid == self.pid
-        if os.WIFSIGNALED(status):
-            self.signal = os.WTERMSIG(status)
-
-    def close(self) -> None:
-        self._reap()
-        os.close(self.orders)
-        self.results.close()
-
-
-class WorkerDiedError(DataError):
-    def __init__(self, task: int, signal_number: int | None) -> None:
-        self.task = task
-        self.crashed = signal_number in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE)
-        how = f" of {signal.Signals(signal_number).name}" if signal_number else ""
-        advice = "If memory ran out, use fewer --workers; otherwise run the same command again."
-        if self.crashed:
-            advice = "A source is damaged, or changed while it was read. Check the sources and run again."
-        super().__init__(f"A worker process died{how}. {advice}")
 
 
 @contextmanager
 def naming_crashes(files: Sequence[str]) -> Iterator[None]:
-    """For tasks that each read one of these files."""
+    """Blame a crash on its file, where each task reads the file of its own number."""
     try:
         yield
     except WorkerDiedError as error:
@@ -170,46 +101,26 @@ def naming_crashes(files: Sequence[str]) -> Iterator[None]:
         raise
 
 
-def _results(workers: list[_Worker], numbers: range) -> Iterator[Any]:
-    """In order, errors too, so that what is reported does not depend on the number of workers."""
-    waiting = iter(numbers)
-    outcomes: dict[int, tuple[bool, Any]] = {}
+def _results(workers: list[Worker], numbers: range, orders: int) -> Iterator[Any]:
+    """The results in order, errors too, so that what is reported does not depend on the number of workers.
+
+    Many tasks are ordered ahead, so the workers go on while the caller is busy with a result.
+    """
+    unordered = iter(numbers)
+    outcomes: dict[int, Outcome] = {}
+
+    def order(count: int) -> None:
+        for number in islice(unordered, count):
+            os.write(orders, number.to_bytes(NUMBER_BYTES))
+
+    order(_MOST_ORDERS)
     with selectors.DefaultSelector() as selector:
-        for worker, task in zip(workers, waiting):
-            worker.start(task)
-            selector.register(worker.results, selectors.EVENT_READ, worker)
-        for task in numbers:
-            while task not in outcomes:
+        for worker in workers:
+            selector.register(worker.replies, selectors.EVENT_READ, worker)
+        for wanted in numbers:
+            while wanted not in outcomes:
                 for key, _ in selector.select():
-                    worker = key.data
-                    succeeded, _ = outcomes[worker.task] = worker.outcome()
-                    waiting = waiting if succeeded else iter(())
-                    if (following := next(waiting, None)) is not None:
-                        worker.start(following)
-            succeeded, result = outcomes.pop(task)
-            if not succeeded:
-                raise result
-            yield result
-
-
-def _exit_with_parent(lifeline: int) -> None:
-    os.read(lifeline, 1)
-    os._exit(1)
-
-
-def _serve(tasks: Sequence[Callable[[], Any]], orders: int, replies: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C too, and stops every worker
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    gc.disable()  # collecting would copy the parent's pages
-    keep_freed_memory()
-    disarm_import_locks()
-    with os.fdopen(replies, "wb") as pipe:
-        while order := os.read(orders, 8):
-            try:
-                outcome = (True, tasks[int.from_bytes(order)]())
-            except (Exception, UnfinishedImport) as error:
-                error.add_note(traceback.format_exc())
-                outcome = (False, error)
-            pickle.dump(outcome, pipe, pickle.HIGHEST_PROTOCOL)
-            pipe.flush()
+                    number, outcome = key.data.receive()
+                    outcomes[number] = outcome
+                    order(1)
+            yield outcomes.pop(wanted).unwrap()

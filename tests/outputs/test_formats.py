@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 import zarr
 
-from tests.promises.support import CODECS, FORMATS, assert_holds, assert_no_litter, padded, save, stored_as, tree
+from tests.promises.support import (
+    CODECS,
+    FORMATS,
+    assert_holds,
+    assert_no_litter,
+    padded,
+    save,
+    stored_as,
+    tree,
+    without_fsync,
+)
 from tests.support.cli import arrays, manifest, pad, run
 
 DTYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64 complex64 complex128".split()
@@ -77,6 +87,12 @@ def test_long_doubles_are_refused_only_by_zarr(dtype):
     for format in ("npy", "hdf5"):
         pad("data", "--format", format)
         assert_holds(padded(sequences))
+
+
+def test_more_tasks_than_are_ordered_at_a_time():
+    sequences = save([np.arange(1 + number % 3) for number in range(200)])
+    pad("data", "--set", "output.shard_rows=1", "--length", 3000, "--workers", 3, prepare=without_fsync)
+    assert_holds(padded(sequences, 3000))
 
 
 def test_any_output_replaces_any_other():

@@ -41,6 +41,19 @@ def write_at(descriptor: int, data: Any, offset: int) -> None:
         rest, offset = rest[written:], offset + written
 
 
+def reserve(descriptor: int, offset: int, size: int) -> None:
+    """Set blocks aside within a file that is open only for writing, if its file system can.
+
+    Where it cannot, glibc would write to every block instead, but gives up with EBADF as it may not read them.
+    """
+    if hasattr(os, "posix_fallocate"):
+        try:
+            os.posix_fallocate(descriptor, offset, size)
+        except OSError as error:
+            if error.errno not in (errno.EBADF, errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP):
+                raise
+
+
 def writable_map(file: str, dtype: DType, shape: Shape, offset: int = 0) -> Array:
     """Its blocks are reserved first, as a mapped write to a full disk would kill the process."""
     if not (size := math.prod(shape) * dtype.itemsize):

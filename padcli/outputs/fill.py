@@ -1,4 +1,4 @@
-"""The task that does the work: paint some tiles of one array, and hand them to a sink."""
+"""The task that does the work: paint some tiles of one array into a sink."""
 
 import math
 from collections.abc import Iterator
@@ -6,62 +6,78 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from padcli.arrays import Array
+from padcli.arrays import Array, Shape, as_bytes
 from padcli.kernel.targets import Target
 from padcli.kernel.tiles import Tile
 from padcli.outputs.checksums import Block
 
 TILES_A_TASK = 16
 
-Tiles = Iterator[tuple[Tile, Array]]  # each in its shape within the array; the next reuses its memory
-
 
 class Sink(Protocol):
-    def write(self, tiles: Tiles) -> list[Block]: ...
+    """Where the tiles of a task are stored, and in what form."""
+
+    def write(self, target: Target, tiles: list[Tile]) -> list[Block]:
+        """Paint and store the tiles. Returns the checksums of what is now in the output's files."""
 
 
 class WriteTask:
-    """Running it twice writes the same bytes to the same places."""
+    """Writes the tiles of these numbers. Running it twice writes the same bytes to the same places."""
 
     def __init__(self, target: Target, numbers: range, sink: Sink) -> None:
         self.target, self.numbers, self.sink = target, numbers, sink
 
     def __call__(self) -> list[Block]:
-        return self.sink.write(self._painted())
+        return self.sink.write(self.target, list(map(self.target.grid.tile, self.numbers)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only its own slice of the plan travels with it."""
-        first, last = (self.target.grid.tile(self.numbers[at]) for at in (0, -1))
+        first, last = self.target.grid.tile(self.numbers[0]), self.target.grid.tile(self.numbers[-1])
         painter = self.target.painter.only(first.first_row, last.first_row + last.rows)
         return WriteTask, (self.target._replace(painter=painter), self.numbers, self.sink)
 
     @property
     def nbytes(self) -> int:
-        grid = self.target.grid
-        stop = grid.tile(self.numbers.stop).offset if self.numbers.stop < grid.tiles else grid.nbytes
-        return stop - grid.tile(self.numbers.start).offset
-
-    def _painted(self) -> Tiles:
-        grid = self.target.grid
-        memory = np.empty(math.prod(grid.chunk), self.target.dtype)
-        for tile in map(grid.tile, self.numbers):
-            cells = memory[: math.prod(tile.extent)]
-            self.target.painter.paint(
-                cells.reshape(tile.rows, *tile.extent[grid.leading :]), tile.first_row, tile.origin
-            )
-            yield tile, cells.reshape(tile.extent)
+        return len(byte_range(self.target, self.numbers))
 
 
-def shares(target: Target) -> list[range]:
-    """The tiles of each task."""
-    tiles = range(target.grid.tiles)
-    return [tiles[at : at + TILES_A_TASK] for at in tiles[::TILES_A_TASK]]
+def tile_groups(target: Target) -> list[range]:
+    """The numbers of each task's tiles."""
+    numbers = range(target.grid.tiles)
+    return [numbers[first : first + TILES_A_TASK] for first in numbers[::TILES_A_TASK]]
 
 
-def whole_chunk(cells: Array, chunk: tuple[int, ...]) -> Array:
-    """HDF5 and Zarr store a chunk at an array's edge at its full size."""
-    if cells.shape == chunk:
+def byte_range(target: Target, numbers: range) -> range:
+    """Where the tiles of these numbers lie in the array."""
+    grid = target.grid
+    last = grid.tile(numbers[-1])
+    return range(grid.tile(numbers[0]).offset, last.offset + tile_bytes(target, last))
+
+
+def tile_bytes(target: Target, tile: Tile) -> int:
+    return math.prod(tile.extent) * target.dtype.itemsize
+
+
+def paint_tile(target: Target, tile: Tile, buffer: Array) -> None:
+    """Paint into a buffer of bytes of the tile's size."""
+    rows = buffer.view(target.dtype).reshape(tile.rows, *tile.extent[len(target.leading) :])
+    target.painter.paint(rows, tile.first_row, tile.origin)
+
+
+def painted_chunks(target: Target, tiles: list[Tile]) -> Iterator[Array]:
+    """Each tile as a chunk of HDF5 or Zarr. The next one reuses its memory."""
+    chunk_shape = target.grid.chunk
+    memory = np.empty(math.prod(chunk_shape), target.dtype)
+    for tile in tiles:
+        cells = memory[: math.prod(tile.extent)]
+        paint_tile(target, tile, as_bytes(cells))
+        yield _at_full_size(cells.reshape(tile.extent), chunk_shape)
+
+
+def _at_full_size(cells: Array, chunk_shape: Shape) -> Array:
+    """A chunk at an array's edge is stored at the size of the others."""
+    if cells.shape == chunk_shape:
         return cells
-    whole = np.zeros(chunk, cells.dtype)
-    whole[tuple(map(slice, cells.shape))] = cells
-    return whole
+    chunk = np.zeros(chunk_shape, cells.dtype)
+    chunk[tuple(map(slice, cells.shape))] = cells
+    return chunk

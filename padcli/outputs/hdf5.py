@@ -10,38 +10,48 @@ import deflate
 import h5py
 import numpy as np
 
-from padcli.arrays import DType, Shape, as_bytes
+from padcli.arrays import DType, as_bytes
 from padcli.disk import open_in_place, sync
 from padcli.kernel.targets import Target
-from padcli.kernel.tiles import Grid
+from padcli.kernel.tiles import Grid, Tile
 from padcli.outputs.checksums import Block, read_back
-from padcli.outputs.fill import Tiles, WriteTask, shares, whole_chunk
-from padcli.outputs.raw import FilePlan, Workspace, in_file
+from padcli.outputs.fill import WriteTask, painted_chunks, tile_groups
+from padcli.outputs.raw import FilePlan, Workspace, plan_stretches
 
 GZIP_LEVEL = 4
 
 
-def write_hdf5(file: str, targets: list[Target], codec: str, workspace: Workspace) -> FilePlan:
-    path = f"{workspace.staging}/{file}"
+class _SpilledDataset(NamedTuple):
+    """A compressed dataset whose chunks are in scratch files."""
+
+    name: str
+    dtype: DType
+    grid: Grid
+    spills: dict[range, str]  # the file for each group of tiles
+
+
+def plan_hdf5(file: str, targets: list[Target], codec: str, workspace: Workspace) -> FilePlan:
     if codec == "none":
-        return in_file(file, _laid_out(path, targets), workspace)
+        return plan_stretches(file, _lay_out(f"{workspace.staging}/{file}", targets), workspace)
     tasks, datasets = [], []
     for target in targets:
-        spills = {numbers: workspace.new_scratch() for numbers in shares(target)}
-        tasks += [WriteTask(target, numbers, _Deflated(spill, target.grid.chunk)) for numbers, spill in spills.items()]
-        datasets.append((target.name, target.dtype, target.grid, spills))
-    finish = partial(_assemble, workspace.staging, file, datasets, workspace.new_scratch())
-    return FilePlan([file], tasks, finish, [spill for *_, spills in datasets for spill in spills.values()])
+        spills = {numbers: workspace.new_scratch() for numbers in tile_groups(target)}
+        tasks += [WriteTask(target, numbers, _Deflated(spill)) for numbers, spill in spills.items()]
+        datasets.append(_SpilledDataset(target.name, target.dtype, target.grid, spills))
+    join = partial(_join, workspace.staging, file, datasets, workspace.new_scratch())
+    all_spills = [spill for dataset in datasets for spill in dataset.spills.values()]
+    return FilePlan([file], tasks, join=join, spills=all_spills)
 
 
 @contextmanager
 def _new_file(path: str) -> Iterator[Any]:
-    """Through a Python file, so that a full disk raises an OSError and leaves the library in good order."""
+    """A new HDF5 file, through a Python one, so that a full disk is an OSError and leaves the library in order."""
     with open(path, "w+b") as opened, h5py.File(opened, "w") as file:
         yield file
 
 
-def _laid_out(path: str, targets: list[Target]) -> dict[int, Target]:
+def _lay_out(path: str, targets: list[Target]) -> dict[int, Target]:
+    """Make a file with room for each array, and return them by their offsets in it."""
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     with _new_file(path) as file:
@@ -53,23 +63,21 @@ def _laid_out(path: str, targets: list[Target]) -> dict[int, Target]:
 
 
 class _Deflated(NamedTuple):
-    """Chunks as HDF5's shuffle and gzip filters would store them, each after its size."""
+    """A sink for a scratch file of chunks as HDF5's shuffle and gzip filters would store them, each after its size."""
 
     spill: str
-    chunk: Shape
 
-    def write(self, tiles: Tiles) -> list[Block]:
+    def write(self, target: Target, tiles: list[Tile]) -> list[Block]:
         with open_in_place(self.spill) as file:
-            for _, cells in tiles:
-                planes = as_bytes(whole_chunk(cells, self.chunk)).reshape(-1, cells.itemsize).T
-                packed = deflate.zlib_compress(np.ascontiguousarray(planes).reshape(-1).data, GZIP_LEVEL)
+            for chunk in painted_chunks(target, tiles):
+                shuffled = np.ascontiguousarray(as_bytes(chunk).reshape(-1, chunk.itemsize).T)
+                packed = deflate.zlib_compress(shuffled.reshape(-1).data, GZIP_LEVEL)
                 file.write(len(packed).to_bytes(8) + packed)
         return []
 
 
-def _assemble(
-    staging: str, file: str, datasets: list[tuple[str, DType, Grid, dict[range, str]]], scratch: str
-) -> list[Block]:
+def _join(staging: str, file: str, datasets: list[_SpilledDataset], scratch: str) -> list[Block]:
+    """Make the file from the compressed chunks, and read it back for its checksums."""
     scratch += f"-{os.urandom(8).hex()}"  # another run of this task may be at work
     with _new_file(scratch) as container:
         for name, dtype, grid, spills in datasets:
@@ -79,7 +87,9 @@ def _assemble(
                 with open(spill, "rb") as chunks:
                     for number in numbers:
                         corner = tuple(at * step for at, step in zip(grid.tile(number).place, grid.chunk))
-                        dataset.id.write_direct_chunk(corner, chunks.read(int.from_bytes(chunks.read(8))))
+                        size = int.from_bytes(chunks.read(8))
+                        dataset.id.write_direct_chunk(corner, chunks.read(size))
     sync(scratch)
-    os.replace(scratch, path := f"{staging}/{file}")
+    path = f"{staging}/{file}"
+    os.replace(scratch, path)
     return read_back(staging, file, 0, os.path.getsize(path))

@@ -4,13 +4,14 @@ import math
 import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple
 
 from padcli.disk import sync
 from padcli.kernel.targets import Target
 from padcli.outputs.checksums import Block, FileRecord, completed
-from padcli.outputs.raw import FilePlan, Workspace, write_npy
+from padcli.outputs.raw import FilePlan, Workspace, plan_npy
+from padcli.outputs.writer import bypasses_cache
 from padcli.policy.settings import Output
 from padcli.workers import Workers
 
@@ -82,49 +83,60 @@ def lack_of_room(folder: str, parts: list[PartArrays], output: Output, shared: b
 
 
 def write_parts(
-    folders: list[PartArrays],
+    parts: list[PartArrays],
     output: Output,
     workspace: Workspace,
     workers: Workers,
     in_process: bool,
     progress: Progress,
 ) -> Generator[dict[str, FileRecord], None, None]:
-    """Each folder's files, as soon as they are whole and on the disk. A small job may run `in_process`."""
-    writings = [list(_writings(contents, output, workspace)) for contents in folders]
-    tasks = [task for some in writings for writing in some for task in writing.tasks]
-    done, total = 0, sum(task.nbytes for task in tasks)
-    progress(done, total)
+    """Write the parts, and give the records of each one's files as soon as they are whole and on the disk.
+
+    `in_process` says that reading cannot crash, so that a small job needs no workers.
+    """
+    total = sum(part.nbytes(output) for part in parts)
+    workspace = workspace._replace(direct=bypasses_cache(workspace.staging, total))
+    plans_by_part = [list(_file_plans(part, output, workspace)) for part in parts]
+    tasks = [task for plans in plans_by_part for plan in plans for task in plan.tasks]
     small = in_process and workers.local and total <= _LIGHT_BYTES
+    done = 0
+    progress(done, total)
     with closing((task() for task in tasks) if small else workers.run(tasks)) as results:
-        for some in writings:
-            blocks: dict[str, list[Block]] = {file: [] for writing in some for file in writing.files}
-            mine = [task for writing in some for task in writing.tasks]
-            for task, written in zip(mine, islice(results, len(mine))):
-                for block in written:
-                    blocks.setdefault(block.file, []).append(block)
-                progress(done := done + task.nbytes, total)
-            finishing = [writing.finish for writing in some if writing.finish]
-            for block in chain.from_iterable(workers.run(finishing, light=True)):
-                blocks[block.file].append(block)
-            for writing in some:
-                for file in writing.files:
-                    sync(f"{workspace.staging}/{file}")
-                for spill in writing.spills:
-                    os.remove(spill)
-            yield {file: completed(workspace.staging, file, known) for file, known in blocks.items()}
+        for plans in plans_by_part:
+            blocks = []
+            for plan in plans:
+                for task in plan.tasks:
+                    blocks += next(results)
+                    done += task.nbytes
+                    progress(done, total)
+            yield _finish(plans, blocks, workspace.staging, workers)
 
 
-def _writings(contents: PartArrays, output: Output, workspace: Workspace) -> Iterator[FilePlan]:
-    os.makedirs(f"{workspace.staging}/{contents.path}", exist_ok=True)
-    if contained := contents.contained(output):
-        container = contents.within(CONTAINERS[output.format])
+def _finish(plans: list[FilePlan], blocks: list[Block], staging: str, workers: Workers) -> dict[str, FileRecord]:
+    """Complete the files of a part whose tasks have written these blocks."""
+    joined = workers.run([plan.join for plan in plans if plan.join], light=True)
+    blocks_by_file: dict[str, list[Block]] = {file: [] for plan in plans for file in plan.files}
+    for block in chain(blocks, *joined):
+        blocks_by_file.setdefault(block.file, []).append(block)
+    for plan in plans:
+        for file in plan.unsynced:
+            sync(f"{staging}/{file}")
+        for spill in plan.spills:
+            os.remove(spill)
+    return {file: completed(staging, file, known) for file, known in blocks_by_file.items()}
+
+
+def _file_plans(part: PartArrays, output: Output, workspace: Workspace) -> Iterator[FilePlan]:
+    os.makedirs(f"{workspace.staging}/{part.path}", exist_ok=True)
+    if contained := part.contained(output):
+        container = part.within(CONTAINERS[output.format])
         if output.format == "hdf5":
-            from padcli.outputs.hdf5 import write_hdf5
+            from padcli.outputs.hdf5 import plan_hdf5
 
-            yield write_hdf5(container, contained, output.codec, workspace)
+            yield plan_hdf5(container, contained, output.codec, workspace)
         else:
-            from padcli.outputs.zarrs import write_zarr
+            from padcli.outputs.zarrs import plan_zarr
 
-            yield write_zarr(container, contained, output.codec, workspace)
-    for file, target in contents.loose(output).items():
-        yield write_npy(file, target, workspace)
+            yield plan_zarr(container, contained, output.codec, workspace)
+    for file, target in part.loose(output).items():
+        yield plan_npy(file, target, workspace)

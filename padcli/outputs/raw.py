@@ -1,75 +1,40 @@
 """Arrays that are one stretch of a file: .npy, and uncompressed HDF5."""
 
+import errno
 import io
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-import xxhash
 from numpy.lib import format as npy_format
 
-from padcli.arrays import DType, Shape, as_bytes
-from padcli.disk import open_in_place, write_at
+from padcli.arrays import Array, DType, Shape
+from padcli.disk import read_at, sync
 from padcli.kernel.targets import Target
+from padcli.kernel.tiles import TILE_BYTES, Tile
 from padcli.outputs.checksums import Block
-from padcli.outputs.fill import Tiles, WriteTask, shares
+from padcli.outputs.fill import WriteTask, byte_range, paint_tile, tile_bytes, tile_groups
+from padcli.outputs.writer import Segment, set_size, write_stretch
 
 
 class Workspace(NamedTuple):
-    """Where a run writes."""
+    """Where and how a run writes."""
 
     staging: str
     new_scratch: Callable[[], str]
     shared: bool  # whether several tasks may write to one file, which is safe only on one machine
+    direct: bool = False  # whether to bypass the page cache; `write_parts` decides
 
 
 class FilePlan(NamedTuple):
-    """How to make one file, or one store."""
+    """How to make one file, or one store. Files are named from OUT."""
 
-    files: list[str]  # from OUT; besides those that the tasks report
+    files: list[str]  # besides those that the tasks report
     tasks: list[WriteTask]
-    finish: Callable[[], list[Block]] | None = None  # a task to run after them
-    spills: Sequence[str] = ()  # scratch files that it puts together
-
-
-class _Stretch(NamedTuple):
-    path: str
-    file: str
-    base: int  # of the array in the file
-    spill: bool  # whether `path` is a scratch file for these tiles alone
-
-    def write(self, tiles: Tiles) -> list[Block]:
-        hasher, start, size = xxhash.xxh3_64(), 0, 0
-        with open_in_place(self.path) as file:
-            for tile, cells in tiles:
-                start = start if size else self.base + tile.offset
-                data = as_bytes(cells).data
-                hasher.update(data)
-                write_at(file.fileno(), data, size if self.spill else start + size)
-                size += len(data)
-            os.fsync(file.fileno())
-        return [Block(self.file, start, start + size, hasher.hexdigest())]
-
-
-def in_file(file: str, bases: Mapping[int, Target], workspace: Workspace) -> FilePlan:
-    """The arrays that start at these offsets of a staged file."""
-    path, tasks, spills = f"{workspace.staging}/{file}", [], []
-    for base, target in bases.items():
-        for numbers in shares(target):
-            sink = _Stretch(path if workspace.shared else workspace.new_scratch(), file, base, not workspace.shared)
-            tasks.append(WriteTask(target, numbers, sink))
-            spills += [(sink.path, base + target.grid.tile(numbers[0]).offset)] * sink.spill
-    return FilePlan([file], tasks, partial(_assemble, path, spills) if spills else None, [spill for spill, _ in spills])
-
-
-def _assemble(path: str, spills: list[tuple[str, int]]) -> list[Block]:
-    with open_in_place(path) as file:
-        for spill, offset in spills:
-            with open(spill, "rb") as piece:
-                write_at(file.fileno(), piece.read(), offset)
-        os.fsync(file.fileno())
-    return []
+    unsynced: Sequence[str] = ()  # the files that no task puts on the disk
+    join: Callable[[], list[Block]] | None = None  # a task to run after the others
+    spills: Sequence[str] = ()  # the scratch files that it joins
 
 
 def npy_header(dtype: DType, shape: Shape) -> bytes:
@@ -78,8 +43,77 @@ def npy_header(dtype: DType, shape: Shape) -> bytes:
     return header.getvalue()
 
 
-def write_npy(file: str, target: Target, workspace: Workspace) -> FilePlan:
+def plan_npy(file: str, target: Target, workspace: Workspace) -> FilePlan:
     header = npy_header(target.dtype, target.shape)
-    with open_in_place(f"{workspace.staging}/{file}") as opened:
+    with open(f"{workspace.staging}/{file}", "wb") as opened:
         opened.write(header)
-    return in_file(file, {len(header): target}, workspace)
+    return plan_stretches(file, {len(header): target}, workspace)
+
+
+def plan_stretches(file: str, targets: Mapping[int, Target], workspace: Workspace) -> FilePlan:
+    """Plan the arrays that start at these offsets of a staged file, which so far has only its headers."""
+    path = f"{workspace.staging}/{file}"
+    size = max([os.path.getsize(path), *(base + target.grid.nbytes for base, target in targets.items())])
+    direct = workspace.direct and size > TILE_BYTES
+    set_size(path, size, direct)
+    tasks, spills = [], {}
+    for base, target in targets.items():
+        for numbers in tile_groups(target):
+            within = byte_range(target, numbers)
+            place = range(base + within.start, base + within.stop)
+            if workspace.shared:
+                tasks.append(WriteTask(target, numbers, _InPlace(path, file, place, direct)))
+            else:
+                spill = workspace.new_scratch()
+                spills[spill] = place
+                tasks.append(WriteTask(target, numbers, _Spilled(spill, file, place)))
+    if spills:
+        return FilePlan([file], tasks, join=partial(_join, path, spills, direct), spills=list(spills))
+    return FilePlan([file], tasks, unsynced=[file] if direct or not tasks else [])
+
+
+class _InPlace(NamedTuple):
+    """A sink for a stretch of the staged file itself."""
+
+    path: str
+    file: str
+    place: range  # in the file
+    direct: bool
+
+    def write(self, target: Target, tiles: list[Tile]) -> list[Block]:
+        checksum = write_stretch(self.path, self.place.start, _painted(target, tiles), self.direct)
+        return [Block(self.file, self.place.start, self.place.stop, checksum)]
+
+
+class _Spilled(NamedTuple):
+    """A sink for a scratch file that holds one stretch until `_join` copies it."""
+
+    spill: str
+    file: str
+    place: range  # in the file
+
+    def write(self, target: Target, tiles: list[Tile]) -> list[Block]:
+        set_size(self.spill, len(self.place), direct=False)
+        checksum = write_stretch(self.spill, 0, _painted(target, tiles), direct=False)
+        return [Block(self.file, self.place.start, self.place.stop, checksum)]
+
+
+def _painted(target: Target, tiles: list[Tile]) -> list[Segment]:
+    return [Segment(tile_bytes(target, tile), partial(paint_tile, target, tile)) for tile in tiles]
+
+
+def _join(path: str, spills: dict[str, range], direct: bool) -> list[Block]:
+    for spill, place in spills.items():
+        with open(spill, "rb") as opened:
+            segments = [
+                Segment(min(TILE_BYTES, len(place) - offset), partial(_read_spill, opened.fileno(), offset))
+                for offset in range(0, len(place), TILE_BYTES)
+            ]
+            write_stretch(path, place.start, segments, direct)
+    sync(path)
+    return []
+
+
+def _read_spill(descriptor: int, offset: int, buffer: Array) -> None:
+    if not read_at(descriptor, buffer.data, offset):
+        raise OSError(errno.EIO, "A scratch file is shorter than it was written")

@@ -4,16 +4,19 @@ import json
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numcodecs
 import xxhash
 
 from padcli.arrays import Array, Shape, as_bytes
-from padcli.disk import open_in_place, sync, write_file
+from padcli.disk import open_in_place, sync
 from padcli.kernel.targets import Target
+from padcli.kernel.tiles import Tile
+from padcli.outputs.background import SYNC_THREADS, in_background
 from padcli.outputs.checksums import Block
-from padcli.outputs.fill import Tiles, WriteTask, shares, whole_chunk
+from padcli.outputs.fill import WriteTask, painted_chunks, tile_groups
 from padcli.outputs.raw import FilePlan, Workspace
 
 _CODECS: dict[str, dict[str, Any]] = {
@@ -23,18 +26,20 @@ _CODECS: dict[str, dict[str, Any]] = {
 }
 
 
-def write_zarr(store: str, targets: list[Target], codec: str, workspace: Workspace) -> FilePlan:
+def plan_zarr(store: str, targets: list[Target], codec: str, workspace: Workspace) -> FilePlan:
     nodes = {store: {"node_type": "group"}} | {f"{store}/{t.name}": _metadata(t, codec) for t in targets}
     for node, about in nodes.items():
         os.makedirs(f"{workspace.staging}/{node}", exist_ok=True)
         text = json.dumps({"zarr_format": 3, **about, "attributes": {}}, indent=2)
-        write_file(f"{workspace.staging}/{node}/zarr.json", text.encode())
+        with open(f"{workspace.staging}/{node}/zarr.json", "wb") as file:
+            file.write(text.encode())
     tasks = [
-        WriteTask(target, numbers, _Chunks(workspace.staging, f"{store}/{target.name}", target.grid.chunk, codec))
+        WriteTask(target, numbers, _Chunks(workspace.staging, f"{store}/{target.name}", codec, workspace.direct))
         for target in targets
-        for numbers in shares(target)
+        for numbers in tile_groups(target)
     ]
-    return FilePlan([f"{node}/zarr.json" for node in nodes], tasks)
+    documents = [f"{node}/zarr.json" for node in nodes]
+    return FilePlan(documents, tasks, unsynced=documents)
 
 
 def _metadata(target: Target, codec: str) -> dict[str, Any]:
@@ -78,25 +83,27 @@ def _encoded(cells: Array, codec: str) -> Any:
 
 
 class _Chunks(NamedTuple):
+    """A sink with a file for each tile."""
+
     staging: str
     array: str
-    chunk: Shape
     codec: str
+    large: bool  # whether the output is large and on a disk, so that syncing beside the painting pays
 
-    def write(self, tiles: Tiles) -> list[Block]:
-        blocks, folders = [], set()
-        for tile, cells in tiles:
-            data = _encoded(whole_chunk(cells, self.chunk), self.codec)
-            # Only folders below the array's are made: a task that outlives its run must leave no litter.
-            for depth in range(len(tile.place)):
-                if (folder := _chunk_name(self.array, tile.place[:depth])) not in folders:
-                    folders.add(folder)
-                    with suppress(FileExistsError):
-                        os.mkdir(f"{self.staging}/{folder}")
-            name = _chunk_name(self.array, tile.place)
-            with open_in_place(f"{self.staging}/{name}") as file:
-                file.write(data)
-            blocks.append(Block(name, 0, len(data), xxhash.xxh3_64_hexdigest(data)))
-        for block in blocks:
-            sync(f"{self.staging}/{block.file}")
+    def write(self, target: Target, tiles: list[Tile]) -> list[Block]:
+        self._make_folders(tiles)
+        blocks = []
+        with in_background(SYNC_THREADS if self.large else 0) as submit:
+            for tile, chunk in zip(tiles, painted_chunks(target, tiles)):
+                name, data = _chunk_name(self.array, tile.place), _encoded(chunk, self.codec)
+                with open_in_place(f"{self.staging}/{name}") as file:
+                    file.write(data)
+                submit(partial(sync, f"{self.staging}/{name}"))
+                blocks.append(Block(name, 0, len(data), xxhash.xxh3_64_hexdigest(data)))
         return blocks
+
+    def _make_folders(self, tiles: list[Tile]) -> None:
+        """Only those below the array's: a task that outlives its run must leave no litter."""
+        for place in sorted({tile.place[:depth] for tile in tiles for depth in range(len(tile.place))}):
+            with suppress(FileExistsError):
+                os.mkdir(f"{self.staging}/{_chunk_name(self.array, place)}")

@@ -1,5 +1,7 @@
 """A small dataset, a naive reference for it, and ways to disturb a run at a chosen point."""
 
+import errno
+import fcntl
 import itertools
 import os
 import signal
@@ -7,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from padcli.outputs import parts
 from padcli.outputs.fill import WriteTask
 from tests.support.cli import arrays, manifest
 
@@ -14,6 +17,7 @@ FORMATS = ["npy", "hdf5", "zarr"]
 CODECS = [("npy", None), ("hdf5", "none"), ("hdf5", "gzip"), *(("zarr", c) for c in ("blosc", "zstd", "gzip", "none"))]
 SEQUENCES = [np.arange(1, length + 1, dtype=np.int32) * length for length in (3, 1, 4, 2)]
 FORKED = ("--length", 300_000)  # SEQUENCES become too much to fill without workers
+ROUTES = ["cached", "direct", "refused_at_open", "refused_at_write", "unreserved", "macos"]
 _CHANGES = ("mkdir", "rmdir", "rename", "replace", "remove", "unlink", "fsync", "utime")
 
 
@@ -113,3 +117,29 @@ def at_step(step, action, start, calls):
 
 def without_fsync():
     os.fsync = lambda descriptor: None
+
+
+def take_route(route):
+    """In a fork: write as for a small output, or as for a large one on a file system with this limit."""
+    direct_flag = getattr(os, "O_DIRECT", 0)
+
+    def refuse(name, code, when):
+        real = getattr(os, name, None)
+
+        def call(*arguments, **options):
+            if when(*arguments):
+                raise OSError(code, os.strerror(code))
+            return real(*arguments, **options)
+
+        setattr(os, name, call)
+
+    parts.bypasses_cache = lambda folder, nbytes: route != "cached"
+    if route == "refused_at_open":
+        refuse("open", errno.EINVAL, lambda path, flags, *mode: flags & direct_flag)
+    if route == "refused_at_write":
+        refuse("pwrite", errno.EINVAL, lambda descriptor, *rest: fcntl.fcntl(descriptor, fcntl.F_GETFL) & direct_flag)
+    if route == "unreserved":
+        refuse("posix_fallocate", errno.EBADF, lambda *arguments: True)
+    if route == "macos":
+        for name in ("O_DIRECT", "posix_fallocate"):
+            vars(os).pop(name, None)

@@ -14,7 +14,7 @@ import pytest
 import zarr
 
 from padcli.workers import cluster
-from tests.promises.support import CODECS, assert_holds, assert_no_litter, padded, save, stored_as, tree
+from tests.promises.support import CODECS, assert_holds, assert_no_litter, padded, save, stored_as, take_route, tree
 from tests.support.cli import pad
 
 distributed = pytest.importorskip("distributed")
@@ -113,6 +113,13 @@ def test_every_format(dask):
     for format, codec in CODECS:
         assert_same_as_local(dask[0], "data", *stored_as(format, codec))
         assert_holds(padded())
+
+
+@pytest.mark.parametrize("format", ["npy", "hdf5"])
+def test_a_large_output_is_joined_with_direct_writes(dask, format):
+    sequences = save([np.arange(length) for length in (1_100_001, 3, 0, 70_000)])
+    assert_same_as_local(dask[0], "data", "--format", format, prepare=lambda: take_route("direct"))
+    assert_holds(padded(sequences))
 
 
 def test_an_error_on_a_worker_is_the_local_error(dask):

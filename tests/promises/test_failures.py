@@ -4,7 +4,6 @@ import os
 import resource
 import shutil
 import signal
-import subprocess
 import weakref
 from contextlib import contextmanager
 from pathlib import Path
@@ -203,21 +202,6 @@ def test_blocks_that_are_reserved_for_root_are_not_free(monkeypatch):
         monkeypatch.setattr(os, "geteuid", lambda: 0)
         monkeypatch.setattr(os, "statvfs", lambda path: status)
         assert_one_paragraph(pad("data", *FORKED, status=1), "only 1.0 MB of space free", "data/2.npy")
-
-
-@pytest.fixture
-def disk():
-    """Make `disk` a file system of this size."""
-
-    def mount(size):
-        os.mkdir("disk")
-        command = ["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", "disk"]
-        if not shutil.which("mount") or subprocess.run(command, capture_output=True).returncode:
-            pytest.skip("cannot mount a tmpfs")
-
-    yield mount
-    if os.path.ismount("disk"):
-        subprocess.run(["umount", "--lazy", "disk"], check=True)
 
 
 @pytest.mark.parametrize(

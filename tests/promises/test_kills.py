@@ -12,6 +12,7 @@ import pytest
 
 from padcli.outputs.staging import Staging
 from tests.promises.support import (
+    FORKED,
     FORMATS,
     assert_holds,
     assert_no_litter,
@@ -21,6 +22,7 @@ from tests.promises.support import (
     kill,
     padded,
     save,
+    take_route,
     tree,
     without_fsync,
 )
@@ -133,8 +135,9 @@ def test_finished_parts_are_not_kept_after_a_change(change):
     run("verify", "out")
 
 
+@pytest.mark.parametrize("route", ["cached", "direct"])
 @pytest.mark.parametrize("format", FORMATS)
-def test_everything_is_on_the_disk_before_the_manifest_appears(format):
+def test_everything_is_on_the_disk_before_the_manifest_appears(format, route):
     def log_syncs():
         def fsync(descriptor):
             if not os.path.exists("new/out/manifest.json"):
@@ -142,9 +145,10 @@ def test_everything_is_on_the_disk_before_the_manifest_appears(format):
                     print(os.fstat(descriptor).st_ino, file=log)
 
         os.fsync = fsync
+        take_route(route)
 
     save()
-    pad("data", *PARTS, "--format", format, out="new/out", prepare=log_syncs)
+    pad("data", *PARTS, *FORKED, "--format", format, out="new/out", prepare=log_syncs)
     synced = set(map(int, Path("synced").read_text().split()))
     paths = [".", "new", "new/out", *(f"new/out/{name}" for name in tree("new/out", records=False))]
     assert [path for path in paths if os.stat(path).st_ino not in synced] == []

@@ -31,8 +31,8 @@ CACHED_BYTES = 2**26  # an output up to this size stays in the cache, for whoeve
 _PAGE = mmap.PAGESIZE
 _HUGE_PAGE = 2**21
 _THREADS = 4
-_LEAST_SKIPPED = 2**16  # bytes of zeros; a shorter run costs less than a further write
-_ZERO_RUN = re.compile(b"\1{%d,}" % (_LEAST_SKIPPED // _PAGE))  # in a flag for each page
+_LEAST_ZERO_PAGES = max(1, 2**16 // _PAGE)  # in a run that is skipped: a shorter one costs less than a further write
+_ZERO_RUN = re.compile(b"\1{%d,}" % _LEAST_ZERO_PAGES)  # in a flag for each page
 
 
 class Segment(NamedTuple):
@@ -158,7 +158,7 @@ def _opened(path: str, direct: bool) -> Iterator[_File]:
 def _zero_runs(pages: Array) -> list[tuple[int, int]]:
     """The start and the end, in bytes, of each long run of pages that hold only zeros."""
     words = pages.view(np.uint64).reshape(-1, _PAGE // 8)
-    if not _ZERO_RUN.search((words[:, 0] == 0).tobytes()):  # a word of each page rules out most data
+    if words[::_LEAST_ZERO_PAGES].max(axis=1).all():  # a long run would hold one of these pages
         return []
     is_zero = words.max(axis=1) == 0
     return [(run.start() * _PAGE, run.end() * _PAGE) for run in _ZERO_RUN.finditer(is_zero.tobytes())]

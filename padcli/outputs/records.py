@@ -26,8 +26,8 @@ def read_record(path: str) -> dict[str, Any]:
     return record if with_checksum(record) == record else {}
 
 
-def write_record(path: str, record: dict[str, Any]) -> None:
-    replace_file(path, json.dumps(with_checksum(record)).encode())
+def encode_record(record: dict[str, Any]) -> bytes:
+    return json.dumps(with_checksum(record)).encode()
 
 
 def read_state(out: str) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def read_state(out: str) -> dict[str, Any]:
 
 
 def write_state(out: str, state: dict[str, Any]) -> None:
-    write_record(f"{out}/{RECORDS}/{STATE}", state)
+    replace_file(f"{out}/{RECORDS}/{STATE}", encode_record(state))
 
 
 def stamps_of(folder: str, files: Iterable[str]) -> dict[str, Stamp]:

@@ -21,12 +21,12 @@ from padcli.outputs.checksums import FileRecord
 from padcli.outputs.manifest import Manifest, as_json
 from padcli.outputs.records import (
     STATE,
+    encode_record,
     folders_of,
     owned_files,
     read_record,
     read_state,
     stamps_of,
-    write_record,
     write_state,
 )
 from padcli.words import shown
@@ -107,9 +107,13 @@ class Staging:
                     os.remove(path)
 
     def note_finished(self, part: int, files: dict[str, FileRecord]) -> None:
-        write_record(
-            f"{self._receipts}/{part}", {"files": msgspec.to_builtins(files), "stamps": stamps_of(self.folder, files)}
-        )
+        """Leave a receipt for a part that is on the disk. It needs no sync: a lost or torn one only costs the part."""
+        receipt = {"files": msgspec.to_builtins(files), "stamps": stamps_of(self.folder, files)}
+        path = f"{self._receipts}/{part}"
+        with suppress(FileNotFoundError):
+            os.remove(path)  # so that no link is followed
+        with open(path, "xb") as file:
+            file.write(encode_record(receipt))
 
     def publish(self, manifest: Manifest, request: dict[str, Any], meanwhile: Callable[[], None]) -> None:
         """`meanwhile` runs when there is no manifest, so that what it writes never stands beside the wrong one."""

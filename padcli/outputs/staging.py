@@ -79,8 +79,14 @@ def _leaves(out: str, name: str) -> list[str]:
 
 
 class Staging:
+    """The new output for the request of this key, with whatever a killed run of it left."""
+
     def __init__(self, out: str, key: str) -> None:
-        self.out, self.folder, self._receipts = (out, f"{out}/{RECORDS}/new-{key}", f"{out}/{RECORDS}/done-{key}")
+        self.out = out
+        self.folder = f"{out}/{RECORDS}/new-{key}"
+        self._receipts = f"{out}/{RECORDS}/done-{key}"
+        self._aside = f"{out}/{RECORDS}/old"
+        self._moves: list[tuple[str, str]] = []  # of the swap so far
         tidy(out, (f"new-{key}", f"done-{key}", "scratch-"))
         for folder in (self.folder, self._receipts):
             os.makedirs(folder, exist_ok=True)
@@ -116,66 +122,82 @@ class Staging:
             file.write(encode_record(receipt))
 
     def publish(self, manifest: Manifest, request: dict[str, Any], meanwhile: Callable[[], None]) -> None:
-        """`meanwhile` runs when there is no manifest, so that what it writes never stands beside the wrong one."""
-        out, new, aside = self.out, list(manifest.files), f"{self.out}/{RECORDS}/old"
+        """Swap the staged files for the old ones, and put everything back if that fails.
+
+        `meanwhile` runs when there is no manifest, so that what it writes never stands beside the wrong one.
+        """
+        out, new_files = self.out, list(manifest.files)
         write_file(f"{self.folder}/{MANIFEST}", as_json(manifest.as_dict()).encode() + b"\n")
-        refuse_foreign(out, new)
-        owned, before = owned_files(out), read_state(out)
-        old = [f for f in sorted(owned - {MANIFEST}) if os.path.lexists(p := f"{out}/{f}") and not _is_folder(p)]
-        os.mkdir(aside)
-        moves: list[tuple[str, str]] = []
-
-        def move(pairs: Iterable[tuple[str, str]]) -> None:
-            for source, destination in pairs:
-                _move(source, destination)
-                moves.append((destination, source))
-
+        refuse_foreign(out, new_files)
+        owned, old_state = owned_files(out), read_state(out)
+        os.mkdir(self._aside)
         with uninterrupted():
             try:
-                write_state(out, {"files": dict.fromkeys([*owned, *new])})
-                if os.path.lexists(f"{out}/{MANIFEST}"):
-                    move([(f"{out}/{MANIFEST}", f"{aside}/{MANIFEST}")])
-                    sync(out)
-                move((f"{out}/{file}", f"{aside}/{number}") for number, file in enumerate(old))
-                _remove_if_empty(out, owned)
-                move((f"{self.folder}/{file}", f"{out}/{file}") for file in new)
-                for folder in (*folders_of(new), "."):
-                    sync(f"{out}/{folder}")
-                write_state(out, {"files": stamps_of(out, new), "manifest": manifest.checksum, **request})
+                write_state(out, {"files": dict.fromkeys([*owned, *new_files])})
+                self._set_aside(owned)
+                self._move_in(new_files)
+                write_state(out, {"files": stamps_of(out, new_files), "manifest": manifest.checksum, **request})
                 meanwhile()
-                move([(f"{self.folder}/{MANIFEST}", f"{out}/{MANIFEST}")])
+                self._move_undoably(f"{self.folder}/{MANIFEST}", f"{out}/{MANIFEST}")
                 sync(out)
             except BaseException:
-                self._undo(moves, before, new)
+                self._undo(old_state, new_files)
                 raise
 
-    def _undo(self, moves: list[tuple[str, str]], state: dict[str, Any], new: list[str]) -> None:
-        """The old manifest was moved first, so it comes back only if all else has."""
-        for source, destination in reversed(moves):
-            if _is_folder(destination):
-                _remove_if_empty(self.out, new)
-            _move(source, destination)
-        _remove_if_empty(self.out, new)
+    def _set_aside(self, owned: set[str]) -> None:
+        """Move the old output out of the way, its manifest first."""
+        if os.path.lexists(f"{self.out}/{MANIFEST}"):
+            self._move_undoably(f"{self.out}/{MANIFEST}", f"{self._aside}/{MANIFEST}")
+            sync(self.out)
+        for number, file in enumerate(sorted(owned - {MANIFEST})):
+            if _is_file(f"{self.out}/{file}"):
+                self._move_undoably(f"{self.out}/{file}", f"{self._aside}/{number}")
+        _remove_empty_folders(self.out, owned)
+
+    def _move_in(self, files: list[str]) -> None:
+        """A folder that OUT lacks moves as a whole, as a Zarr store may have one for each chunk."""
+        folders = folders_of(files)
+        existing = {"", *(folder for folder in folders if _is_folder(f"{self.out}/{folder}"))}
+        for name in (*folders, *files):
+            if name not in existing and os.path.dirname(name) in existing:
+                self._move_undoably(f"{self.folder}/{name}", f"{self.out}/{name}")
+        for folder in (*folders, "."):
+            sync(f"{self.out}/{folder}")
+
+    def _move_undoably(self, source: str, destination: str) -> None:
+        os.rename(source, destination)
+        self._moves.append((source, destination))
+
+    def _undo(self, old_state: dict[str, Any], new_files: list[str]) -> None:
+        """Reverse every move. The old manifest was moved first, so it comes back only if all else has."""
+        for source, destination in reversed(self._moves):
+            _move(destination, source)
+        _remove_empty_folders(self.out, new_files)
         with suppress(OSError):  # a record that lists too much only causes a rebuild
-            if state["files"]:
-                write_state(self.out, state)
+            if old_state["files"]:
+                write_state(self.out, old_state)
             else:
                 os.remove(f"{self.out}/{RECORDS}/{STATE}")
 
 
 def _move(source: str, destination: str) -> None:
-    try:
-        os.rename(source, destination)
-    except FileNotFoundError:
-        os.makedirs(os.path.dirname(destination), exist_ok=True)
-        os.rename(source, destination)
+    """Rename, and make the destination's folders if need be."""
+    os.makedirs(os.path.dirname(destination), exist_ok=True)
+    os.rename(source, destination)
 
 
 def _is_folder(path: str) -> bool:
+    """A real one, and no link to one."""
     return os.path.isdir(path) and not os.path.islink(path)
 
 
-def _remove_if_empty(out: str, files: Iterable[str]) -> None:
+def _is_file(path: str) -> bool:
+    """Anything that is there and is no real folder."""
+    return os.path.lexists(path) and not _is_folder(path)
+
+
+def _remove_empty_folders(out: str, files: Iterable[str]) -> None:
+    """Those above these files."""
     for folder in reversed(folders_of(files)):
         with suppress(OSError):
             os.rmdir(f"{out}/{folder}")

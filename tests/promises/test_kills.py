@@ -46,7 +46,7 @@ def disturbed(old, new, action, start=PUBLISHING, calls=MOVES):
             shutil.copytree("old", "out")
         result = pad("data", *new, status=None, prepare=at_step(step, action, start, calls))
         if result.status == 0:
-            assert step > 10
+            assert step > 5
             return
         yield result, before, clean
 

@@ -21,12 +21,12 @@ def stamp_of(path: str) -> tuple[int, int]:
 
 
 def open_in_place(path: str) -> IO[bytes]:
-    """Never truncated: a task that runs twice writes the same bytes, perhaps while they are being read."""
+    """Open for writing, and never truncate: a task that runs twice writes the same bytes, perhaps as they are read."""
     return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb")
 
 
 def read_at(descriptor: int, target: memoryview, offset: int) -> bool:
-    """Whether the file had enough bytes to fill `target`."""
+    """Fill `target` from this offset. Returns whether the file had enough bytes."""
     while (count := os.preadv(descriptor, (target,), offset)) < len(target):
         if not count:
             return False
@@ -35,6 +35,7 @@ def read_at(descriptor: int, target: memoryview, offset: int) -> bool:
 
 
 def write_at(descriptor: int, data: Any, offset: int) -> None:
+    """Write all of a buffer of bytes at this offset."""
     rest = memoryview(data)
     while rest:
         written = os.pwrite(descriptor, rest, offset)
@@ -55,7 +56,7 @@ def reserve(descriptor: int, offset: int, size: int) -> None:
 
 
 def writable_map(file: str, dtype: DType, shape: Shape, offset: int = 0) -> Array:
-    """Its blocks are reserved first, as a mapped write to a full disk would kill the process."""
+    """An array mapped onto a file. Its blocks are reserved, as a mapped write to a full disk kills the process."""
     if not (size := math.prod(shape) * dtype.itemsize):
         return np.empty(shape, dtype)
     with os.fdopen(os.open(file, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as opened:
@@ -77,6 +78,7 @@ def sync(path: str) -> None:
 
 
 def write_file(path: str, *pieces: bytes | memoryview) -> None:
+    """Write a whole file, and put it on the disk."""
     with open(path, "wb") as file:
         file.writelines(pieces)
         file.flush()
@@ -84,7 +86,7 @@ def write_file(path: str, *pieces: bytes | memoryview) -> None:
 
 
 def replace_file(path: str, data: bytes) -> None:
-    """All at once: a reader sees the old file or the new."""
+    """Replace a file all at once, so that a reader sees the old one or the new."""
     folder, name = os.path.split(path)
     beside = os.path.join(folder, f".{name}.new")
     try:

@@ -2,5 +2,5 @@
 
 
 def keep_freed_memory() -> None:
-    """Once glibc has freed a block this large it keeps smaller ones, whose pages then need no new faults."""
+    """Allocate and free one large block. glibc then keeps smaller ones, whose pages need no new faults."""
     bytes(2**22 - 2**16)

@@ -28,7 +28,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
-    """Python drops what is raised in a destructor or a callback, which is where a signal may land."""
+    """Send the signal again if it landed in a destructor or a callback, where Python drops what is raised."""
     if lost.exc_type is _Stopped:
         from threading import Timer
 
@@ -38,6 +38,7 @@ def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
 
 
 def main() -> None:
+    """Run the command and end the process."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core
     gc.disable()  # a run makes no cycles to speak of, and collecting would copy pages into every worker
     keep_freed_memory()
@@ -57,12 +58,12 @@ def main() -> None:
     if _heard[0]:
         status, message = 128 + _heard[0], f"Stopped by {signal.Signals(_heard[0]).name}."
     with suppress(OSError):
-        click.echo(message, err=True, nl=bool(message))
+        click.echo(message, err=True, nl=bool(message))  # with no message too, as it flushes the stream
     os._exit(status)  # all is flushed and on the disk, and freeing every object one by one takes a while
 
 
 def _prepare_streams() -> None:
-    """A closed one is opened on nothing, or the next file opened would take its number and its text."""
+    """Open any closed standard stream on nothing, or the next file opened would take its number and its text."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(descriptor)
@@ -72,7 +73,7 @@ def _prepare_streams() -> None:
 
 
 def _run() -> tuple[int, str]:
-    """The exit status, and the error if there is one."""
+    """Run the command. Returns the exit status, and the error if there is one."""
     try:
         padcli(prog_name="padcli")
     except SystemExit as end:

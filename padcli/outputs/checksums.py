@@ -13,6 +13,8 @@ _READ_BYTES = 2**18
 
 
 class FileRecord(Struct):
+    """A file's entry in the manifest."""
+
     size: int
     xxh3: list[list[int | str]]  # the end and the checksum of each block
 
@@ -22,6 +24,8 @@ class FileRecord(Struct):
 
 
 class Block(NamedTuple):
+    """A stretch of a file, and its checksum."""
+
     file: str  # from OUT
     start: int
     stop: int
@@ -29,7 +33,9 @@ class Block(NamedTuple):
 
 
 def checksum_of(path: str, start: int, stop: int) -> str:
-    hasher, buffer = xxhash.xxh3_64(), memoryview(bytearray(min(_READ_BYTES, stop - start)))
+    """The checksum of a stretch of a file."""
+    hasher = xxhash.xxh3_64()
+    buffer = memoryview(bytearray(min(_READ_BYTES, stop - start)))
     with open(path, "rb", buffering=0) as file:
         file.seek(start)
         while count := file.readinto(buffer[: stop - start]):
@@ -39,15 +45,18 @@ def checksum_of(path: str, start: int, stop: int) -> str:
 
 
 def read_back(folder: str, file: str, start: int, stop: int) -> list[Block]:
+    """The blocks of a stretch that no task reported."""
     edges = [*range(start, stop, BLOCK_BYTES), stop]
     return [Block(file, low, high, checksum_of(f"{folder}/{file}", low, high)) for low, high in pairwise(edges)]
 
 
 def completed(folder: str, file: str, blocks: Iterable[Block]) -> FileRecord:
     """A finished file's record. What no block covers, such as a header, is read back."""
-    size, at, covered = os.path.getsize(f"{folder}/{file}"), 0, []
+    size = os.path.getsize(f"{folder}/{file}")
+    covered: list[Block] = []
+    end = 0
     for block in sorted(blocks):
-        covered += [*read_back(folder, file, at, block.start), block]
-        at = block.stop
-    covered += read_back(folder, file, at, size)
+        covered += [*read_back(folder, file, end, block.start), block]
+        end = block.stop
+    covered += read_back(folder, file, end, size)
     return FileRecord(size, [[block.stop, block.checksum] for block in covered])

@@ -31,6 +31,7 @@ class _SpilledDataset(NamedTuple):
 
 
 def plan_hdf5(file: str, targets: list[Target], codec: str, workspace: Workspace) -> FilePlan:
+    """Plan a file with a dataset for each target."""
     if codec == "none":
         return plan_stretches(file, _lay_out(f"{workspace.staging}/{file}", targets), workspace)
     tasks, datasets = [], []
@@ -38,7 +39,7 @@ def plan_hdf5(file: str, targets: list[Target], codec: str, workspace: Workspace
         spills = {numbers: workspace.new_scratch() for numbers in tile_groups(target)}
         tasks += [WriteTask(target, numbers, _Deflated(spill)) for numbers, spill in spills.items()]
         datasets.append(_SpilledDataset(target.name, target.dtype, target.grid, spills))
-    join = partial(_join, workspace.staging, file, datasets, workspace.new_scratch())
+    join = partial(_join_chunks, workspace.staging, file, datasets, workspace.new_scratch())
     all_spills = [spill for dataset in datasets for spill in dataset.spills.values()]
     return FilePlan([file], tasks, join=join, spills=all_spills)
 
@@ -76,7 +77,7 @@ class _Deflated(NamedTuple):
         return []
 
 
-def _join(staging: str, file: str, datasets: list[_SpilledDataset], scratch: str) -> list[Block]:
+def _join_chunks(staging: str, file: str, datasets: list[_SpilledDataset], scratch: str) -> list[Block]:
     """Make the file from the compressed chunks, and read it back for its checksums."""
     scratch += f"-{os.urandom(8).hex()}"  # another run of this task may be at work
     with _new_file(scratch) as container:

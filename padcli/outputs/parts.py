@@ -1,4 +1,4 @@
-"""Write every part to the staging area. A finished one gets a receipt, so that a killed run can keep it."""
+"""Which files each part of an output has, the room that they take, and writing them to the staging area."""
 
 import math
 import os
@@ -16,8 +16,8 @@ from padcli.policy.settings import Output
 from padcli.workers import Workers
 
 CONTAINERS = {"hdf5": "data.h5", "zarr": "data.zarr"}
-_NPY_HEADER, _HDF5_HEADER = 128, 2048
-_BEST_COMPRESSION = 2000
+_NPY_HEADER, _HDF5_HEADER = 128, 2048  # the least bytes of each
+_BEST_COMPRESSION = 2000  # the ratio that is assumed before any data is seen
 _USUAL_BLOCK = 4096  # a file system that reports larger ones packs small files
 _LIGHT_BYTES = 2**22  # forking costs more than writing this much
 
@@ -31,41 +31,54 @@ class PartArrays(NamedTuple):
     targets: list[Target]
 
     def within(self, name: str) -> str:
+        """The name, from OUT, of a file in this part."""
         return name if self.path == "." else f"{self.path}/{name}"
 
     def contained(self, output: Output) -> list[Target]:
-        """A container also has a copy of the lengths, so that it stands alone."""
-        return [t for t in self.targets if output.format != "npy" and (not t.sidecar or t.name.endswith(".lengths"))]
+        """The arrays in its HDF5 file or Zarr store, which has a copy of the lengths so that it stands alone."""
+        if output.format == "npy":
+            return []
+        return [target for target in self.targets if not target.sidecar or target.name.endswith(".lengths")]
 
     def loose(self, output: Output) -> dict[str, Target]:
-        return {self.within(f"{t.name}.npy"): t for t in self.targets if output.format == "npy" or t.sidecar}
+        """The arrays that are .npy files, by their names from OUT."""
+        targets = [target for target in self.targets if output.format == "npy" or target.sidecar]
+        return {self.within(f"{target.name}.npy"): target for target in targets}
 
     def files(self, output: Output) -> Iterator[str]:
+        """Every file's name from OUT."""
         yield from self.loose(output)
-        if contained := self.contained(output):
-            container = self.within(CONTAINERS[output.format])
-            if output.format == "hdf5":
-                yield container
-                return
-            from padcli.outputs.zarrs import chunk_names
+        if not (contained := self.contained(output)):
+            return
+        container = self.within(CONTAINERS[output.format])
+        if output.format == "hdf5":
+            yield container
+            return
+        from padcli.outputs.zarrs import chunk_names
 
-            yield f"{container}/zarr.json"
-            for target in contained:
-                yield from (f"{container}/{target.name}/zarr.json", *chunk_names(container, target))
+        yield f"{container}/zarr.json"
+        for target in contained:
+            yield f"{container}/{target.name}/zarr.json"
+            yield from chunk_names(container, target)
 
     def nbytes(self, output: Output) -> int:
+        """The size of all its arrays before compression."""
         return sum(target.grid.nbytes for target in (*self.contained(output), *self.loose(output).values()))
 
     def least_room(self, output: Output, block: int) -> int:
-        """What it takes at the least on a disk with blocks of this size."""
-        files = [(1, _NPY_HEADER + target.grid.nbytes) for target in self.loose(output).values()]
+        """The bytes that it takes at the least on a disk with blocks of this size."""
+
+        def on_disk(size: float) -> int:
+            return math.ceil(size / block) * block
+
+        room = sum(on_disk(_NPY_HEADER + target.grid.nbytes) for target in self.loose(output).values())
         grids = [target.grid for target in self.contained(output)]
-        shrink = 1 if output.codec == "none" else _BEST_COMPRESSION
+        ratio = 1 if output.codec == "none" else _BEST_COMPRESSION
         if output.format == "zarr":
-            files += [(grid.tiles, 1 + (math.prod(grid.chunk) * grid.itemsize - 1) // shrink) for grid in grids]
+            room += sum(grid.tiles * on_disk(math.prod(grid.chunk) * grid.itemsize / ratio) for grid in grids)
         elif grids:
-            files.append((1, _HDF5_HEADER + sum(grid.nbytes for grid in grids) // shrink))
-        return sum(count * -(-size // block) * block for count, size in files)
+            room += on_disk(_HDF5_HEADER + sum(grid.nbytes for grid in grids) / ratio)
+        return room
 
 
 def lack_of_room(folder: str, parts: list[PartArrays], output: Output, shared: bool) -> tuple[int, int] | None:

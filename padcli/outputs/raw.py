@@ -44,6 +44,7 @@ def npy_header(dtype: DType, shape: Shape) -> bytes:
 
 
 def plan_npy(file: str, target: Target, workspace: Workspace) -> FilePlan:
+    """Plan a .npy file, and write its header."""
     header = npy_header(target.dtype, target.shape)
     with open(f"{workspace.staging}/{file}", "wb") as opened:
         opened.write(header)
@@ -103,6 +104,7 @@ def _painted(target: Target, tiles: list[Tile]) -> list[Segment]:
 
 
 def _join(path: str, spills: dict[str, range], direct: bool) -> list[Block]:
+    """Copy each scratch file to its place. Their tasks have reported the checksums."""
     for spill, place in spills.items():
         with open(spill, "rb") as opened:
             segments = [

@@ -17,7 +17,7 @@ Stamp = list[int] | None  # a file's size and time
 
 
 def read_record(path: str) -> dict[str, Any]:
-    """A record that is absent, damaged or edited says nothing."""
+    """A JSON record with a checksum. One that is absent, damaged or edited is empty."""
     try:
         with open(path, "rb") as file:
             record = dict(json.load(file))
@@ -31,7 +31,7 @@ def encode_record(record: dict[str, Any]) -> bytes:
 
 
 def read_state(out: str) -> dict[str, Any]:
-    """`files` has a stamp for each file that padcli wrote, or None while it is being published."""
+    """The record of the last run. Its `files` has a stamp for each file, or None while it is being published."""
     return read_record(f"{out}/{RECORDS}/{STATE}") or {"files": {}}
 
 
@@ -40,6 +40,7 @@ def write_state(out: str, state: dict[str, Any]) -> None:
 
 
 def stamps_of(folder: str, files: Iterable[str]) -> dict[str, Stamp]:
+    """The stamp of each file; None if it is absent."""
     stamps: dict[str, Stamp] = dict.fromkeys(files)
     for file in stamps:
         with suppress(OSError):
@@ -57,13 +58,17 @@ def owned_files(out: str) -> set[str]:
         names.add(MANIFEST)
     names = {name for name in names if is_inside(name) and not name.startswith(RECORDS)}
     linked = {folder for folder in folders_of(names) if os.path.islink(f"{out}/{folder}")}
-    return {name for name in names if not linked or linked.isdisjoint(folders_of([name]))}
+    if linked:  # what lies behind a link is not in OUT
+        names = {name for name in names if linked.isdisjoint(folders_of([name]))}
+    return names
 
 
 def folders_of(files: Iterable[str]) -> list[str]:
     """Every folder above the files and within OUT, the outer ones first."""
     folders: set[str] = set()
     for file in files:
-        while (file := file.rpartition("/")[0]) and file not in folders:
-            folders.add(file)
+        folder = file.rpartition("/")[0]
+        while folder and folder not in folders:
+            folders.add(folder)
+            folder = folder.rpartition("/")[0]
     return sorted(folders)

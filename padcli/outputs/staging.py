@@ -32,41 +32,48 @@ from padcli.outputs.records import (
 from padcli.words import shown
 from padcli.workers.local import uninterrupted
 
-_OWN = ("new-", "done-", "scratch-", "old", f".{STATE}")
+_TEMPORARY = ("new-", "done-", "scratch-", "old", f".{STATE}")  # how such names among the records start
 
 
 def tidy(out: str, keep: tuple[str, ...] = ()) -> None:
     """Remove what runs have left among the records, but for the names that start with one of `keep`."""
     for name in os.listdir(f"{out}/{RECORDS}"):
         path = f"{out}/{RECORDS}/{name}"
-        if name.startswith(_OWN) and not _is_folder(path):
+        if not name.startswith(_TEMPORARY):
+            continue
+        if not _is_folder(path):
             os.remove(path)
-        elif name.startswith(_OWN) and not name.startswith(keep):
+        elif not name.startswith(keep):
+            aside = f"{out}/{RECORDS}/old-{os.urandom(4).hex()}"
             with suppress(OSError):  # out of reach of a cluster's tasks, which may still be writing
-                os.rename(path, aside := f"{out}/{RECORDS}/old-{os.urandom(4).hex()}")
+                os.rename(path, aside)
                 path = aside
             shutil.rmtree(path, ignore_errors=True)
 
 
 def new_scratch(out: str) -> str:
-    os.mkdir(folder := f"{out}/{RECORDS}/scratch-{os.urandom(4).hex()}")
+    """Make a folder for one run's scratch files."""
+    folder = f"{out}/{RECORDS}/scratch-{os.urandom(4).hex()}"
+    os.mkdir(folder)
     return folder
 
 
 def refuse_foreign(out: str, files: Collection[str]) -> None:
+    """Raise an error if writing these files would replace anything that padcli did not write."""
     owned = owned_files(out)
-    owned.update(filter(lambda folder: _is_folder(f"{out}/{folder}"), folders_of(owned)))
-    if name := next((name for name in _displaced(out, files) if name not in owned), None):
-        raise DataError(
-            f"{shown(f'{out}/{name}')} is in the way, and padcli did not write it, so it will not replace it. "
-            "Move it, or choose another output folder."
-        )
+    owned.update(folder for folder in folders_of(owned) if _is_folder(f"{out}/{folder}"))
+    for name in _displaced(out, files):
+        if name not in owned:
+            raise DataError(
+                f"{shown(f'{out}/{name}')} is in the way, and padcli did not write it, so it will not replace it. "
+                "Move it, or choose another output folder."
+            )
 
 
 def _displaced(out: str, files: Collection[str]) -> Iterator[str]:
     """What must go to make way. A Zarr chunk becomes a folder of them when its array gains a dimension."""
     for name in folders_of(files):
-        if os.path.lexists(path := f"{out}/{name}") and not _is_folder(path):
+        if _is_file(f"{out}/{name}"):
             yield name
     for name in (MANIFEST, *files):
         if os.path.lexists(f"{out}/{name}"):
@@ -74,8 +81,11 @@ def _displaced(out: str, files: Collection[str]) -> Iterator[str]:
 
 
 def _leaves(out: str, name: str) -> list[str]:
-    inside = os.listdir(f"{out}/{name}") if _is_folder(f"{out}/{name}") else []
-    return [leaf for child in inside for leaf in _leaves(out, f"{name}/{child}")] or [name]
+    """The files and empty folders at or below this name."""
+    children = os.listdir(f"{out}/{name}") if _is_folder(f"{out}/{name}") else []
+    if not children:
+        return [name]
+    return [leaf for child in children for leaf in _leaves(out, f"{name}/{child}")]
 
 
 class Staging:
@@ -94,8 +104,9 @@ class Staging:
     def finished(self, part: int, files: Iterable[str]) -> dict[str, FileRecord] | None:
         """The records of a part that a killed run finished, taken back from OUT if it had begun to publish."""
         receipt = read_record(f"{self._receipts}/{part}")
-        if not receipt or set(stamps := receipt["stamps"]) != set(files):
+        if not receipt or set(receipt["stamps"]) != set(files):
             return None
+        stamps = receipt["stamps"]
         absent = [file for file, stamp in stamps_of(self.folder, stamps).items() if stamp != stamps[file]]
         if absent:
             moved = stamps_of(self.out, owned_files(self.out).intersection(absent))
@@ -106,11 +117,11 @@ class Staging:
         return msgspec.convert(receipt["files"], dict[str, FileRecord])
 
     def keep_only(self, files: Collection[str]) -> None:
-        """What a killed run left unfinished would take up the room that is needed to write it again."""
+        """Remove what a killed run left unfinished, which takes up the room that is needed to write it again."""
         for name in os.listdir(self.folder):
             for leaf in _leaves(self.folder, name):
-                if leaf not in files and not _is_folder(path := f"{self.folder}/{leaf}"):
-                    os.remove(path)
+                if leaf not in files and _is_file(f"{self.folder}/{leaf}"):
+                    os.remove(f"{self.folder}/{leaf}")
 
     def note_finished(self, part: int, files: dict[str, FileRecord]) -> None:
         """Leave a receipt for a part that is on the disk. It needs no sync: a lost or torn one only costs the part."""

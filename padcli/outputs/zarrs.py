@@ -69,6 +69,7 @@ def _chunk_name(array: str, place: Shape) -> str:
 
 
 def _encoded(cells: Array, codec: str) -> Any:
+    """A chunk's bytes as they are stored."""
     settings = _CODECS.get(codec, {})
     if codec == "blosc":
         numcodecs.blosc.use_threads = False  # the workers already fill the cores

@@ -16,6 +16,7 @@ from tests.support.cli import COMMAND, ROOT, pad
 pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="needs GNU Make")
 AWKWARD = ["split=train", "two words", "a$b", "$(shell touch ran)", "a#b", "a:b", "50%", "a*b", "a?b", "a[1]", "a|b"]
 AWKWARD += ["a&", "it's", '"a"', "a,b", "copy (1)", "é", "~a", "-a", " a", "{a}", "a:=b", "include", "a`b`", "a(b"]
+PIPELINE = ["-j", "-f", ROOT / "configs/pipeline.mk", f"PADCLI={shlex.join(COMMAND)}", "DATA=my corpus", "OUT=o"]
 
 
 def make(*arguments):
@@ -135,20 +136,19 @@ def test_the_example_pipeline():
     splits = {"train": SEQUENCES, "val": SEQUENCES[:2], "test": SEQUENCES[1::2]}
     for split, sequences in splits.items():
         save(sequences, f"my corpus/{split}")
-    arguments = ["-j", "-f", ROOT / "configs/pipeline.mk", f"PADCLI={shlex.join(COMMAND)}", "DATA=my corpus", "OUT=o"]
 
     def planned():
-        commands = make("-n", *arguments).stdout
+        commands = make("-n", *PIPELINE).stdout
         return {split for split in splits if f"'o/{split}'" in commands}
 
-    assert make(*arguments).returncode == 0
+    assert make(*PIPELINE).returncode == 0
     for split, sequences in splits.items():
         assert_holds(padded(sequences, 4), f"o/{split}")
     age()
     assert planned() == set()
     np.save("my corpus/val/2.npy", SEQUENCES[2])
     before = identities("o/train")
-    assert make(*arguments).returncode == 0
+    assert make(*PIPELINE).returncode == 0
     assert_holds(padded(SEQUENCES[:3]), "o/val")
     assert identities("o/train") == before
     age()
@@ -158,3 +158,25 @@ def test_the_example_pipeline():
     assert planned() == {"test", "val"}
     os.utime("o/pad.yaml")
     assert planned() == set(splits)
+
+
+def test_the_example_pipeline_with_lists_of_ids():
+    def list_ids(split, numbers):
+        Path(f"my lists/{split}.txt").write_text("".join(f"{number}\n" for number in numbers))
+
+    save(folder="my corpus")
+    os.mkdir("my lists")
+    splits = {"train": [2, 0], "val": [1], "test": [3]}
+    for split, numbers in splits.items():
+        list_ids(split, numbers)
+    arguments = [*PIPELINE, "IDS=my lists"]
+    assert make(*arguments).returncode == 0
+    for split, numbers in splits.items():
+        assert_holds(padded([SEQUENCES[number] for number in numbers], 4), f"o/{split}")
+    age()
+    assert make("-q", *arguments).returncode == 0
+    before = identities("o/train")
+    list_ids("val", [1, 3])
+    assert make(*arguments).returncode == 0
+    assert_holds(padded(SEQUENCES[1::2], 4), "o/val")
+    assert identities("o/train") == before

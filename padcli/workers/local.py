@@ -9,9 +9,9 @@ import re
 import selectors
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
-from itertools import islice
+from contextlib import closing, contextmanager, suppress
 from typing import Any, TypeVar
 
 from padcli.errors import unreadable
@@ -21,7 +21,6 @@ from padcli.workers.imports import UnfinishedImport
 from padcli.workers.process import NUMBER_BYTES, Pipe, Worker, WorkerDiedError
 
 T = TypeVar("T")
-_MOST_ORDERS = 4096 // NUMBER_BYTES  # unanswered at a time: the smallest pipe holds them
 
 
 @contextmanager
@@ -104,16 +103,19 @@ def naming_crashes(files: Sequence[str]) -> Iterator[None]:
 def _results(workers: list[Worker], numbers: range, orders: int) -> Iterator[Any]:
     """The results in order, errors too, so that what is reported does not depend on the number of workers.
 
-    Many tasks are ordered ahead, so the workers go on while the caller is busy with a result.
+    The pipe of orders is kept full, so the workers go on while the caller is busy with a result.
     """
-    unordered = iter(numbers)
+    unordered = deque(numbers)
     outcomes: dict[int, Outcome] = {}
 
-    def order(count: int) -> None:
-        for number in islice(unordered, count):
-            os.write(orders, number.to_bytes(NUMBER_BYTES))
+    def order_more() -> None:
+        with suppress(BlockingIOError):
+            while unordered:
+                os.write(orders, unordered[0].to_bytes(NUMBER_BYTES))
+                unordered.popleft()
 
-    order(_MOST_ORDERS)
+    os.set_blocking(orders, False)  # the workers may be waiting for their outcomes to be read
+    order_more()
     with selectors.DefaultSelector() as selector:
         for worker in workers:
             selector.register(worker.replies, selectors.EVENT_READ, worker)
@@ -122,5 +124,5 @@ def _results(workers: list[Worker], numbers: range, orders: int) -> Iterator[Any
                 for key, _ in selector.select():
                     number, outcome = key.data.receive()
                     outcomes[number] = outcome
-                    order(1)
+                order_more()
             yield outcomes.pop(wanted).unwrap()

@@ -16,7 +16,6 @@ from tests.promises.support import (
     save,
     stored_as,
     tree,
-    without_fsync,
 )
 from tests.support.cli import arrays, manifest, pad, run
 
@@ -87,12 +86,6 @@ def test_long_doubles_are_refused_only_by_zarr(dtype):
     for format in ("npy", "hdf5"):
         pad("data", "--format", format)
         assert_holds(padded(sequences))
-
-
-def test_more_tasks_than_are_ordered_at_a_time():
-    sequences = save([np.arange(1 + number % 3) for number in range(200)])
-    pad("data", "--set", "output.shard_rows=1", "--length", 3000, "--workers", 3, prepare=without_fsync)
-    assert_holds(padded(sequences, 3000))
 
 
 def test_any_output_replaces_any_other():

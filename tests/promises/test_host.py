@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -12,6 +13,7 @@ import zarr
 
 import padcli
 from padcli.outputs.fill import WriteTask
+from padcli.workers.local import LocalWorkers
 from tests.promises.support import FORKED, SEQUENCES, assert_holds, kill, padded, save, while_filling
 from tests.support.cli import pad
 
@@ -39,6 +41,12 @@ def test_a_worker_dies_on_a_system_without_waitid(monkeypatch):
     monkeypatch.delattr(os, "waitid", raising=False)
     save()
     assert "died of SIGKILL" in pad("data", *FORKED, status=1, prepare=while_filling(kill())).stderr
+
+
+def test_more_tasks_and_larger_results_than_a_pipe_holds():
+    sizes = [3_000_000, 0, 3_000_000, *(number % 7 for number in range(10_000))]
+    results = LocalWorkers(3).run([partial(bytes, size) for size in sizes])
+    assert list(map(len, results)) == sizes
 
 
 def run_program(text):

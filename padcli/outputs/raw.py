@@ -10,7 +10,7 @@ from typing import NamedTuple
 from numpy.lib import format as npy_format
 
 from padcli.arrays import Array, DType, Shape
-from padcli.disk import read_at, sync
+from padcli.disk import open_in_place, read_at, sync
 from padcli.kernel.targets import Target
 from padcli.kernel.tiles import TILE_BYTES, Tile
 from padcli.outputs.checksums import Block
@@ -56,7 +56,6 @@ def plan_stretches(file: str, targets: Mapping[int, Target], workspace: Workspac
     path = f"{workspace.staging}/{file}"
     size = max([os.path.getsize(path), *(base + target.grid.nbytes for base, target in targets.items())])
     direct = workspace.direct and size > TILE_BYTES
-    set_size(path, size, direct)
     tasks, spills = [], {}
     for base, target in targets.items():
         for numbers in tile_groups(target):
@@ -69,7 +68,8 @@ def plan_stretches(file: str, targets: Mapping[int, Target], workspace: Workspac
                 spills[spill] = place
                 tasks.append(WriteTask(target, numbers, _Spilled(spill, file, place)))
     if spills:
-        return FilePlan([file], tasks, join=partial(_join, path, spills, direct), spills=list(spills))
+        return FilePlan([file], tasks, join=partial(_join, path, size, spills, direct), spills=list(spills))
+    set_size(path, size, direct)
     return FilePlan([file], tasks, unsynced=[file] if direct or not tasks else [])
 
 
@@ -94,7 +94,7 @@ class _Spilled(NamedTuple):
     place: range  # in the file
 
     def write(self, target: Target, tiles: list[Tile]) -> list[Block]:
-        set_size(self.spill, len(self.place), direct=False)
+        open_in_place(self.spill).close()
         checksum = write_stretch(self.spill, 0, _painted(target, tiles), direct=False)
         return [Block(self.file, self.place.start, self.place.stop, checksum)]
 
@@ -103,8 +103,9 @@ def _painted(target: Target, tiles: list[Tile]) -> list[Segment]:
     return [Segment(tile_bytes(target, tile), partial(paint_tile, target, tile)) for tile in tiles]
 
 
-def _join(path: str, spills: dict[str, range], direct: bool) -> list[Block]:
+def _join(path: str, size: int, spills: dict[str, range], direct: bool) -> list[Block]:
     """Copy each scratch file to its place. Their tasks have reported the checksums."""
+    set_size(path, size, direct)  # only now, so that later parts take no room twice
     for spill, place in spills.items():
         with open(spill, "rb") as opened:
             segments = [

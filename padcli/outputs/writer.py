@@ -57,7 +57,7 @@ def bypasses_cache(folder: str, nbytes: int) -> bool:
 
 
 def set_size(path: str, size: int, direct: bool) -> None:
-    """Extend a new file with zeros, which `write_stretch` counts on."""
+    """Extend a new file with zeros."""
     with open_in_place(path) as file:
         file.truncate(size)
         if direct:  # direct writes run side by side only if they need no new blocks
@@ -67,8 +67,8 @@ def set_size(path: str, size: int, direct: bool) -> None:
 def write_stretch(path: str, start: int, segments: Sequence[Segment], direct: bool) -> str:
     """Write the segments end to end from offset `start`, and return their XXH3 checksum.
 
-    The file must have had `set_size`, and hold only zeros or these same bytes there. With `direct` the caller must sync
-    it, once for all its stretches; otherwise it is synced here.
+    Without `direct` the file is synced here. With it, the file must have had `set_size` and hold only zeros or these
+    same bytes there, and the caller syncs it once for all its stretches.
     """
     hasher = xxhash.xxh3_64()
     threads = _THREADS if direct else 0

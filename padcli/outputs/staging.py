@@ -152,7 +152,7 @@ class Staging:
                 self._move_undoably(f"{self.folder}/{MANIFEST}", f"{out}/{MANIFEST}")
                 sync(out)
             except BaseException:
-                self._undo(old_state, new_files)
+                self._undo(old_state)
                 raise
 
     def _set_aside(self, owned: set[str]) -> None:
@@ -179,11 +179,10 @@ class Staging:
         os.rename(source, destination)
         self._moves.append((source, destination))
 
-    def _undo(self, old_state: dict[str, Any], new_files: list[str]) -> None:
+    def _undo(self, old_state: dict[str, Any]) -> None:
         """Reverse every move. The old manifest was moved first, so it comes back only if all else has."""
         for source, destination in reversed(self._moves):
             _move(destination, source)
-        _remove_empty_folders(self.out, new_files)
         with suppress(OSError):  # a record that lists too much only causes a rebuild
             if old_state["files"]:
                 write_state(self.out, old_state)

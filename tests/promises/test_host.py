@@ -73,7 +73,8 @@ padcli.pad("data.zarr", "out", {"fields": {"data": {"from": "{id}", "dims": ["t"
 def test_another_thread_is_importing_zarr():
     group = zarr.open_group("data.zarr", mode="w")
     for number, sequence in enumerate(SEQUENCES):
-        group.create_array(str(number), data=sequence, chunks=(1,), shards=(2,))  # for zarr-python to decode
+        sharded = group.create_array(str(number), shape=sequence.shape, dtype=sequence.dtype, chunks=(1,), shards=(2,))
+        sharded[:] = sequence  # padcli leaves such an array to zarr-python
     run_program(IMPORTS_ZARR_MEANWHILE)
     assert_holds(padded())
 

@@ -12,6 +12,7 @@ import click
 from padcli.cli.commands import padcli
 from padcli.errors import PadError
 from padcli.heap import keep_freed_memory
+from padcli.workers import STOP_SIGNALS
 
 _heard: list[int] = []  # the signal that stops the run; 0 once there is nothing left to stop
 
@@ -27,7 +28,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
-    """Python drops what is raised in a destructor or a callback, which is where a signal may land."""
+    """Send the signal again if it landed in a destructor or a callback, where Python drops what is raised."""
     if lost.exc_type is _Stopped:
         from threading import Timer
 
@@ -37,15 +38,16 @@ def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
 
 
 def main() -> None:
+    """Run the command and end the process."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core
     gc.disable()  # a run makes no cycles to speak of, and collecting would copy pages into every worker
     keep_freed_memory()
     _prepare_streams()
     sys.unraisablehook = _stop_again
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, workers could not be waited for
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, a worker's crash could not be named
     status, message = 0, ""
     try:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in STOP_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, _stop)
         status, message = _run()
@@ -56,12 +58,12 @@ def main() -> None:
     if _heard[0]:
         status, message = 128 + _heard[0], f"Stopped by {signal.Signals(_heard[0]).name}."
     with suppress(OSError):
-        click.echo(message, err=True, nl=bool(message))
+        click.echo(message, err=True, nl=bool(message))  # with no message too, as it flushes the stream
     os._exit(status)  # all is flushed and on the disk, and freeing every object one by one takes a while
 
 
 def _prepare_streams() -> None:
-    """A closed one is opened on nothing, or the next file opened would take its number and its text."""
+    """Open any closed standard stream on nothing, or the next file opened would take its number and its text."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(descriptor)
@@ -71,7 +73,7 @@ def _prepare_streams() -> None:
 
 
 def _run() -> tuple[int, str]:
-    """The exit status, and the error if there is one."""
+    """Run the command. Returns the exit status, and the error if there is one."""
     try:
         padcli(prog_name="padcli")
     except SystemExit as end:

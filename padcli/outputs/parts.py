@@ -1,22 +1,24 @@
-"""Write every part to the staging area. A finished one gets a receipt, so that a killed run can keep it."""
+"""Which files each part of an output has, the room that they take, and writing them to the staging area."""
 
 import math
 import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple
 
 from padcli.disk import sync
 from padcli.kernel.targets import Target
 from padcli.outputs.checksums import Block, FileRecord, completed
-from padcli.outputs.raw import FilePlan, Workspace, write_npy
+from padcli.outputs.raw import FilePlan, Workspace, plan_npy
+from padcli.outputs.writer import bypasses_cache
 from padcli.policy.settings import Output
 from padcli.workers import Workers
 
 CONTAINERS = {"hdf5": "data.h5", "zarr": "data.zarr"}
-_NPY_HEADER, _HDF5_HEADER = 128, 2048
-_BEST_COMPRESSION = 2000
+_NPY_HEADER, _HDF5_HEADER = 128, 2048  # the least bytes of each
+_BEST_COMPRESSION = 2000  # the ratio that is assumed before any data is seen
+_USUAL_BLOCK = 4096  # a file system that reports larger ones packs small files
 _LIGHT_BYTES = 2**22  # forking costs more than writing this much
 
 Progress = Callable[[int, int], None]  # the bytes done, and in all
@@ -29,87 +31,125 @@ class PartArrays(NamedTuple):
     targets: list[Target]
 
     def within(self, name: str) -> str:
+        """The name, from OUT, of a file in this part."""
         return name if self.path == "." else f"{self.path}/{name}"
 
     def contained(self, output: Output) -> list[Target]:
-        """A container also has a copy of the lengths, so that it stands alone."""
-        return [t for t in self.targets if output.format != "npy" and (not t.sidecar or t.name.endswith(".lengths"))]
+        """The arrays in its HDF5 file or Zarr store, which has a copy of the lengths so that it stands alone."""
+        if output.format == "npy":
+            return []
+        return [target for target in self.targets if not target.sidecar or target.name.endswith(".lengths")]
 
     def loose(self, output: Output) -> dict[str, Target]:
-        return {self.within(f"{t.name}.npy"): t for t in self.targets if output.format == "npy" or t.sidecar}
+        """The arrays that are .npy files, by their names from OUT."""
+        targets = [target for target in self.targets if output.format == "npy" or target.sidecar]
+        return {self.within(f"{target.name}.npy"): target for target in targets}
 
     def files(self, output: Output) -> Iterator[str]:
+        """Every file's name from OUT."""
         yield from self.loose(output)
-        if contained := self.contained(output):
-            container = self.within(CONTAINERS[output.format])
-            if output.format == "hdf5":
-                yield container
-                return
-            from padcli.outputs.zarrs import chunk_names
+        if not (contained := self.contained(output)):
+            return
+        container = self.within(CONTAINERS[output.format])
+        if output.format == "hdf5":
+            yield container
+            return
+        from padcli.outputs.zarrs import chunk_names
 
-            yield f"{container}/zarr.json"
-            for target in contained:
-                yield from (f"{container}/{target.name}/zarr.json", *chunk_names(container, target))
+        yield f"{container}/zarr.json"
+        for target in contained:
+            yield f"{container}/{target.name}/zarr.json"
+            yield from chunk_names(container, target)
 
     def nbytes(self, output: Output) -> int:
+        """The size of all its arrays before compression."""
         return sum(target.grid.nbytes for target in (*self.contained(output), *self.loose(output).values()))
 
     def least_room(self, output: Output, block: int) -> int:
-        """What it takes at the least on a disk with blocks of this size."""
-        files = [(1, _NPY_HEADER + target.grid.nbytes) for target in self.loose(output).values()]
+        """The bytes that it takes at the least on a disk with blocks of this size."""
+
+        def on_disk(size: float) -> int:
+            return math.ceil(size / block) * block
+
+        room = sum(on_disk(_NPY_HEADER + target.grid.nbytes) for target in self.loose(output).values())
         grids = [target.grid for target in self.contained(output)]
-        shrink = 1 if output.codec == "none" else _BEST_COMPRESSION
+        ratio = 1 if output.codec == "none" else _BEST_COMPRESSION
         if output.format == "zarr":
-            files += [(grid.tiles, 1 + (math.prod(grid.chunk) * grid.itemsize - 1) // shrink) for grid in grids]
+            room += sum(grid.tiles * on_disk(math.prod(grid.chunk) * grid.itemsize / ratio) for grid in grids)
         elif grids:
-            files.append((1, _HDF5_HEADER + sum(grid.nbytes for grid in grids) // shrink))
-        return sum(count * -(-size // block) * block for count, size in files)
+            room += on_disk(_HDF5_HEADER + sum(grid.nbytes for grid in grids) / ratio)
+        return room
+
+
+def lack_of_room(folder: str, parts: list[PartArrays], output: Output, shared: bool) -> tuple[int, int] | None:
+    """The bytes that the parts need and those that are free on the folder's disk, if they cannot fit."""
+    status = os.statvfs(folder)
+    block = min(status.f_frsize or 1, _USUAL_BLOCK)
+    rooms = [part.least_room(output, block) for part in parts]
+    needed = sum(rooms)
+    if not shared and output.format != "zarr":  # a part is on the disk twice while its pieces are joined
+        needed += max(rooms, default=0)
+    free = status.f_bavail * status.f_frsize  # not the reserved blocks, which even root may be denied
+    if status.f_blocks and needed > free:  # some file systems report no size
+        return needed, free
+    return None
 
 
 def write_parts(
-    folders: list[PartArrays],
+    parts: list[PartArrays],
     output: Output,
     workspace: Workspace,
     workers: Workers,
     in_process: bool,
     progress: Progress,
 ) -> Generator[dict[str, FileRecord], None, None]:
-    """Each folder's files, as soon as they are whole and on the disk. A small job may run `in_process`."""
-    writings = [list(_writings(contents, output, workspace)) for contents in folders]
-    tasks = [task for some in writings for writing in some for task in writing.tasks]
-    done, total = 0, sum(task.nbytes for task in tasks)
-    progress(done, total)
+    """Write the parts, and give the records of each one's files as soon as they are whole and on the disk.
+
+    `in_process` says that reading cannot crash, so that a small job needs no workers.
+    """
+    total = sum(part.nbytes(output) for part in parts)
+    workspace = workspace._replace(direct=bypasses_cache(workspace.staging, total))
+    plans_by_part = [list(_file_plans(part, output, workspace)) for part in parts]
+    tasks = [task for plans in plans_by_part for plan in plans for task in plan.tasks]
     small = in_process and workers.local and total <= _LIGHT_BYTES
+    done = 0
+    progress(done, total)
     with closing((task() for task in tasks) if small else workers.run(tasks)) as results:
-        for some in writings:
-            blocks: dict[str, list[Block]] = {file: [] for writing in some for file in writing.files}
-            mine = [task for writing in some for task in writing.tasks]
-            for task, written in zip(mine, islice(results, len(mine))):
-                for block in written:
-                    blocks.setdefault(block.file, []).append(block)
-                progress(done := done + task.nbytes, total)
-            finishing = [writing.finish for writing in some if writing.finish]
-            for block in chain.from_iterable(workers.run(finishing, light=True)):
-                blocks[block.file].append(block)
-            for writing in some:
-                for file in writing.files:
-                    sync(f"{workspace.staging}/{file}")
-                for spill in writing.spills:
-                    os.remove(spill)
-            yield {file: completed(workspace.staging, file, known) for file, known in blocks.items()}
+        for plans in plans_by_part:
+            blocks = []
+            for plan in plans:
+                for task in plan.tasks:
+                    blocks += next(results)
+                    done += task.nbytes
+                    progress(done, total)
+            yield _finish(plans, blocks, workspace.staging, workers)
 
 
-def _writings(contents: PartArrays, output: Output, workspace: Workspace) -> Iterator[FilePlan]:
-    os.makedirs(f"{workspace.staging}/{contents.path}", exist_ok=True)
-    if contained := contents.contained(output):
-        container = contents.within(CONTAINERS[output.format])
+def _finish(plans: list[FilePlan], blocks: list[Block], staging: str, workers: Workers) -> dict[str, FileRecord]:
+    """Complete the files of a part whose tasks have written these blocks."""
+    joined = workers.run([plan.join for plan in plans if plan.join], light=True)
+    blocks_by_file: dict[str, list[Block]] = {file: [] for plan in plans for file in plan.files}
+    for block in chain(blocks, *joined):
+        blocks_by_file.setdefault(block.file, []).append(block)
+    for plan in plans:
+        for file in plan.unsynced:
+            sync(f"{staging}/{file}")
+        for spill in plan.spills:
+            os.remove(spill)
+    return {file: completed(staging, file, known) for file, known in blocks_by_file.items()}
+
+
+def _file_plans(part: PartArrays, output: Output, workspace: Workspace) -> Iterator[FilePlan]:
+    os.makedirs(f"{workspace.staging}/{part.path}", exist_ok=True)
+    if contained := part.contained(output):
+        container = part.within(CONTAINERS[output.format])
         if output.format == "hdf5":
-            from padcli.outputs.hdf5 import write_hdf5
+            from padcli.outputs.hdf5 import plan_hdf5
 
-            yield write_hdf5(container, contained, output.codec, workspace)
+            yield plan_hdf5(container, contained, output.codec, workspace)
         else:
-            from padcli.outputs.zarrs import write_zarr
+            from padcli.outputs.zarrs import plan_zarr
 
-            yield write_zarr(container, contained, output.codec, workspace)
-    for file, target in contents.loose(output).items():
-        yield write_npy(file, target, workspace)
+            yield plan_zarr(container, contained, output.codec, workspace)
+    for file, target in part.loose(output).items():
+        yield plan_npy(file, target, workspace)

@@ -50,10 +50,10 @@ def flags(sequences):
     return np.concatenate([np.arange(len(sequence)) == 0 for sequence in sequences])
 
 
-def padded(sequences):
+def padded(sequences, fill=0):
     sequences = [np.asarray(sequence) for sequence in sequences]
     full = [sequence for sequence in sequences if sequence.size]
-    result = np.zeros((len(sequences), *np.max([s.shape for s in full], axis=0).astype(int)), full[0].dtype)
+    result = np.full((len(sequences), *np.max([s.shape for s in full], axis=0).astype(int)), fill, full[0].dtype)
     for at, sequence in enumerate(sequences):
         if sequence.size:
             result[(at, *map(slice, sequence.shape))] = sequence
@@ -99,7 +99,8 @@ def assert_holds(fields, out="out"):
     assert sorted(manifest(out)["policy"]["fields"]) == sorted(fields)
     found = arrays(out)
     for name, sequences in fields.items():
-        np.testing.assert_array_equal(found[name], padded(sequences), strict=True)
+        fill = -100 if name == "labels" and "input_ids" in fields else 0
+        np.testing.assert_array_equal(found[name], padded(sequences, fill), strict=True)
         if isinstance(sequences, np.ndarray):
             assert f"{name}.lengths" not in found
         elif found[f"{name}.lengths"].ndim == 1 and len(set(lengths(sequences))) > 1:

@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 import zarr
 
-from tests.promises.support import CODECS, FORMATS, assert_holds, assert_no_litter, padded, save, stored_as, tree
+from tests.promises.support import (
+    CODECS,
+    FORMATS,
+    assert_holds,
+    assert_no_litter,
+    padded,
+    save,
+    stored_as,
+    tree,
+)
 from tests.support.cli import arrays, manifest, pad, run
 
 DTYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64 complex64 complex128".split()

@@ -1,6 +1,5 @@
 """Check what callers pass to the functions that work in memory."""
 
-import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from padcli.arrays import Array, Ints
 from padcli.elements import as_numpy
-from padcli.errors import DataError, PolicyError
+from padcli.errors import DataError
 
 LONE_FIELD = "data"  # the name of sequences that come without one
 
@@ -53,13 +52,6 @@ def _transposed(examples: list[Any]) -> dict[Any, list[Any]]:
                 f"Sequence 0 has the fields {list(names)}, but sequence {number} has {list(example)}. Make them agree."
             )
     return {name: [example[name] for example in examples] for name in names}
-
-
-def as_integer(value: Any, name: str) -> int:
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise PolicyError(f"{name} must be a whole number, and is of type {type(value).__name__}.") from None
 
 
 def as_array(value: Any, name: str, least_ndim: int = 1) -> Array:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from padcli.arguments import as_integer
 from padcli.arrays import DType
 from padcli.errors import PolicyError
 from padcli.kernel.targets import PadValues
-from padcli.memory.arguments import as_integer
 from padcli.policy.resolve import resolve
 from padcli.policy.settings import DIVIDERS, FIXED, Field, Settings
 from padcli.policy.stated import Policy

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from padcli.arguments import as_integer
 from padcli.arrays import Array, Ints, as_column, histogram
 from padcli.errors import DataError, PolicyError
 from padcli.heap import keep_freed_memory
@@ -19,7 +20,7 @@ from padcli.kernel.cast import MisfitError
 from padcli.kernel.labels import TargetCounter, count_targets
 from padcli.kernel.targets import Target
 from padcli.kernel.tiles import Grid
-from padcli.memory.arguments import LONE_FIELD, as_array, as_fields, as_integer, check_lengths, whole_lengths
+from padcli.memory.arguments import LONE_FIELD, as_array, as_fields, check_lengths, whole_lengths
 from padcli.memory.field import MemoryField
 from padcli.memory.options import pad_values_for, settings_for
 from padcli.plan.lengths import ShapeTable, fixed_sizes

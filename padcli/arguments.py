@@ -1,0 +1,50 @@
+"""Check the types of what callers pass to the Python functions."""
+
+import operator
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from padcli.errors import PolicyError
+
+
+def wrong_type(value: object, name: str, wanted: str) -> PolicyError:
+    return PolicyError(f"{name} must be {wanted}, and is of type {type(value).__name__}.")
+
+
+def as_integer(value: Any, name: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise wrong_type(value, name, "a whole number") from None
+
+
+def as_flag(value: object, name: str) -> bool:
+    """Text is refused, as "false" would count as true."""
+    if value is not None and not isinstance(value, int | np.bool_ | np.integer):
+        raise wrong_type(value, name, "True or False")
+    return bool(value)
+
+
+def as_path(value: Any, name: str) -> str:
+    try:
+        path = os.fsdecode(value)
+    except TypeError:
+        raise wrong_type(value, name, "a path") from None
+    if "\0" in path:
+        raise PolicyError(f"{name} is {path!r}, and no path can hold a null character.")
+    return path
+
+
+def as_sources(sources: object) -> list[str]:
+    """One path or several, as a list."""
+    if isinstance(sources, str | bytes | os.PathLike):
+        sources = [sources]
+    if not isinstance(sources, Iterable):
+        raise wrong_type(sources, "sources", "a path or a list of paths")
+    paths = [as_path(source, "Each source") for source in sources]
+    if not paths:
+        raise PolicyError("No source was given. Pass a folder or a file, or a list of them.")
+    return paths

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 from padcli.version import __version__
 
 if TYPE_CHECKING:
-    from padcli.api import open, pad
+    from padcli.api import Batches, batches, open, pad
     from padcli.errors import DataError, PadError, PolicyError
     from padcli.memory.padding import pad_sequences, unpad_sequences
     from padcli.memory.recurrent import from_packed, to_packed
 else:
     # Each is imported on first use, so that the command line starts without NumPy.
     _HOMES = {
-        "api": ("open", "pad"),
+        "api": ("Batches", "batches", "open", "pad"),
         "errors": ("DataError", "PadError", "PolicyError"),
         "memory.padding": ("pad_sequences", "unpad_sequences"),
         "memory.recurrent": ("from_packed", "to_packed"),
@@ -31,10 +31,12 @@ else:
 
 
 __all__ = [
+    "Batches",
     "DataError",
     "PadError",
     "PolicyError",
     "__version__",
+    "batches",
     "from_packed",
     "open",
     "pad",

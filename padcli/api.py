@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
-from padcli.errors import PolicyError
+from padcli.arguments import as_flag, as_integer, as_path, as_sources, wrong_type
+from padcli.errors import PolicyError, refuse_url
+from padcli.jobs.batches import Batches, Options
 from padcli.policy.stated import Policy, PolicyLike
 from padcli.workers.choice import chosen_workers
 
-if TYPE_CHECKING:
-    from padcli.jobs.batches import Batches
+__all__ = ["Batches", "batches", "open", "pad"]
 
 PathLike = str | os.PathLike[str]
+Style = Literal["transformers"] | None
 
 
 def pad(
@@ -32,23 +34,81 @@ def pad(
     """
     from padcli.jobs import pad as job
 
-    paths = [os.fspath(path) for path in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
-    if not paths:
-        raise PolicyError("No source was given. Pass a folder or a file, or a list of them.")
+    paths, out = as_sources(sources), as_path(out, "out")
+    force, dry_run = as_flag(force, "force"), as_flag(dry_run, "dry_run")
+    depfile = None if depfile is None else as_path(depfile, "depfile")
+    if not isinstance(scheduler, str | None):
+        raise wrong_type(scheduler, "scheduler", "an address")
+    if progress is not None and not callable(progress):
+        raise wrong_type(progress, "progress", "a function")
     stated = Policy.load(policy)
-    with chosen_workers(workers, scheduler) as pool:
-        depfile = None if depfile is None else os.fspath(depfile)
-        return job.pad(paths, os.fspath(out), stated, pool, dry_run, force, depfile, progress).manifest.as_dict()
+    with chosen_workers(_optional_integer(workers, "workers"), scheduler) as pool:
+        return job.pad(paths, out, stated, pool, dry_run, force, depfile, progress).manifest.as_dict()
 
 
 def open(
-    out: PathLike, epoch: int | None = None, rank: int = 0, world_size: int = 1, filler: bool = False
-) -> "Batches":
+    out: PathLike,
+    epoch: int | None = None,
+    rank: int = 0,
+    world_size: int = 1,
+    filler: bool = False,
+    even: bool = True,
+    style: Style = None,
+) -> Batches:
     """The batches of an output (its rows, if it is not batched) as dicts of arrays, in training order.
 
-    An `epoch` reshuffles them. Every rank gets the same number, the first ones repeated to make it up. Filler
-    rows are left out unless `filler` is true. The result can be pickled, for a DataLoader's workers.
+    An `epoch` reshuffles them. With `even`, every rank gets the same number, the first ones repeated to make it up.
+    Filler rows are left out unless `filler` is true. `style="transformers"` gives a Hugging Face model's arguments.
     """
-    from padcli.jobs.batches import Batches
+    from padcli.jobs.batches.stored import StoredSource
 
-    return Batches(os.fspath(out), epoch, rank, world_size, filler)
+    epoch, options = _optional_integer(epoch, "epoch"), _options(rank, world_size, filler, even, style)
+    return Batches(StoredSource(as_path(out, "out")), epoch, options)
+
+
+def batches(
+    sources: PathLike | Iterable[PathLike],
+    policy: PolicyLike = None,
+    epoch: int | None = None,
+    rank: int = 0,
+    world_size: int = 1,
+    filler: bool = False,
+    even: bool = True,
+    style: Style = None,
+    scratch: PathLike | None = None,
+    *,
+    workers: int | None = None,
+) -> Batches:
+    """What `pad` and then `open` would give, straight from the sources: nothing padded is stored.
+
+    An `epoch` also draws new `random` cuts and, with `order: shuffle`, new batches. Sources that cannot be read in
+    place are decoded once, by `workers` processes, into a temporary folder within `scratch`.
+    """
+    from padcli.jobs.batches.scratch import ScratchFolder
+    from padcli.jobs.batches.streamed import OpenSources, StreamedSource
+
+    paths, stated = as_sources(sources), Policy.load(policy)
+    epoch, options = _optional_integer(epoch, "epoch"), _options(rank, world_size, filler, even, style)
+    parent = None if scratch is None else as_path(scratch, "scratch")
+    refuse_url(parent or "", "scratch folder")
+    folder = ScratchFolder.within(parent)
+    try:
+        with chosen_workers(_optional_integer(workers, "workers")) as pool:
+            opened = OpenSources(paths, stated, pool, folder)
+        return Batches(StreamedSource(opened, opened.plan(epoch)), epoch, options)
+    except BaseException:
+        folder.remove()  # now, since a traceback may keep it alive for long
+        raise
+
+
+def _optional_integer(value: object, name: str) -> int | None:
+    return None if value is None else as_integer(value, name)
+
+
+def _options(rank: int, world_size: int, filler: bool, even: bool, style: Style) -> Options:
+    rank, world_size = as_integer(rank, "rank"), as_integer(world_size, "world_size")
+    if not 0 <= rank < world_size:
+        raise PolicyError(f"rank is {rank}, and must be at least 0 and below world_size, which is {world_size}.")
+    if not isinstance(style, str | None) or style not in (None, "transformers"):
+        raise PolicyError(f"style is {style!r}. Use 'transformers', or None for padcli's own arrays.")
+    return Options(rank, world_size, as_flag(filler, "filler"), as_flag(even, "even"), style)

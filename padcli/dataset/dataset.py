@@ -45,9 +45,9 @@ class Dataset:
         shapes = {name: field.sequences.shapes for name, field in self.fields.items()}
         return ShapeTable(len(self), shapes, self.missing, self.where)
 
-    def make_readers(self, fixed: Mapping[str, Mapping[int, int]]) -> None:
+    def make_readers(self, fixed: Mapping[str, Mapping[int, int]], fetcher: Fetcher | None = None) -> None:
         """`fixed` has the size of each field's fixed dimensions. They can read once `prepare_readers` has run."""
-        fetcher = Fetcher()
+        fetcher = fetcher or Fetcher()
         self.readers = {name: FieldReader(field.sequences, fixed[name], fetcher) for name, field in self.fields.items()}
 
     def prepare_readers(self, settings: Mapping[str, Field], reordered: bool) -> None:

@@ -4,7 +4,7 @@ import mmap
 import os
 import resource
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from padcli.arrays import Array, Ints, as_bytes, boundaries, histogram, run_bounds
 from padcli.dataset.stamps import changed_source
-from padcli.disk import read_at
+from padcli.disk import read_at, stamp_of
 from padcli.errors import reading, unreadable
 from padcli.formats.base import BoxReader, OpenFiles, SourceArray, whole_box
 
@@ -46,7 +46,7 @@ class Fetcher:
     def __init__(self) -> None:
         self._buffer = np.empty(0, np.uint8)
         self._most_maps = most_maps()
-        self._maps: dict[str, Array] = {}
+        self._maps: OrderedDict[str, Array] = OrderedDict()
         self._slabs: OrderedDict[tuple[SourceArray, int], Array] = OrderedDict()
         self._kept = 0
         self._files = OpenFiles()
@@ -114,27 +114,33 @@ class Fetcher:
 
     def _mapped(self, holders: Sequence[SourceArray], holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
         """One view reaches across all the maps, so that the spans are copied together. Each is checked."""
+        if len(holders) == 1:
+            if stop.max() > len(memory := self._map(holders[0])):
+                raise _too_short(holders[0])
+            yield slice(None), memory, first
+            return
         used, _ = histogram(holder)
         for at in range(0, len(used), self._most_maps):
-            some = used[at : at + self._most_maps]
-            which = slice(None) if len(used) <= self._most_maps else np.isin(holder, some).nonzero()[0]
-            maps = [self._map(holders[number]) for number in some.tolist()]
+            group = used[at : at + self._most_maps]
+            which = slice(None) if len(used) <= self._most_maps else np.isin(holder, group).nonzero()[0]
+            maps = [self._map(holders[number]) for number in group.tolist()]
             addresses, sizes = np.array([(view.ctypes.data, len(view)) for view in maps]).T
-            mine = holder[which] if len(some) == len(holders) else some.searchsorted(holder[which])
-            if (beyond := stop[which] > sizes[mine]).any():
-                raise _too_short(holders[some[mine[beyond.argmax()]]])
+            map_of = holder[which] if len(group) == len(holders) else group.searchsorted(holder[which])
+            if (beyond := stop[which] > sizes[map_of]).any():
+                raise _too_short(holders[group[map_of[beyond.argmax()]]])
             lowest = int(addresses.argmin())
             addresses -= addresses[lowest]
             reach = np.lib.stride_tricks.as_strided(maps[lowest], (int((addresses + sizes).max()),), (1,))
-            yield which, reach, first[which] + addresses[mine]
+            yield which, reach, first[which] + addresses[map_of]
 
     def _map(self, array: SourceArray) -> Array:
-        if (file := array.data_file) not in self._maps:
-            if len(self._maps) >= self._most_maps:
-                del self._maps[next(iter(self._maps))]
-            with reading(array.where), open(file, "rb", buffering=0) as opened:
-                self._maps[file] = np.frombuffer(mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ), np.uint8)
-        return self._maps[file]
+        if (memory := self._maps.get(array.data_file)) is None:
+            with reading(array.where), open(array.data_file, "rb", buffering=0) as file:
+                memory = np.frombuffer(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ), np.uint8)
+            self._maps[array.data_file] = memory
+            if len(self._maps) > self._most_maps:
+                self._maps.popitem(last=False)
+        return memory
 
     def decode(self, array: SourceArray, start: int, target: Array) -> None:
         """Fill `target` with an array's bytes, from `start` on."""
@@ -163,6 +169,40 @@ class Fetcher:
         self._slabs[array, number] = slab
         self._kept += len(slab) + _SLAB_OVERHEAD
         return slab
+
+
+class CheckingFetcher(Fetcher):
+    """For a whole training run, on arrays that are read in place. Threads and forks may share it.
+
+    No manifest is held back until the sources prove unchanged, so every read checks its files' sizes and times.
+    """
+
+    def __init__(self, stamps: dict[str, tuple[int, int]] | None = None) -> None:
+        super().__init__()
+        self._stamps = stamps or {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CheckingFetcher, (self._stamps,)
+
+    def stamp(self, arrays: Iterable[SourceArray]) -> None:
+        """Note how these arrays' files are now, before any is read."""
+        self._stamps.update((array.data_file, stamp_of(array.data_file)) for array in arrays)
+
+    def spans(
+        self, holders: Sequence[SourceArray], holder: Ints, first: Ints, stop: Ints, crowded: bool
+    ) -> Iterator[Fetched]:
+        used = holders if len(holders) == 1 else [holders[number] for number in set(holder.tolist())]
+        if crowded:
+            self._check(used)  # reading a map past its file's end would kill the process
+            yield from self._mapped(holders, holder, first, stop)
+        else:
+            yield from Fetcher().spans(holders, holder, first, stop, crowded)  # with a buffer of this thread's own
+        self._check(used)
+
+    def _check(self, arrays: Iterable[SourceArray]) -> None:
+        for array in arrays:
+            if (stamp := stamp_of(array.data_file)) != self._stamps[array.data_file]:
+                raise changed_source(array.data_file, "vanished" if stamp[0] < 0 else "changed")
 
 
 def _too_short(array: SourceArray) -> Exception:

@@ -15,6 +15,8 @@ _CROWD = 64  # sequences a file, from which mapping it pays
 
 
 class FieldReader:
+    """Finds boxes of one field's sequences, through a fetcher that all fields share."""
+
     def __init__(
         self, sequences: Sequences, fixed: Mapping[int, int], fetcher: Fetcher, numbers: Ints | None = None
     ) -> None:
@@ -40,11 +42,11 @@ class FieldReader:
 
     def only(self, numbers: Ints) -> "FieldReader":
         numbers = np.unique(numbers)
-        mine = self.sequences.take(numbers)
-        used, array = np.unique(mine.array, return_inverse=True)
-        mine = mine._replace(arrays=[mine.arrays[at] for at in used.tolist()], array=array)
-        reader = FieldReader(mine, self.fixed, self.fetcher, numbers)
-        reader.point_at(mine)
+        chosen = self.sequences.take(numbers)
+        used, array = np.unique(chosen.array, return_inverse=True)
+        chosen = chosen._replace(arrays=[chosen.arrays[at] for at in used.tolist()], array=array)
+        reader = FieldReader(chosen, self.fixed, self.fetcher, numbers)
+        reader.point_at(chosen)
         return reader
 
     def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[BoxData]:
@@ -56,8 +58,8 @@ class FieldReader:
         kinds = self.kind_of[self.sequences.array[numbers]]
         for kind in np.unique(kinds).tolist():
             which = (kinds == kind).nonzero()[0]
-            for found in self._read(numbers[which], pick(start, which), pick(extent, which), self.dtypes[kind]):
-                yield found._replace(which=which[found.which])
+            for boxes in self._read(numbers[which], pick(start, which), pick(extent, which), self.dtypes[kind]):
+                yield boxes._replace(which=which[boxes.which])
 
     def _read(self, numbers: Ints, start: Sizes, extent: Sizes, dtype: DType) -> Iterator[BoxData]:
         sequences, strides = self.sequences, self._strides(numbers)

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from itertools import count
 from typing import ClassVar
 
 from padcli.arrays import DType, Shape
@@ -16,15 +15,16 @@ _MOST_COPIED = 2**26  # by one task
 class Scratch:
     """A folder for such files. Without one, what is written is thrown away: a plan needs only the shapes."""
 
-    def __init__(self, folder: str | None = None) -> None:
-        self.folder = folder
-        self._numbers = count()
+    def __init__(self, folder: str | None = None, copies_small: bool = True) -> None:
+        self.folder, self._copies_small = folder, copies_small
+        self._files = 0
 
     def new_file(self) -> str:
-        return os.devnull if self.folder is None else f"{self.folder}/{next(self._numbers)}"
+        self._files += 1
+        return os.devnull if self.folder is None else f"{self.folder}/{self._files}"
 
     def small_copies(self) -> "SmallCopies":
-        return SmallCopies(self.new_file() if self.folder else None)
+        return SmallCopies(self.new_file() if self.folder and self._copies_small else None)
 
 
 class SmallCopies:

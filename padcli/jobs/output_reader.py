@@ -1,8 +1,10 @@
 """Read the arrays of a finished output, in any of its formats."""
 
 import math
+import mmap
 import os
 import threading
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,7 @@ from padcli.outputs.parts import CONTAINERS
 from padcli.tasks import InProcess
 from padcli.words import shown, some
 
-_MOST_OPEN = 128
+_MOST_OPEN = 64  # each may hold a second descriptor, for its map
 
 
 class _OpenFile:
@@ -30,12 +32,19 @@ class _OpenFile:
     def __init__(self, descriptor: int) -> None:
         self.descriptor, self._close = descriptor, os.close
 
+    @cached_property
+    def memory(self) -> mmap.mmap:
+        return mmap.mmap(self.descriptor, 0, prot=mmap.PROT_READ)
+
     def __del__(self) -> None:
         self._close(self.descriptor)
 
 
 class OutputReader:
-    """It can be pickled, and shared by threads and forks: files are read by position, and each decodes apart."""
+    """The arrays of one build of an output.
+
+    It can be pickled, and shared by threads and forks: files are read by position, and each decodes apart.
+    """
 
     def __init__(self, out: str) -> None:
         self.manifest = read_manifest(out)
@@ -47,10 +56,10 @@ class OutputReader:
         self._arrays: dict[tuple[str, str], SourceArray] = {}
         self._fetchers: dict[tuple[int, int], Fetcher] = {}
         self._files: dict[str, _OpenFile] = {}
-        self._inode = 0
+        self._manifest_identity: tuple[int, int] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_fetchers": {}, "_files": {}, "_inode": 0}
+        return self.__dict__ | {"_fetchers": {}, "_files": {}, "_manifest_identity": None}
 
     def refuse(self, problems: dict[str, str]) -> None:
         if problems:
@@ -59,52 +68,81 @@ class OutputReader:
                 f"The output {shown(self.out)} is not whole: {listed}. Restore it, or run padcli pad again."
             )
 
-    def _check_same(self) -> None:
-        """After opening a file. A rebuild moves the manifest away before it touches any other."""
+    def check_same_build(self) -> None:
+        """To be called after a file is opened. A rebuild moves the manifest away before it touches any other."""
         try:
-            inode = os.stat(f"{self.out}/{MANIFEST}").st_ino
-        except OSError:
-            inode = -1
-        if inode != self._inode and read_manifest(self.out).checksum != self.manifest.checksum:
-            raise DataError(f"The output {shown(self.out)} was rebuilt while it was open. Open it again.")
-        self._inode = inode
+            status = os.stat(f"{self.out}/{MANIFEST}")
+            identity = status.st_ino, status.st_ctime_ns  # a later build may get the same inode again
+            if identity == self._manifest_identity or read_manifest(self.out).checksum == self.manifest.checksum:
+                self._manifest_identity = identity
+                return
+        except FileNotFoundError:
+            pass
+        self._fetchers = {}  # they may hold chunks of the other build
+        raise DataError(f"The output {shown(self.out)} was rebuilt or removed while it was open. Open it again.")
 
     def stored(self, folder: str, name: str) -> SourceArray:
+        """An array of the part in this folder."""
         if (folder, name) not in self._arrays:
-            prefix, format = "" if folder == "." else f"{folder}/", self.manifest.format
-            if f"{prefix}{name}.npy" in self.manifest.files:
-                shard = SourceFile(name, 0, f"{self.out}/{prefix}{name}.npy", 0, "npy")
-            else:
-                inner = f"/{name}" * (format == "zarr")
-                shard = SourceFile(name, 0, f"{self.out}/{prefix}{CONTAINERS[format]}{inner}", 0, format)
-            for array in FORMATS[shard.format].module.list_arrays([shard], InProcess(), Scratch()).arrays:
+            file = self._file_of(folder, name)
+            try:
+                arrays = FORMATS[file.format].module.list_arrays([file], InProcess(), Scratch()).arrays
+            finally:
+                self.check_same_build()
+            for array in arrays:
                 if isinstance(array, BrokenArray):
                     self.refuse({os.path.relpath(array.file, self.out): f"cannot be read: {array.cause}"})
                 self._arrays.setdefault((folder, array.inner), array)
         return self._arrays[folder, name]
 
+    def _file_of(self, folder: str, name: str) -> SourceFile:
+        prefix, format = "" if folder == "." else f"{folder}/", self.manifest.format
+        if f"{prefix}{name}.npy" in self.manifest.files:
+            return SourceFile(name, 0, f"{self.out}/{prefix}{name}.npy", 0, "npy")
+        path = f"{self.out}/{prefix}{CONTAINERS[format]}"
+        return SourceFile(name, 0, f"{path}/{name}" if format == "zarr" else path, 0, format)
+
     def read(self, array: SourceArray, first: int, shape: Shape) -> Array:
         """A new array of the elements from `first` on, in C order."""
-        found = np.empty(shape, array.dtype)
-        if not found.size:
-            return found
+        values = np.empty(shape, array.dtype)
         if not array.data_file:
-            key = os.getpid(), threading.get_ident()
-            fetcher = self._fetchers.get(key) or self._fetchers.setdefault(key, Fetcher())
-            fetcher.decode(array, first * found.itemsize, as_bytes(found))
-            self._check_same()
-            return found
+            self._decode(array, first, values)
+            return values
         file = self._files.get(array.file) or self._open(array.file)
-        if not read_at(file.descriptor, as_bytes(found).data, array.offset + first * found.itemsize):
-            self.refuse({os.path.relpath(array.file, self.out): "is truncated"})
-        return found
+        if not read_at(file.descriptor, as_bytes(values).data, array.offset + first * values.itemsize):
+            self._refuse_truncated(array)
+        return values
+
+    def read_batches(self, array: SourceArray, numbers: list[int]) -> list[Array]:
+        """A new array for each of these batches. If the output has none, each row is a batch of one."""
+        shape = array.shape[1:] if self.leading == 2 else (1, *array.shape[1:])
+        if len(numbers) == 1 or not array.data_file or not array.nbytes:
+            return [self.read(array, number * math.prod(shape), shape) for number in numbers]
+        file = self._files.get(array.file) or self._open(array.file)
+        if os.lseek(file.descriptor, 0, os.SEEK_END) < array.offset + array.nbytes:  # reading a map there would crash
+            self._refuse_truncated(array)
+        batches: Array = np.ndarray((array.shape[0], *shape), array.dtype, file.memory, array.offset)
+        return [batches[number].copy() for number in numbers]
+
+    def _refuse_truncated(self, array: SourceArray) -> None:
+        self.refuse({os.path.relpath(array.file, self.out): "is truncated"})
+
+    def _decode(self, array: SourceArray, first: int, values: Array) -> None:
+        key = os.getpid(), threading.get_ident()
+        fetcher = self._fetchers.get(key) or self._fetchers.setdefault(key, Fetcher())
+        try:
+            fetcher.decode(array, first * values.itemsize, as_bytes(values))
+        finally:
+            self.check_same_build()
 
     def _open(self, path: str) -> _OpenFile:
         if len(self._files) >= _MOST_OPEN:
             self._files = {}
-        with reading(shown(path)):
-            file = _OpenFile(os.open(path, os.O_RDONLY))
-        self._check_same()
+        try:
+            with reading(shown(path)):
+                file = _OpenFile(os.open(path, os.O_RDONLY))
+        finally:
+            self.check_same_build()
         self._files[path] = file
         return file
 

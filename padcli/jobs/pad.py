@@ -1,9 +1,11 @@
 """`padcli pad`: survey, plan, fill, publish."""
 
+import json
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import chain
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -18,8 +20,9 @@ from padcli.errors import DataError, refuse_url, writing
 from padcli.filenames import MANIFEST
 from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs, stated_files
-from padcli.jobs.layout import IDS, Layout
-from padcli.jobs.planning import plan_sources
+from padcli.jobs.padded import PaddedDataset
+from padcli.jobs.planning import plan_output
+from padcli.jobs.room import check_room, check_room_for_rows
 from padcli.jobs.survey import Survey, check_early, survey, survey_only
 from padcli.kernel.cast import MisfitError
 from padcli.kernel.transfer import Reader
@@ -35,31 +38,37 @@ from padcli.version import __version__
 from padcli.workers import Workers
 from padcli.workers.local import LocalWorkers, uninterrupted
 
+_IDS = "_ids.json"
+
 
 class Outcome(NamedTuple):
+    """What a run did."""
+
     manifest: Manifest
     fresh: bool = False  # it was up to date
     inferred: bool = False  # padcli chose the fields
     resumed: int = 0  # parts kept from a killed run
 
 
-def _reader(found: Survey, name: str) -> Reader:
+def _reader(surveyed: Survey, name: str) -> Reader:
     """A reader of one field, in source order."""
-    found.dataset.make_readers(found.fixed)
-    found.dataset.prepare_readers(found.settings.fields, reordered=False)
-    return found.dataset.readers[name]
+    surveyed.dataset.prepare_readers(surveyed.settings.fields, reordered=False)
+    return surveyed.dataset.readers[name]
 
 
-def plan_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Layout:
-    found = survey_only(sources, policy, workers)
+def plan_only(sources: Sequence[str], policy: Policy, workers: Workers) -> PaddedDataset:
+    """What `pad` would write, for a dry run."""
     with ExitStack() as stack:
 
-        def reader_of(name: str) -> Reader:  # reading may take scratch files, which that survey did not make
+        def reader_of(name: str) -> Reader:
+            """Reading may take scratch files, which the first survey did not make."""
             cache = ArrayCache(workers, Scratch(stack.enter_context(TemporaryDirectory(prefix="padcli-"))))
             exclude = policy.general().exclude
-            return _reader(survey(policy, Catalog(SourceTree(sources, exclude), exclude, cache), cache), name)
+            surveyed = survey(policy, Catalog(SourceTree(sources, exclude), exclude, cache), cache)
+            surveyed.dataset.make_readers(surveyed.fixed)
+            return _reader(surveyed, name)
 
-        return Layout(found, plan_sources(found, reader_of, workers))
+        return plan_output(survey_only(sources, policy, workers), reader_of, workers)
 
 
 def pad(
@@ -75,12 +84,14 @@ def pad(
     refuse_url(out, "output")
     refuse_url(depfile or "", "depfile")
     if dry_run:
-        layout = plan_only(sources, policy, workers)
-        return Outcome(layout.manifest(), inferred=layout.survey.inferred)
+        padded = plan_only(sources, policy, workers)
+        return Outcome(padded.manifest(), inferred=padded.survey.inferred)
     return PadJob(sources, out, policy, workers, depfile).run(force, progress)
 
 
 class PadJob:
+    """One run on one output folder."""
+
     def __init__(
         self, sources: Sequence[str], out: str, policy: Policy, workers: Workers, depfile: str | None = None
     ) -> None:
@@ -129,16 +140,17 @@ class PadJob:
             cache = ArrayCache(self.workers, Scratch(new_scratch(out)))
             catalog = self.inputs.catalog(cache, stated_files(self.policy))
             depfile, request = self._depfile_text(out), self._request()
-            found = survey(self.policy, catalog, cache)
+            surveyed = survey(self.policy, catalog, cache)
             del catalog
-            layout = Layout(found, plan_sources(found, partial(_reader, found), self.workers, out))
+            check_rows = partial(check_room_for_rows, surveyed, out)
+            padded = plan_output(surveyed, partial(_reader, surveyed), self.workers, check_rows)
             keep = ()
             staging = Staging(out, request["request"])
-            files, resumed = _fill(layout, staging, cache, progress)
+            files, resumed = _fill(padded, staging, cache, progress)
             self.inputs.check_unchanged()
-            manifest = replace(layout.manifest(), sources=self.inputs.description(), files=files).sealed()
+            manifest = replace(padded.manifest(), sources=self.inputs.description(), files=files).sealed()
             staging.publish(manifest, request, lambda: self._write_depfile(depfile))
-            return Outcome(manifest, False, layout.survey.inferred, resumed)
+            return Outcome(manifest, False, surveyed.inferred, resumed)
         except DataError:
             self.inputs.check_unchanged()  # a source that changed is the cause of whatever it led to
             raise
@@ -173,17 +185,22 @@ class PadJob:
             os.utime(f"{out}/{MANIFEST}", ns=(edited - 10**9,) * 2)
 
 
-def _fill(layout: Layout, staging: Staging, cache: ArrayCache, progress: Progress) -> tuple[dict[str, FileRecord], int]:
-    """The record of every file, and how many parts were already there."""
-    done = [staging.finished(number, contents.files(layout.output)) for number, contents in enumerate(layout.folders)]
-    pending = {number: layout.folders[number] for number, files in enumerate(done) if files is None}
+def _fill(
+    padded: PaddedDataset, staging: Staging, cache: ArrayCache, progress: Progress
+) -> tuple[dict[str, FileRecord], int]:
+    """Write what a killed run did not. Returns the record of every file, and how many parts were already there."""
+    settings, dataset, folders = padded.survey.settings, padded.survey.dataset, padded.folders()
+    names = [list(folder.files(settings.output)) for folder in folders]
+    done = [staging.finished(number, files) for number, files in enumerate(names)]
+    pending = {number: folders[number] for number, files in enumerate(done) if files is None}
     staging.keep_only({file for files in done for file in files or ()})
-    layout.check_room(staging.folder, list(pending.values()), cache.workers.local)
-    refuse_foreign(staging.out, layout.files())
-    layout.survey.dataset.prepare_readers(layout.survey.settings.fields, layout.plan.reordered)
+    check_room(padded.survey, staging.folder, list(pending.values()), cache.workers.local)
+    id_files = [] if dataset.ids is None else [_IDS]
+    refuse_foreign(staging.out, list(chain(*names, id_files)))
+    dataset.prepare_readers(settings.fields, padded.plan.reordered)
     workspace = Workspace(staging.folder, cache.scratch.new_file, cache.workers.local)
-    safe = not any(reader.may_crash for reader in layout.readers.values())
-    written = write_parts(list(pending.values()), layout.output, workspace, cache.workers, safe, progress)
+    in_process = not any(reader.may_crash for reader in dataset.readers.values())
+    written = write_parts(list(pending.values()), settings.output, workspace, cache.workers, in_process, progress)
     try:
         with closing(written):
             for files, number in zip(written, pending):
@@ -191,9 +208,9 @@ def _fill(layout: Layout, staging: Staging, cache: ArrayCache, progress: Progres
                 if files:
                     staging.note_finished(number, files)
     except MisfitError as error:
-        raise error.explained(layout.survey.measured.name) from None
+        raise error.explained(padded.survey.measured.name) from None
     records = {file: record for files in done for file, record in (files or {}).items()}
-    if (ids := layout.ids_file()) is not None:
-        write_file(f"{staging.folder}/{IDS}", ids)
-        records[IDS] = completed(staging.folder, IDS, [])
-    return records, sum(number not in pending for number in range(len(layout.parts)))
+    if dataset.ids is not None:
+        write_file(f"{staging.folder}/{_IDS}", json.dumps(dataset.ids).encode())
+        records[_IDS] = completed(staging.folder, _IDS, [])
+    return records, sum(number not in pending for number in range(len(padded.plan.parts)))

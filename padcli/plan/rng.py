@@ -16,6 +16,11 @@ def draws(numbers: Ints, seed: int, purpose: str) -> Array:
     return _mixed(state)
 
 
+def epoch_seed(seed: int, epoch: int) -> int:
+    """The seed of an epoch's plan. It is no sum, so that runs with neighbouring seeds share no epoch."""
+    return int(draws(np.array([epoch % 2**64], np.uint64), seed, "epoch")[0]) >> 1
+
+
 def _mixed(state: Array) -> Array:
     state ^= state >> np.uint64(30)
     state *= np.uint64(0xBF58476D1CE4E5B9)
@@ -26,6 +31,7 @@ def _mixed(state: Array) -> Array:
 
 
 def permutation(count: int, seed: int, purpose: str) -> Ints:
+    """The numbers below `count`, in a random order."""
     # Each number rides in the low bits of its draw: a plain sort is far quicker than an argsort.
     bits, block = np.uint64(count.bit_length()), 2**15
     keys = np.empty(count, np.uint64)

@@ -64,6 +64,8 @@ def check_output(reference, out="out"):
     if batched:
         listed = list(map(tuple, np.load(f"{out}/_batches.npy").tolist()))
         assert sorted(listed) == places
+    elif reference.packed:  # one shape, so the rows come as they are stored
+        listed = places
     else:
         at_key = {reference.key(batches[part][at][1][0][0]): (part, at) for part, at in places}
         listed = [at_key[reference.key(reference.rows_in(row)[0][0])] for row in padcli.open(out)]
@@ -136,7 +138,7 @@ def _check_opened(opened, expected, batched):
     assert len(opened) == len(expected)
     for index in range(0, len(opened), 1 + len(opened) // 8):
         found, (arrays, at, (_, rows)) = opened[index], expected[index]
-        if "_segments" in arrays:
+        if "_segments" in arrays and batched:
             lengths = [span.length for row in rows for piece in row for span in piece.spans.values()]
             assert_same(found.pop("_cu_seqlens"), np.cumsum([0, *lengths], dtype=np.int32))
             assert found.pop("_segments")[:, 3].tolist() == [piece.number for row in rows for piece in row]

@@ -12,6 +12,7 @@ import pytest
 import padcli
 from tests.padding.cases import sequences
 from tests.padding.checks import check_output, saved
+from tests.python.support import numbers
 from tests.support import cli
 from tests.support.reference import Reference
 
@@ -21,10 +22,6 @@ FORMATS = ["npy", "hdf5", "zarr"]
 
 def pad(**settings):
     return padcli.pad(["data"], "out", saved(DATA, {"fields": {"x": {"dims": ["t"]}}} | settings), workers=1)
-
-
-def numbers(batches):
-    return [batch["_index"].tolist() for batch in batches]
 
 
 def test_pad_takes_a_dict_or_a_path_and_returns_the_manifest():
@@ -103,6 +100,40 @@ def test_a_rebuilt_output_is_not_mixed_with_the_old(format):
     pad(output={"format": format}, pad_value=1)
     with pytest.raises(padcli.DataError, match="rebuilt"):
         batches[0]
+
+
+@pytest.mark.parametrize("output", [{}, {"format": "hdf5", "compression": "gzip"}, {"format": "zarr"}], ids=str)
+def test_a_build_whose_manifest_has_the_first_ones_inode_is_not_mixed_with_it(output):
+    first = pad(output=output | {"shard_rows": 4})["policy"]
+    batches = padcli.open("out")
+    assert batches[0]["x"][-1] == 0
+    os.link("out/manifest.json", "inode")
+    padcli.pad("data", "out", first | {"fields": {"x": first["fields"]["x"] | {"pad_value": 1}}})
+    Path("inode").write_bytes(Path("out/manifest.json").read_bytes())
+    os.replace("inode", "out/manifest.json")
+    for use in (lambda: batches[5], lambda: batches.with_epoch(1)):
+        with pytest.raises(padcli.DataError, match="rebuilt"):
+            use()
+    padcli.pad("data", "out", first)
+    assert batches[5]["x"][-1] == 0
+
+
+def test_a_rebuild_into_other_parts_is_called_a_rebuild():
+    pad(buckets=2, batch={"size": 2})
+    batches = padcli.open("out")
+    pad()
+    with pytest.raises(padcli.DataError, match="rebuilt"):
+        batches[0]
+
+
+def test_a_file_that_is_truncated_while_it_is_open():
+    pad()
+    batches = padcli.open("out")
+    assert len(list(batches)) == 11
+    os.truncate("out/x.npy", 0)
+    for use in (lambda: batches[3], lambda: batches.__getitems__([4, 5])):
+        with pytest.raises(padcli.DataError, match=r"x\.npy is truncated"):
+            use()
 
 
 def test_an_output_that_is_not_whole_is_refused():

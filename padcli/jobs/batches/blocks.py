@@ -1,0 +1,80 @@
+"""Paint any batches of one part together, and hand them out one by one."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from padcli.arrays import Array, Ints, index_in_run
+from padcli.jobs.batches.source import Batch
+from padcli.jobs.padded import PaddedDataset
+from padcli.kernel.targets import Target
+from padcli.plan.pieces import Part
+
+_LARGE_BYTES = 2**20  # of an array in one batch, from which copying it costs more than a painter's call
+_BLOCK_BYTES = 2**23
+
+
+def batches_in_block(padded: PaddedDataset, part: Part) -> int:
+    """How many batches are worth painting together."""
+    sizes = [target.grid.nbytes // part.leading[0] for target in padded.arrays(part)]
+    small_bytes = sum(size for size in sizes if size < _LARGE_BYTES)
+    return _BLOCK_BYTES // (small_bytes + 1) + 1
+
+
+def painted_batches(padded: PaddedDataset, part: Part, numbers: list[int], filler: bool) -> Iterator[Batch]:
+    """The part's batches of these numbers. Each has memory of its own, so keeping one keeps no other alive.
+
+    A painter's call costs as much as some hundred short rows. So small arrays are painted for all the batches at
+    once and copied out, and only large ones batch by batch.
+    """
+    size = math.prod(part.leading[1:])
+    ascending = sorted(set(numbers))  # painters need filler to come last
+    block = _block_of(part, np.array(ascending) * size, size, filler)
+    targets = {target.name: target for target in padded.arrays(block)}
+    segments = _painted(targets.pop("_segments")) if "_segments" in targets else None
+    rows_of = {name: _row_getter(target, size, len(numbers)) for name, target in targets.items()}
+    first_rows = dict(zip(ascending, range(0, block.rows, size)))
+    for number in numbers:
+        first = first_rows[number]
+        rows = slice(first, first + size)
+        batch = {name: get(rows) for name, get in rows_of.items()}
+        if segments is not None:
+            first_piece, stop_piece = block.pieces.row.searchsorted((rows.start, rows.stop))
+            batch["_segments"] = segments[first_piece:stop_piece].copy()
+            batch["_segments"][:, 0] += number * size - first  # rows are numbered as in the part
+        yield batch
+
+
+def _row_getter(target: Target, size: int, batches: int) -> Callable[[slice], Array]:
+    """A function that gives a batch's rows as a new array."""
+    if batches == 1 or size * math.prod(target.row_shape) * target.dtype.itemsize >= _LARGE_BYTES:
+        return partial(_painted, target)
+    array = _painted(target)
+    return lambda rows: array[rows].copy()
+
+
+def _block_of(part: Part, first_rows: Ints, size: int, filler: bool) -> Part:
+    """A part that has only the batches that start at these rows."""
+    pieces = part.pieces
+    if pieces.place is None:
+        rows = (first_rows[:, None] + np.arange(size)).ravel()
+        rows = rows[: rows.searchsorted(part.rows)]
+        pieces = pieces.take(rows, row=pieces.row[: len(rows)])
+    else:
+        first_pieces = pieces.row.searchsorted(first_rows)
+        counts = pieces.row.searchsorted(first_rows + size) - first_pieces
+        pieces = pieces.take(first_pieces.repeat(counts) + index_in_run(counts))
+        skipped_rows = first_rows - np.arange(len(first_rows)) * size
+        pieces = pieces._replace(row=pieces.row - skipped_rows.repeat(counts))
+    real = int(pieces.row[-1]) + 1
+    return Part(part.path, part.widths, real, (len(first_rows) * size if filler else real,), pieces)
+
+
+def _painted(target: Target, rows: slice = slice(None)) -> Array:
+    first, stop, _ = rows.indices(target.leading[0])
+    array = np.empty((stop - first, *target.row_shape), target.dtype)
+    if array.size:
+        target.painter.paint(array, first, (0,) * len(target.row_shape))
+    return array

@@ -1,0 +1,108 @@
+"""What a stored output and the sources themselves have in common as a supply of batches."""
+
+import math
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from padcli.arrays import Ints, Shape
+from padcli.outputs.manifest import Manifest
+from padcli.plan.arrange import row_order
+from padcli.plan.pieces import Pieces, concatenated
+from padcli.plan.rng import permutation
+from padcli.policy.settings import Settings
+
+Batch = dict[str, Any]  # arrays by name
+
+_GROWTH = 4  # from one read to the next, so that a caller who stops early has not paid for much more
+_MOST_BLOCKS = 4  # that are read ahead, where neighbouring batches lie in different parts
+_MOST_BATCHES = 4096
+
+
+class PartShape(NamedTuple):
+    widths: dict[str, int]
+    rows: int  # without filler
+    batches: int
+    batch_size: int
+
+    @classmethod
+    def of(cls, widths: dict[str, int], rows: int, leading: Shape) -> "PartShape":
+        return cls(widths, rows, leading[0], math.prod(leading[1:]))
+
+
+class BatchSource(ABC):
+    """Batches are numbered through the parts. If the policy makes none, each row is a batch of one."""
+
+    def __init__(self, name: str, settings: Settings, parts: Sequence[PartShape], block: int) -> None:
+        """`block` is how many batches of one part are best read together."""
+        self.name, self.settings, self.parts = name, settings, parts
+        self.firsts = [0, *accumulate(part.batches for part in parts)]  # the number of each part's first batch
+        self._most_ahead = min(block * min(len(parts), _MOST_BLOCKS), _MOST_BATCHES)
+
+    @abstractmethod
+    def read_part(self, part: int, numbers: list[int], filler: bool) -> Iterator[Batch]:
+        """The batches of these numbers within one part, in new arrays. A packed one has its `_segments`."""
+
+    @abstractmethod
+    def for_epoch(self, epoch: int | None) -> "BatchSource":
+        """The source of this epoch's batches, or an error if the files have changed."""
+
+    @abstractmethod
+    def manifest(self) -> Manifest: ...
+
+    @abstractmethod
+    def batch_table(self) -> Ints:
+        """What `_batches` holds."""
+
+    @abstractmethod
+    def pieces(self) -> list[Pieces]:
+        """Those of each part."""
+
+    def read(self, numbers: Ints, filler: bool, wanted: int) -> Iterator[Batch]:
+        """These batches, lazily. The first `wanted` are read together, and then more and more at a time."""
+        return chain.from_iterable(self._blocks(numbers, filler, wanted))
+
+    def _blocks(self, numbers: Ints, filler: bool, wanted: int) -> Iterator[Iterator[Batch]]:
+        while len(numbers):
+            count = min(wanted, self._most_ahead)
+            yield self._read_block(numbers[:count].tolist(), filler)
+            numbers, wanted = numbers[count:], count * _GROWTH
+
+    def _read_block(self, numbers: list[int], filler: bool) -> Iterator[Batch]:
+        if len(self.parts) == 1:
+            return self.read_part(0, numbers, filler)
+        parts = [bisect_right(self.firsts, number) - 1 for number in numbers]
+        by_part = defaultdict(list)
+        for part, number in zip(parts, numbers):
+            by_part[part].append(number - self.firsts[part])
+        batches = {part: self.read_part(part, in_part, filler) for part, in_part in by_part.items()}
+        return (next(batches[part]) for part in parts)
+
+    def order(self, epoch: int | None) -> Ints:
+        """The numbers of all batches, in training order or reshuffled for an epoch."""
+        order = self._training_order()
+        if epoch is None:
+            return order
+        return order[permutation(len(order), self.settings.seed, f"epoch {epoch}")]
+
+    @property
+    def has_one_shape(self) -> bool:
+        return all(part.widths == self.parts[0].widths for part in self.parts)
+
+    def _training_order(self) -> Ints:
+        if self.settings.batch.batched:
+            part, batch = self.batch_table().T
+            return np.asarray(np.array(self.firsts)[part] + batch)
+        if self.has_one_shape:
+            return np.arange(self.firsts[-1])
+        # Buckets took the rows apart, so they are put in source order and ordered again.
+        pieces, by = concatenated(self.pieces()), self.settings.batch.by
+        starts = [spans.start for spans in pieces.spans.values() if spans.start is not None]
+        in_source = np.lexsort([*starts, pieces.sequence])
+        order = row_order(pieces.spans[by].length[in_source] if by else in_source, self.settings)
+        return in_source if order is None else in_source[order]

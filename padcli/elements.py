@@ -60,14 +60,21 @@ def as_sequence(element: Any) -> tuple[Array, bool]:
     return array, plain
 
 
+class MixedDtypesError(DataError):
+    """Its arguments are what differs, and a dtype that may hold it all."""
+
+    def __str__(self) -> str:
+        mixture, dtype = self.args
+        return f"{mixture}. Choose one with dtype, for example dtype: {dtype}; every value is checked to fit."
+
+
 def common_dtype(typed: Mapping[DType, str], plain: list[DType], field: str) -> DType:
     """`typed` has a sequence's name for each dtype met. Plain numbers follow those, or else share a wide one."""
     native = {dtype.newbyteorder("="): where for dtype, where in typed.items()}
     if len(native) > 1:
         (a, in_a), (b, in_b), *_ = native.items()
-        raise DataError(
-            f"Field '{field}' is {a.name} in {in_a} but {b.name} in {in_b}. Choose one with dtype, "
-            f"for example dtype: {np.result_type(*native).name}; every value is checked to fit."
+        raise MixedDtypesError(
+            f"Field '{field}' is {a.name} in {in_a} but {b.name} in {in_b}", np.result_type(*native).name
         )
     if native:
         return next(iter(native))

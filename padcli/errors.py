@@ -32,6 +32,12 @@ class PolicyError(PadError):
     exit_status = 2
 
 
+class QuestionError(PolicyError):
+    """With no fields named, the data can be read in more than one way, or in none that is sure."""
+
+    readings: list[dict[str, object]]  # each as a policy
+
+
 class UnsupportedError(Exception):
     """A file is sound, but of a kind that padcli cannot read. The text is the cause, and then the way out."""
 

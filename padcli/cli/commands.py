@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from padcli.errors import DataError, refuse_url
+from padcli.errors import DataError, QuestionError, refuse_url
 from padcli.version import __version__
 
 if TYPE_CHECKING:
@@ -28,6 +28,9 @@ Command = Callable[..., None]
 _sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...", type=click.Path())
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of text.")
 _quiet = click.option("-q", "--quiet", is_flag=True, help="Print nothing but errors.")
+_reading = click.option(
+    "--reading", type=click.IntRange(1), metavar="N", help="Take this one of the readings that a question lists."
+)
 _workers = click.option(
     "--workers", type=click.IntRange(1), metavar="N", help="Processes. Default: the cores; 1 under make -j."
 )
@@ -50,7 +53,9 @@ def _policy(options: dict[str, Any]) -> "Policy":
 
     values = {flag: options[flag[2:].replace("-", "_")] for flag in _SETTINGS}
     flags = [(flag, _SETTINGS[flag][0], value) for flag, value in values.items() if value is not None]
-    return Policy.load(options["config"], [*flags, *map(parse_assignment, options["sets"])])
+    policy = Policy.load(options["config"], [*flags, *map(parse_assignment, options["sets"])])
+    policy.reading = options.get("reading")
+    return policy
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -110,6 +115,7 @@ def pad(sources: tuple[str, ...], out: str, **options: Any) -> None:
 @padcli.command()
 @_sources
 @_policy_options
+@_reading
 @_workers
 @_json
 def inspect(sources: tuple[str, ...], **options: Any) -> None:
@@ -123,7 +129,12 @@ def inspect(sources: tuple[str, ...], **options: Any) -> None:
     from padcli.jobs.inspect import inspect
     from padcli.workers.local import LocalWorkers
 
-    report = inspect(sources, _policy(options), LocalWorkers(options["workers"]))
+    try:
+        report = inspect(sources, _policy(options), LocalWorkers(options["workers"]))
+    except QuestionError as question:
+        if options["as_json"]:
+            _echo_json({"readings": question.readings})
+        raise
     if options["as_json"]:
         _echo_json(report)
     else:
@@ -133,6 +144,7 @@ def inspect(sources: tuple[str, ...], **options: Any) -> None:
 @padcli.command()
 @_sources
 @_policy_options
+@_reading
 @_workers
 def init(sources: tuple[str, ...], **options: Any) -> None:
     """Print a commented policy, with the fields and widths that fit the data.

@@ -30,7 +30,7 @@ def of_pad(outcome: "Outcome", out: str, verbose: bool) -> str:
         lines += [as_yaml(policy), ""]
     elif outcome.inferred:
         for name, field in policy["fields"].items():
-            found = {key: value for key, value in field.items() if key in ("from", "key", "dims", *DIVIDERS)}
+            found = {key: value for key, value in field.items() if key in ("from", "key", "dims", "column", *DIVIDERS)}
             lines.append(f"Found {name}: {inline(found)}")
     what = f"{counted(manifest.sequences, 'sequence')} in {counted(manifest.rows, 'row')}"
     what += f", {counted(manifest.batches, 'batch', 'batches')}" if manifest.batches else ""

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import cached_property
 
 from padcli.dataset.cache import ArrayCache
@@ -72,14 +73,15 @@ class Catalog:
         """The files of no known format that may well hold bare numbers."""
         return [file for file in self.tree.unknown if file.file in self.given or file.path.endswith(_RAW_SUFFIXES)]
 
-    def leave_out(self, patterns: Iterable[str]) -> None:
-        """A table that is left out before any is asked for is never opened."""
-        self._left_out += patterns
-        if exclusion := Exclusion(self._left_out):
-            self.non_tables = self._kept(self.non_tables)
-            self.table_files = [file for file in self.table_files if not exclusion.names(file.path, 0)]
-            vars(self).pop("tables", None)
-            self._selected = {}
+    def without(self, patterns: Sequence[str]) -> "Catalog":
+        """As it would be if these patterns were in `exclude` too."""
+        if not patterns:
+            return self
+        other = copy(self)
+        other._left_out, other._selected = [*self._left_out, *patterns], {}
+        other.non_tables = other._kept(self.non_tables)
+        vars(other).pop("tables", None)
+        return other
 
     def _kept(self, arrays: list[SourceArray]) -> list[SourceArray]:
         """The walk has applied `exclude` to files already, and no more than that."""

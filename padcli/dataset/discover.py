@@ -32,6 +32,7 @@ class SourceTree:
     """
 
     def __init__(self, sources: Sequence[str], exclude: Iterable[str]) -> None:
+        self.sources = sources  # as they were typed
         self.shards: list[SourceFile] = []
         self.broken_links: list[BrokenArray] = []
         self.array_files: list[str] = []  # of one array each

@@ -36,6 +36,7 @@ class Division(NamedTuple):
     scattered: bool = False  # the elements are not in the order of their sequences
     ids: Array = _NONE  # of the groups, ascending
     ascending: bool = True  # whether the ids first appear in that order
+    runs: int = 0  # of equal ids
     marks: int = 0  # how many ends are marked
 
 
@@ -191,10 +192,11 @@ def _from_groups(ids: Array) -> Division:
     scattered = bool((ids[1:] < ids[:-1]).any())
     if not scattered:
         bounds = run_bounds(ids)
-        return Division(len(bounds) - 1, bounds, ids=ids[bounds[:-1]])
+        return Division(len(bounds) - 1, bounds, ids=ids[bounds[:-1]], runs=len(bounds) - 1)
     distinct, firsts, counts = np.unique(ids, return_index=True, return_counts=True)
     ascending = bool((np.diff(firsts) > 0).all())
-    return Division(len(distinct), boundaries(counts), scattered=True, ids=distinct, ascending=ascending)
+    runs = 1 + int(np.count_nonzero(ids[1:] != ids[:-1]))
+    return Division(len(distinct), boundaries(counts), scattered=True, ids=distinct, ascending=ascending, runs=runs)
 
 
 def _is_data(block: Array, divider: Divider) -> Array:

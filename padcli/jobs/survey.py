@@ -12,7 +12,9 @@ from padcli.dataset.dataset import Dataset
 from padcli.dataset.discover import SourceTree
 from padcli.dataset.ids import ids_file
 from padcli.dataset.notes import array_notes, file_notes
+from padcli.dataset.patterns import Pattern
 from padcli.dataset.scan import scan
+from padcli.errors import PolicyError, QuestionError
 from padcli.formats.scratch import Scratch
 from padcli.kernel.targets import PadValues
 from padcli.plan.dims import with_dims
@@ -25,7 +27,7 @@ from padcli.words import some
 from padcli.workers import Workers
 
 if TYPE_CHECKING:
-    from padcli.dataset.infer.drafts import Draft
+    from padcli.dataset.recognise import Reading
 
 
 class Survey(NamedTuple):
@@ -72,42 +74,62 @@ def survey_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Sur
 
 
 def survey(policy: Policy, catalog: Catalog, cache: ArrayCache) -> Survey:
-    if draft := _inferred(policy, catalog, cache):
-        fields = {name: policy.field(name, settings) for name, settings in draft.fields.items()}
-        exclude, notes = draft.exclude, [f"Left out ({why}): {some(names, 6)}." for why, names in draft.left_out]
-        catalog.leave_out(exclude)
+    reading = _recognised(policy, catalog, cache)
+    if reading is None:
+        dataset = scan(
+            {name: policy.field(name) for name in policy.names["fields"] or ["data"]}, policy, catalog, cache
+        )
+        notes = []
     else:
-        fields, exclude, notes = {name: policy.field(name) for name in policy.names["fields"] or ["data"]}, (), []
-    dataset = scan(fields, policy, catalog, cache)
+        policy, dataset = _with_reading(policy, reading, catalog, cache)
+        notes = [f"Left out ({why}): {some(names, 6)}." for why, names in reading.left_out.items()]
     cache.forget()
-    fields, columns = dict(dataset.settings), dataset.fields
-    measured = dataset.shape_table()
-    settled = with_dims(fields, measured, [name for name in columns if columns[name].divided], policy)
-    settings = resolve(policy, settled, lambda name: columns[name].dtype(name))
-    notes += label_notes(policy, settings)
-    settings = replace(settings, exclude=(*settings.exclude, *exclude), ids=ids_file(policy) or settings.ids)
-    fixed = {name: fixed_sizes(measured, settings, name) for name in fields}
+    shapes = dataset.shape_table()
+    divided = [name for name, field in dataset.fields.items() if field.divided]
+    settings = resolve(
+        policy, with_dims(dataset.settings, shapes, divided, policy), lambda name: dataset.fields[name].dtype(name)
+    )
+    settings = replace(settings, ids=ids_file(policy) or settings.ids)
+    fixed = {name: fixed_sizes(shapes, settings, name) for name in settings.fields}
     pad_values = {
-        name: PadValues.of(name, field, np.dtype(field.dtype) if field.dtype else columns[name].dtype(name))
+        name: PadValues.of(name, field, np.dtype(field.dtype) if field.dtype else dataset.fields[name].dtype(name))
         for name, field in settings.fields.items()
     }
-    if still := [name for name in fields if fields[name].dims is None and not settled[name].ragged]:
-        notes.append(f"Copied unpadded, as nothing varies in size: {some(still)}.")
+    notes += label_notes(policy, settings)
+    unpadded = [
+        name for name, field in dataset.settings.items() if field.dims is None and not settings.fields[name].ragged
+    ]
+    if unpadded:
+        notes.append(f"Copied unpadded, as nothing varies in size: {some(unpadded)}.")
     notes += array_notes(dataset) + file_notes(dataset, catalog)
-    return Survey(settings, dataset, measured, pad_values, fixed, draft is not None, notes)
+    return Survey(settings, dataset, shapes, pad_values, fixed, reading is not None, notes)
 
 
-def _inferred(policy: Policy, catalog: Catalog, cache: ArrayCache) -> "Draft | None":
+def _recognised(policy: Policy, catalog: Catalog, cache: ArrayCache) -> "Reading | None":
     """None if the policy says what the fields are."""
-    if policy.lists_fields or "from" in policy.own():
+    if policy.lists_fields or policy.own().keys() & {"from", "raw"}:
+        if policy.reading is not None:
+            raise PolicyError(
+                "--reading chooses the fields, and the policy names them already. Leave one of the two out."
+            )
         return None
-    from padcli.dataset.infer import Question, infer
+    from padcli.dataset.recognise import Context, recognise
 
-    found, named = infer(policy, catalog, cache), policy.names["fields"]
-    if named and (isinstance(found, Question) or not found.fields.keys() >= set(named)):
-        return None  # the names in the flags are those of arrays
-    if isinstance(found, Question):
-        from padcli.jobs.question import asked
+    adjusted = set(policy.names["fields"])  # by flags; if padcli finds no such fields, they are the names of arrays
+    try:
+        reading = recognise(Context(policy, catalog, cache), policy.reading)
+    except QuestionError:
+        if adjusted and all(catalog.select(Pattern(name)) for name in adjusted):
+            return None
+        raise
+    return reading if adjusted <= reading.dataset.fields.keys() else None
 
-        raise asked(found, policy, catalog, cache)
-    return found
+
+def _with_reading(policy: Policy, reading: "Reading", catalog: Catalog, cache: ArrayCache) -> tuple[Policy, Dataset]:
+    """A reading was scanned as if with `missing: drop`. That holds only if it was chosen, with its drops shown."""
+    policy = policy.with_settings({"exclude": [*policy.general().exclude, *reading.spelling.exclude]})
+    if not len(reading.dataset.missing) or policy.general().missing == "drop":
+        return policy, reading.dataset
+    if policy.reading is not None:
+        return policy.with_settings({"missing": "drop"}), reading.dataset
+    return policy, scan(reading.dataset.settings, policy, catalog.without(reading.spelling.exclude), cache)

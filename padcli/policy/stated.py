@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from typing import Any
 
 from padcli.errors import PolicyError
@@ -25,6 +26,7 @@ class Policy:
         self.origins: dict[Keys, str] = {}
         self.names: dict[str, list[str]] = {"fields": [], "axes": []}
         self.lists_fields = False  # else they are inferred, and flags only adjust those that they name
+        self.reading: int | None = None  # the number of the reading to take, where the data makes a question
         self.file: str | None = None
         self.ids_folder = ""  # where a relative `ids` path starts
 
@@ -117,6 +119,11 @@ class Policy:
             self.values[keys] = () if blank else checked(value, section, key)
         except ValueError as error:
             raise self.error(keys, str(error), blame) from None
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Policy":
+        policy = deepcopy(self)
+        policy.merge((), settings)
+        return policy
 
     def own(self, *at: str) -> dict[str, Any]:
         """The settings stated right at this place."""

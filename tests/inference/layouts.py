@@ -13,6 +13,7 @@ F, F2 = floats(), floats((7, 2))
 MEL, MEL2 = floats(N, 4), floats((7, 2), 4)
 WIDE = floats([(4, n) for n in N])
 SQUARE = floats([(n, n) for n in N])
+Z = np.arange(1, 7)
 Y, Y2 = np.array([7, 8, 9]), np.array([5, 6])
 DEMOS = ("demo_1", "demo_2", "demo_10")
 LJ = ("LJ001-0001", "LJ001-0002", "LJ002-0001")
@@ -132,7 +133,6 @@ ONE_EACH = {
     "folders": joined("{f}/{}.npy", mel=WIDE, pitch=F, phones=U, speaker=Y),
     "folders, unknown words": joined("{f}/{}.npy", foo=MEL, bar=F),
     "folders, unknown and alike": joined("{f}/{}.npy", LJ, foo=T, bar=seqs(first=61)),
-    "folders, one id": joined("{f}/{}.npy", mel=np.stack(MEL[:1]), pitch=np.stack(F[:1])),
     "folders, two ids": joined("{f}/{}.npy", src=T[:2], tgt=U[:2]),
     "folders, numbered fields": joined("{f}/{}.npy", f0=F, mel80=MEL),
     "folders of npy and npz": Case(each("mel/{}.npy", MEL) | each("pitch/{}.npz/arr_0", F), {"mel": MEL, "pitch": F}),
@@ -149,7 +149,6 @@ ONE_EACH = {
     "field last, by a dot": joined("{}.{f}.npy", input_ids=T, labels=U),
     "field first": joined("{f}_{}.npy", "012", x=MEL, y=U),
     "FastSpeech2": joined("{f}/LJSpeech-{f}-{}.npy", LJ, mel=MEL, pitch=F, energy=F, duration=DURATIONS),
-    "FastSpeech2, one id": joined("{f}/LJSpeech-{f}-{}.npy", LJ, mel=np.stack(MEL[:1]), pitch=np.stack(F[:1])),
     "FastSpeech2, speakers": Case(
         {
             f"{name}/{speaker}-{name}-{utt}.npy": array
@@ -194,8 +193,7 @@ ONE_EACH = {
         ("data/a.npz", "data/b.npz"),
     ),
     "shards that repeat their ids": Case(fields_of("{f}.h5/{}", DEMOS, a=T, b=T), {"data": T + T}),
-    "one member": Case({"all.npz/a": T[0]}, {"data": T[:1]}),
-    "lettered fields": joined("{f}/{}.npy", DEMOS, a=T, b=U),
+    "one member": Case({"all.npz/a": T[0]}, {"a": T[:1]}),
     "lettered members": joined("{}.npz/{f}", DEMOS, a=T, b=U),
     "masks of ones": joined("{}.npz/{f}", input_ids=T, attention_mask=[np.ones(n, int) for n in N]),
     "a length in each file": joined("{}.npz/{f}", mel=MEL, tokens=U, length=lengths(T)[:, None]),
@@ -422,6 +420,17 @@ DEFAULTS = {
     ),
 }
 
+# These could be read in another way too, so they are asked about, with the right reading first.
+ASKED = {
+    name: (ONE_EACH | MANY_EACH)[name]
+    for name in (
+        *("shard names", "named speakers", "one file", "one file, a letter", "one group", "one member"),
+        *("equal lengths", "equal shapes", "folders with speakers", "npz fields, alike", "names that collide"),
+        *("shards that repeat their ids", "lettered members", "vlen shards, any names", "vlen fields"),
+        *("vlen shards of equal sizes", "object shards of equal sizes"),
+    )
+}
+
 # The outcome is the readings that must be among those offered.
 STOPS = {
     "one matrix": Case({"x.npy": padded(T)}, [{"x": list(padded(T))}]),
@@ -429,7 +438,64 @@ STOPS = {
     "numbered folders that agree": Case(
         fields_of("{f}/{}.npy", LJ, layer1=MEL, layer2=MEL), [{"layer1": MEL, "layer2": MEL}, {"data": MEL + MEL}]
     ),
-    "an id like a field": Case(each("{}.npy", T, ["about", "index", "main"]), [{"data": T}, {"data": T[::2]}]),
+    "folders, one id": Case(
+        fields_of("{f}/{}.npy", mel=MEL[:1], pitch=F[:1]), [{"mel": MEL[0][None], "pitch": F[0][None]}]
+    ),
+    "lettered fields": Case(fields_of("{f}/{}.npy", DEMOS, a=T, b=U), [{"a": T, "b": U}, {"data": T + U}]),
+    "speakers with the same ids": Case(
+        fields_of("{f}/u{}.npy", "123", anna=T, ben=U, cara=T[::-1], dan=U[::-1]), [{"data": T + U + T[::-1] + U[::-1]}]
+    ),
+    "hospital stays": Case(
+        under("a.npz/{}", stay=[9, 9, 9, 7, 7], hr=[90, 91, 92, 70, 71], died=[1, 0]),
+        [{"hr": [[70, 71], [90, 91, 92]]}],
+    ),
+    "counts": Case(under("a.npz/{}", N=lengths(T).astype("int32"), Z=flat(T)), [{"Z": T}]),
+    "float counts": Case(under("a.npz/{}", N=[3.0, 5.0, 2.0], Z=flat(T), R=flat(MEL)), [{"Z": T, "R": MEL}]),
+    "unnamed arguments of savez": Case(
+        under("a.npz/arr_{}", **{"0": flat(T), "1": offsets(T).astype("int32")}), [{"data": T}]
+    ),
+    "a divider in each group": Case(
+        under("a.h5/a/{}", items=Z, upto=[2, 2, 6]) | under("a.h5/b/{}", items=Z + 9, upto=[2, 2, 6]),
+        [{"a_items": [Z[:2], [], Z[2:]], "b_items": [Z[:2] + 9, [], Z[2:] + 9]}],
+    ),
+    "a stray among numbered files": Case(each("{}.npy", T, "123") | {"global_mu.npy": T[0]}, [{"data": T}]),
+    "encoded images": Case(
+        fields_of(
+            "episode_{}.h5/{f}", "012", action=MEL, top=[ragged(seqs(range(1, n + 1), dtype="uint8")) for n in N]
+        ),
+        [{"action": MEL}],
+    ),
+    "a column of starts": Case(
+        under("a.h5/{}", points=flat(MEL), structure=np.c_[starts(MEL), [1, 4, 4], [-1, 0, 1]]),
+        [{"points": MEL, "structure": np.c_[starts(MEL), [1, 4, 4], [-1, 0, 1]]}],
+    ),
+    "rows that end in NaN": Case({"x.npy": padded(F, np.nan)}, [{"x": F}]),
+    "two kinds of ends": Case(
+        under("a.h5/{}", obs=flat(MEL), terminals=np.arange(10) == 2, timeouts=np.arange(10) == 7),
+        [
+            {
+                "obs": MEL,
+                **{name: np.split(np.arange(10) == at, [3, 8]) for name, at in (("terminals", 2), ("timeouts", 7))},
+            }
+        ],
+    ),
+    "a matrix by rows and by columns": Case(
+        under("a.h5/rows/{}", data=flat(T), indptr=offsets(T))
+        | under("a.h5/columns/{}", data=flat(T), indptr=[0, 4, 10]),
+        [{"data": T}, {"data": [flat(T)[:4], flat(T)[4:]]}],
+    ),
+    "shards whose numbers differ": Case(
+        each("tokens_{}.npy", [ragged(T)] * 2, "01") | each("labels_{}.npy", [ragged(T)] * 2, "23"), []
+    ),
+    "splits of two totals": Case(
+        under("a.npz/{}", obs=flat(MEL), acts=flat(T)[:-1], cuts=[3, 8]), [{"obs": MEL}], {"splits": "cuts"}
+    ),
+    "types disagree": Case(each("{}.npy", [T[0], F[1], T[2]]), []),
+    "one of many is of another type": Case(each("{}.npy", [*T, F[1]], "0123"), [{"data": T}]),
+    "dimensions disagree": Case(each("{}.npy", [T[0], seqs(N, 2)[1], T[2]], "012"), []),
+    "vlen types disagree": Case({"s0.h5/x": ragged(T), "s1.h5/x": ragged(F)}, []),
+    "elements' types disagree": Case({"a.npy": ragged([T[0], F[1]])}, []),
+    "a squeezed sequence": Case(each("{}.npy", [*T, 7], "0123"), [{"data": T}]),
     "labels beside a group": Case(each("a.h5/seqs/{}", T) | {"a.h5/labels": Y}, [{"seqs": T}]),
     "a table beside groups": Case(each("a.h5/data/{}/obs", MEL, DEMOS) | {"a.h5/meta/bounds": Y}, [{"obs": MEL}]),
     "y among files": Case(each("seq{}.npy", T, "012") | {"y.npy": Y}, [{"data": T}]),
@@ -472,7 +538,9 @@ STOPS = {
         shards("{f}_{}.npy", tokens=[flat(T), flat(T2)], sizes=[lengths(T), lengths(T2)]), [{"tokens": T + T2}]
     ),
     "a column of ids": Case(under("a.npz/{}", x=flat(F), episode_id=np.repeat(Y, N)), [{"x": F}]),
-    "D4RL": Case(under("a.h5/{}", observations=flat(MEL), rewards=flat(F), terminals=flags(F)[::-1]), []),
+    "D4RL": Case(
+        under("a.h5/{}", obs=flat(MEL), rewards=flat(F), terminals=np.roll(flags(F), -1)), [{"obs": MEL, "rewards": F}]
+    ),
     "fields of one file, unknown words": Case(under("a.npz/{}", foo=flat(MEL), bar=flat(T)), []),
     "two dividers that differ": Case(
         under("a.npz/{}", x=flat(T), offsets=offsets(T), lengths=[4, 6]), [{"x": T}, {"x": [flat(T)[:4], flat(T)[4:]]}]
@@ -499,9 +567,7 @@ STOPS = {
     "one file of fields": Case(
         under("utt1.npz/{}", mel=MEL[0], pitch=F[0]), [{"mel": MEL[0][None], "pitch": F[0][None]}]
     ),
-    "one id in names": Case(
-        under("spk-{}-a.npy", mel=MEL[0], pitch=F[0]), [{"mel": MEL[0][None], "pitch": F[0][None]}]
-    ),
+    "one id in names": Case(under("spk-{}-a.npy", mel=MEL[0], pitch=F[0]), []),
     "fields or speakers in names": Case(
         fields_of("{f}_{}.npy", "123", ann=T, bob=U), [{"ann": T, "bob": U}, {"data": T + U}]
     ),
@@ -556,12 +622,6 @@ ERRORS = {
         shards("shard_{}.npz/{f}", x=[flat(T), flat(T2)], lengths=[M, [7, 3]]), ["shard_2.npz/lengths", "overshoots"]
     ),
     "an index falls short": Case(under("a.h5/{}", foo=flat(T), foo_index=[3, 9]), ["foo_index", "falls short"]),
-    "splits of two totals": Case(
-        under("a.npz/{}", obs=flat(MEL), acts=flat(T)[:-1], cuts=[3, 8]), ["obs", "acts"], {"splits": "cuts"}
-    ),
-    "dtypes disagree": Case(each("{}.npy", [T[0], F[1], T[2]]), ["b.npy", "dtype"]),
-    "dimensions disagree": Case(each("{}.npy", [T[0], seqs(N, 2)[1], T[2]], "012"), ["1.npy", "dimensions"]),
-    "vlen dtypes disagree": Case({"s0.h5/x": ragged(T), "s1.h5/x": ragged(F)}, ["s1.h5", "dtype"]),
     "a damaged file": Case(each("{}.npy", T) | {"d.npy": b""}, ["d.npy"]),
     "only text": Case({"a.npy": np.array(["a"])}, ["No sequence", "text"]),
 }

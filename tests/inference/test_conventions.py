@@ -7,7 +7,7 @@ import pytest
 
 from tests.inference import layouts
 from tests.inference.datasets import assert_holds, write
-from tests.support.cli import pad
+from tests.support.cli import pad, run
 
 READ = layouts.ONE_EACH | layouts.MANY_EACH | {f"default {name}": case for name, case in layouts.DEFAULTS.items()}
 
@@ -24,10 +24,18 @@ def holds(fields, out):
     return True
 
 
-@cases(READ)
+@cases({name: case for name, case in READ.items() if name not in layouts.ASKED})
 def test_a_convention_is_read_as_a_plain_loop_would(case):
     write(case.tree)
     pad(*case.sources, policy=case.policy)
+    assert_holds(case.outcome)
+
+
+@cases(layouts.ASKED)
+def test_the_first_reading_of_a_question_is_the_usual_one(case):
+    write(case.tree)
+    pad("data", status=2)
+    pad("data", policy=run("init", "data", "--reading", 1).stdout)
     assert_holds(case.outcome)
 
 
@@ -35,13 +43,13 @@ def test_a_convention_is_read_as_a_plain_loop_would(case):
 def test_a_doubt_stops_with_policies_that_work(case):
     write(case.tree)
     message = pad(*case.sources, policy=case.policy, status=2).stderr
-    assert len(message.splitlines()) <= 30
-    policies = re.split(r"\n\n(?=# )", message)[1:]
-    assert policies
-    for number, policy in enumerate(policies):
-        pad(*case.sources, policy=policy, out=f"out{number}")
+    numbers = re.findall(r"^  (\d)\. [\d,]+ sequences? of ", message, re.MULTILINE)
+    assert len(numbers) <= 3 and "dtype" not in message, message
+    stated = [f"--set={key}={value}" for key, value in (case.policy or {}).items()]
+    for number in numbers:
+        pad(*case.sources, policy=run("init", *case.sources, *stated, "--reading", number).stdout, out=f"out{number}")
     for reading in case.outcome:
-        assert any(holds(reading, f"out{number}") for number in range(len(policies))), message
+        assert any(holds(reading, f"out{number}") for number in numbers), message
 
 
 def test_a_dict_of_sequences_is_not_taken_for_fields():

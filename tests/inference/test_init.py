@@ -28,7 +28,7 @@ def assert_init_changes_nothing(*arguments):
     return parsed(text)
 
 
-@pytest.mark.parametrize("name", ["FastSpeech2", "odd folder", "datasets and a setting", "dicts", "equal shapes"])
+@pytest.mark.parametrize("name", ["FastSpeech2", "odd folder", "datasets and a setting", "dicts", "groups"])
 def test_inferred_fields_are_stated(name):
     write(layouts.ONE_EACH[name].tree)
     policy = assert_init_changes_nothing()

@@ -1,0 +1,81 @@
+"""The reading in which each array is one sequence."""
+
+import re
+from collections import Counter
+
+from padcli.arrays import Shape
+from padcli.dataset.recognise.drafts import LABEL, Context, Draft, Layout, Rank
+from padcli.dataset.recognise.grids import Grid, Group
+from padcli.dataset.recognise.names import HANDFUL, NUMBERED_SHARD, is_series
+from padcli.dataset.splits import splits_in
+from padcli.words import some
+
+_TABLE_SHARD = re.compile("data|file|train|test|val")  # tables are seldom a sequence each, so the bar is higher
+
+
+def array_each(grid: Grid, context: Context) -> Draft | None:
+    if not grid.ids:
+        return _one_sequence(grid, context)
+    if not (layouts := _layouts(grid, context)):
+        return None
+    draft = Draft(grid, Rank.ARRAY_EACH, layouts, array_each=True)
+    names, arrays = grid.id_names(grid.ids[-1]), next(iter(layouts)).arrays
+    listed = some(array.where for array in arrays)
+    if may_be_shards(grid):
+        draft.doubt, draft.rank = f"By their names, {listed} may hold many sequences each", Rank.DOUBTFUL
+    elif len(layouts) == 1 and not is_series(names) and _are_columns(names, [array.shape for array in arrays], context):
+        draft.doubt, draft.rank = (
+            f"Most of {listed} have one length, as the columns of a table do",
+            Rank.DOUBTFUL,
+        )
+    return draft
+
+
+def may_be_shards(grid: Grid) -> bool:
+    """Whether its last ids are named as shards or splits are."""
+    if not grid.ids:
+        return True
+    names = grid.id_names(grid.ids[-1])
+    if grid.groups[0].first.is_table and _TABLE_SHARD.search(names[0].lower()):
+        return True
+    return bool(NUMBERED_SHARD.search(names[0])) or all(splits_in(name) and name.isalpha() for name in names)
+
+
+def _layouts(grid: Grid, context: Context) -> dict[Group, Layout]:
+    """Empty if no solid array can be a sequence."""
+    has_dims = context.policy.field("data").dims
+    layouts: dict[Group, Layout] = {}
+    for group in grid.groups:
+        if context.can_be_plain(group):
+            layouts[group] = LABEL if has_dims and group.first.content == "numbers" and not group.first.shape else {}
+    if layouts:
+        labels = [group for group in grid.groups if not group.is_solid and group.first.content == "numbers"]
+        layouts |= {group: LABEL if has_dims else {} for group in labels}
+    return {group: layouts[group] for group in grid.groups if group in layouts}
+
+
+def _are_columns(names: list[str], shapes: list[Shape], context: Context) -> bool:
+    """A handful of word-named arrays, most of one length; or any number of them, if nothing varies."""
+    are_words = 2 * sum(not re.search("[0-9]", name) for name in names) > len(names)
+    if not are_words or not shapes[0] or context.policy.general().ids:
+        return False
+    if len(set(shapes)) == 1:
+        return not context.policy.field("data").dims
+    ((_, commonest),) = Counter(shape[:1] for shape in shapes).most_common(1)
+    return len(shapes) <= HANDFUL and 2 * commonest > len(shapes)
+
+
+def _one_sequence(grid: Grid, context: Context) -> Draft | None:
+    """A name that all the paths share stands for its id: one with a number, or else the file's."""
+    shared = [level for level in grid.levels if not level.varies and level.names]
+    numbered = [level for level in shared if level.series[1] and level.zone != "folder"]
+    choices = numbered[-1:] + [level for level in shared if level.zone == "file"] + shared[-1:]
+    if not choices:
+        return None
+    single = Grid(grid.candidates, grid.levels, choices[:1], ~grid.used)
+    if not (layouts := _layouts(single, context)):
+        return None
+    listed = some(f"{group.first.where} {group.first.shape}" for group in layouts)
+    return Draft(
+        single, Rank.ONE_SEQUENCE, layouts, True, doubt=f"No convention says where the sequences are in {listed}"
+    )

@@ -1,0 +1,172 @@
+"""Arrays that divide their neighbours by their arithmetic alone. Such a reading is only ever offered."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from padcli.dataset.dividers import PADDED, Division
+from padcli.dataset.recognise.array_each import may_be_shards
+from padcli.dataset.recognise.drafts import LABEL, Context, Draft, Rank
+from padcli.dataset.recognise.grids import Grid, Group
+from padcli.dataset.recognise.shards import Proposal, rows_draft, shard_drafts, values_for
+from padcli.formats.base import OpenFiles, SourceArray
+
+_MOST_GROUPS, _MOST_COLUMNS, _MOST_BYTES = 256, 16, 2**28
+_ROUNDS = (3, 32, None)  # shards tried; most guesses fail on the first few
+_BY_ELEMENT = ("start_flags", "end_flags", "group_by")
+_BY_SEQUENCE = ("offsets", "ends", "lengths", "starts", "splits")
+_HINT = re.compile(r"id\b|ids\b|index|episode|group|start|end|term|done|timeout|len|size|count|mask|valid|split")
+
+
+class Guess(NamedTuple):
+    proposal: Proposal
+    is_likely: bool  # chance would hardly explain it
+    is_rival: bool  # it is cause to ask, and not only worth offering
+
+
+class Guesses:
+    """Those of one grid, the likeliest first."""
+
+    def __init__(self, grid: Grid, context: Context) -> None:
+        self.grid, self.context = grid, context
+        self.all: list[Guess] = []
+        self.end_in_nan: list[Group] = []
+        groups = [group for group in grid.groups if group.first.shape and not context.is_ragged(group)]
+        if not groups or len(groups) > _MOST_GROUPS:
+            return
+        samples = [
+            plain or group.first for group, plain in zip(groups, context.cache.as_plain([g.first for g in groups]))
+        ]
+        (probes,) = context.cache.run([partial(_probe, samples)], [min(samples, key=lambda array: array.data_file)])
+        self.end_in_nan = [group for group, (_, has_nan) in zip(groups, probes) if has_nan]
+        tried = {p: values for g, (columns, _) in zip(groups, probes) for p, values in self._proposals(g, columns)}
+        for count in _ROUNDS:
+            context.cache.divisions([d for p in tried for d in p.dividers(p.groups[0].rows[:count])])  # at once
+            guesses = (
+                self._judged(proposal, values, proposal.groups[0].rows[:count]) for proposal, values in tried.items()
+            )
+            self.all = [guess for guess in guesses if guess and (guess.is_rival or may_be_shards(grid))]
+            tried = {guess.proposal: tried[guess.proposal] for guess in self.all}
+        self.all.sort(key=lambda guess: (not guess.is_likely, not _HINT.search(guess.proposal.groups[0].name.lower())))
+
+    def _proposals(self, group: Group, columns: list[int | None]) -> Iterator[tuple[Proposal, list[Group]]]:
+        """Each kind that the shapes allow, with the neighbours that it might divide."""
+        first, row = group.first, group.rows[group.arrays.index(group.first)]
+        if not columns or first.nbytes > _MOST_BYTES:
+            return
+        neighbours = [g for g in values_for(Proposal((group,), ""), self.grid, self.context) if row in g.by_row]
+        as_long = [
+            g
+            for g in neighbours
+            if all(g.by_row.get(r, a).shape[:1] == a.shape[:1] for r, a in zip(group.rows[:32], group.arrays))
+        ]
+        others = [
+            g
+            for g in neighbours
+            if g not in as_long and (first.nbytes < 2**20 or g.by_row[row].shape[0] > first.shape[0])
+        ]
+        tables = [g for g in as_long if len(g.first.shape) > 1]
+        for column in columns if len(first.shape) <= 2 and first.shape[1:] <= (_MOST_COLUMNS,) else ():
+            for kinds, values in ((_BY_SEQUENCE, others), (_BY_ELEMENT, as_long), (("padded_lengths",), tables)):
+                yield from ((Proposal((group,), kind, column), values) for kind in kinds if values)
+        if len(first.shape) > 1 and len(columns) >= min(first.shape[1], _MOST_COLUMNS):
+            if tables:
+                yield Proposal((group,), "padded_mask"), tables
+            if others and len(first.shape) == 2:
+                yield Proposal((group,), "shapes"), others
+
+    def _judged(self, proposal: Proposal, values: list[Group], rows: list[int]) -> Guess | None:
+        """None unless it divides a neighbour in every one of these shards, and mostly into several sequences."""
+        divisions = [d for d in proposal.divisions(self.context, rows).values() if not isinstance(d, str)]
+        if len(divisions) < len(rows) or 2 * sum(division.sequences > 1 for division in divisions) < len(rows):
+            return None
+        if not (fitting := [group for group in values if proposal.fits(group, self.context, rows)]):
+            return None
+        kind, name = proposal.kind, proposal.groups[0].name.lower()
+        if kind in PADDED:
+            shapes = [d.shapes for d in divisions if d.shapes is not None]
+            if all((table == table[:1]).all() for table in shapes):
+                return None
+            is_square = all(array.shape[1:] == array.shape[:1] for array in proposal.groups[0].arrays)
+            is_likely = bool(_HINT.search(name)) and not is_square and not any(d.scattered for d in divisions)
+            return Guess(proposal, is_likely, is_likely)
+        lengths = [np.diff(division.bounds) for division in divisions]
+        if (longest := max(int(column.max(initial=0)) for column in lengths)) <= 1:
+            return None
+        is_better_read = {"splits": not lengths[0][:1].all(), "group_by": proposal.groups[0].first.dtype == bool}
+        if is_better_read.get(kind):  # as starts, or as flags
+            return None
+        if kind in _BY_ELEMENT:
+            is_likely = all(_is_orderly(kind, division, len(rows) > 1) for division in divisions)
+            return Guess(proposal, is_likely, is_likely or self.grid.row_count == 1)
+        is_likely = not (kind == "lengths" and name.startswith("dur")) and kind not in ("splits", "shapes")
+        if kind == "starts":  # nothing states the total, so the last sequence must be of a usual length
+            arrays = max(fitting, key=lambda group: group.first.shape[0]).by_row
+            tails = [arrays[r].shape[0] - d.bounds[-1] for r, d in zip(rows, divisions) if r in arrays and d.sequences]
+            is_likely = max(tails) <= 4 * longest
+        return Guess(proposal, is_likely, is_likely)
+
+    def drafts(self, named: list[Proposal]) -> Iterator[Draft]:
+        """Guesses of one name and kind go together, as do the dividers that are `named`."""
+        likely = [guess.proposal for guess in self.all if guess.is_likely]
+        flags = [p.groups[0] for p in likely if p.kind == "end_flags" and p.column is None]
+        choices: list[tuple[list[Proposal], bool]] = (
+            [([Proposal(tuple(flags), "end_flags")], True)] if len(flags) > 1 else []
+        )
+        if len(boundaries := list({p.groups: p for p in reversed(likely) if p.kind in _BY_SEQUENCE}.values())) > 1:
+            choices.append((boundaries, True))
+        alike: dict[tuple[object, ...], list[Guess]] = {}
+        for guess in self.all:
+            alike.setdefault((guess.proposal.groups[0].name, *guess.proposal[1:]), []).append(guess)
+        choices += [([guess.proposal for guess in guesses], guesses[0].is_likely) for guesses in alike.values()]
+        for proposals, is_likely in choices:
+            rank = Rank.LIKELY_DIVIDER if is_likely else Rank.POSSIBLE_DIVIDER
+            for draft in shard_drafts(self.grid, named + proposals, rank, self.context):
+                draft.doubt = self.doubt(proposals[0])
+                if len(proposals[0].groups) > 1:  # which flag ended an episode is worth keeping
+                    draft.layouts |= dict.fromkeys(proposals[0].groups, proposals[0].layout)
+                yield draft
+        if self.end_in_nan and (padded := rows_draft(self.grid, {"padded_value": "nan"}, Rank.LIKELY_DIVIDER)):
+            unpadded = [g for g, layout in padded.layouts.items() if layout != LABEL and g not in self.end_in_nan]
+            padded.layouts |= {group: {"rows": True} for group in unpadded}
+            padded.doubt = f"The rows of {self.end_in_nan[0].first.where} end in NaN, which may be padding"
+            yield padded
+
+    @staticmethod
+    def doubt(proposal: Proposal) -> str:
+        column = "" if proposal.column is None else f"Column {proposal.column} of "
+        return f"{column}{proposal.groups[0].first.where} fits as the {proposal.kind} of the arrays beside it"
+
+
+def _is_orderly(kind: str, division: Division, several_shards: bool) -> bool:
+    """Flags that are isolated; ids in unbroken runs that average two elements."""
+    lengths = np.diff(division.bounds)
+    if kind == "group_by":
+        is_unbroken = division.runs == division.sequences
+        return bool(is_unbroken and division.sequences >= (3 if several_shards else 2) and lengths.mean() >= 2)
+    between_flags = lengths[:-1] if kind == "start_flags" else lengths[1 : division.marks]
+    return bool((between_flags > 1).all())
+
+
+def _probe(arrays: list[SourceArray]) -> list[tuple[list[int | None], bool]]:
+    """From each array's first block: its columns of whole numbers, and whether some rows end in NaN and others not."""
+    probes: list[tuple[list[int | None], bool]] = []
+    for array in arrays:
+        if array.content != "numbers" or not array.nbytes or array.dtype.kind == "c":
+            probes.append(([None] if array.content == "text" else [], False))
+            continue
+        with OpenFiles() as files:
+            _, block = next(array.blocks(files))
+        is_whole = block == np.floor(block) if block.dtype.kind == "f" else np.ones(block.shape, bool)
+        if block.ndim == 1 or array.shape[1:] == (1,):
+            probes.append(([None] if is_whole.all() else [], False))
+            continue
+        columns = np.flatnonzero(is_whole.reshape(*block.shape[:2], -1).all(axis=(0, 2)))[:_MOST_COLUMNS].tolist()
+        ends_in_nan = (
+            np.isnan(block[:, -1]).reshape(len(block), -1).all(axis=1).any() and not np.isnan(block[:, 0]).all()
+        )
+        probes.append(([*columns], bool(ends_in_nan)))
+    return probes

@@ -1,0 +1,48 @@
+"""The few things that a name tells. docs/inputs.md lists each."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+FIELD_NAMES = frozenset(("x", "y", "src", "tgt", "input_ids", "labels"))
+STATISTICS = frozenset(("mean", "std", "var", "stats"))
+GENERIC = frozenset(("data", "values", "value", "array", "arrays", "arr", "arr_0", "flat"))  # they name no field
+NUMBERED_SHARD = re.compile(r"(?<![a-z])(?:shard|part|chunk|batch)[-_. =]?[0-9]+|[0-9]+-of-[0-9]+", re.IGNORECASE)
+HANDFUL = 16
+
+_DIVIDER_KINDS = {
+    **dict.fromkeys(("offsets", "offset", "indptr", "cu_seqlens", "row_splits"), ("offsets",)),
+    **dict.fromkeys(("lengths", "lens"), ("lengths",)),
+    "episode_ends": ("ends",),
+    "episode_starts": ("start_flags", "starts"),
+    "shapes": ("shapes",),
+}
+_DIVIDER_WORD = re.compile(f"(?<![^-_. ])({'|'.join(_DIVIDER_KINDS)})(?![^-_. ])")
+_NUMBER = re.compile("[0-9]+")
+
+
+def words_in(name: str) -> list[str]:
+    return re.findall("[^-_. /]+", name.lower())
+
+
+def divider_kinds(name: str) -> tuple[str, ...]:
+    """The kinds of divider that an array of this name is by convention, the likeliest first."""
+    word = _DIVIDER_WORD.search(name.lower())
+    return _DIVIDER_KINDS[word[1]] if word else ()
+
+
+def unnumbered(names: Sequence[str]) -> list[str]:
+    """The names with 0 for each number, so that those of one series are equal."""
+    return _NUMBER.sub("0", "\0".join(names)).split("\0")
+
+
+def main_series(names: Sequence[str]) -> tuple[str, int]:
+    """The form that most of the names with a number have, and how many have it."""
+    forms = Counter(unnumbered(names))
+    return max(
+        ((form, count) for form, count in forms.items() if "0" in form), key=lambda pair: pair[1], default=("", 0)
+    )
+
+
+def is_series(names: Sequence[str]) -> bool:
+    return main_series(names)[1] == len(names) > 1

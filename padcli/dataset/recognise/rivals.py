@@ -1,0 +1,197 @@
+"""Run every recogniser on every grid, and mark the drafts that a rival or a name puts in doubt."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from padcli.dataset.recognise.array_each import array_each, may_be_shards
+from padcli.dataset.recognise.drafts import Context, Draft, Rank
+from padcli.dataset.recognise.evidence import lengths_agree
+from padcli.dataset.recognise.grids import Candidates, Grid, Group, grids
+from padcli.dataset.recognise.guesses import Guesses
+from padcli.dataset.recognise.names import FIELD_NAMES, HANDFUL, NUMBERED_SHARD, is_series, unnumbered
+from padcli.dataset.recognise.shards import Proposal, fitting_dividers, rows_draft, shard_drafts
+from padcli.errors import DataError
+from padcli.formats.base import SourceArray
+from padcli.words import some
+
+_MOST_GUESSED_GRIDS = 4
+
+
+class Rivals:
+    """All the ways to read some arrays."""
+
+    def __init__(self, arrays: list[SourceArray], context: Context) -> None:
+        self.context = context
+        default = context.policy.field("data")
+        self.is_stated = bool(default.divider or default.rows)  # the policy says how arrays hold sequences
+        self.grids, self.mixture = grids(Candidates(arrays, context.catalog.given, default.dtype is not None))
+        self.grids.sort(key=lambda grid: (_has_numbered_fields(grid), grid.demerit))
+        self.named: dict[Grid, list[Proposal]] = {}
+        self.misfit: DataError | None = None  # of a divider that has an exact name
+        self.misfit_is_damage = False
+        self._guesses: dict[Grid, Guesses] = {}
+        self._wanted: set[Grid] = set()  # numbered fields that are worth offering
+        self.drafts = [draft for grid in self.grids for draft in self._recognised(grid)]
+        for draft in self.drafts:
+            draft.doubt = draft.grid.doubt or self._own_doubt(draft) or draft.doubt or self._rival_doubt(draft)
+
+    def _recognised(self, grid: Grid) -> Iterator[Draft]:
+        self.named[grid], misfits = fitting_dividers(grid, self.context)
+        if any(misfits) and not self.misfit and not _has_numbered_fields(grid):
+            self.misfit = next(filter(None, misfits))
+            self.misfit_is_damage = not all(misfits) or may_be_shards(grid)
+        yield from shard_drafts(grid, self.named[grid], Rank.CONVENTION, self.context)
+        if not self.is_stated and not self.named[grid] and (draft := array_each(grid, self.context)):
+            yield draft
+
+    def guesses(self, grid: Grid) -> Guesses:
+        if grid not in self._guesses:
+            self._guesses[grid] = Guesses(grid, self.context)
+        return self._guesses[grid]
+
+    def _own_doubt(self, draft: Draft) -> str:
+        grid = draft.grid
+        encoded = [g.first for g in draft.layouts if g.first.content == "vlen" and g.first.dtype == np.uint8]
+        if encoded and not draft.array_each:
+            draft.rank = Rank.POSSIBLE_DIVIDER
+            return f"{encoded[0].where} holds rows of bytes, which may be encoded images"
+        if unread := draft.unread():
+            listed = some(f"{array.where} {array.shape}" for array in unread[:HANDFUL])
+            return draft.doubt or f"No field accounts for {listed}"
+        if _has_numbered_fields(grid):
+            return f"{some(group.first.where for group in draft.layouts)} are numbered as ids or shards are"
+        is_file_of_many = grid.groups[0].first.root or not draft.array_each
+        for level in grid.levels if is_file_of_many else ():
+            is_lettered = max(map(len, level.names), default=0) == 1 and not FIELD_NAMES.issuperset(
+                map(str.lower, level.names)
+            )
+            if is_lettered and level.zone == "file" and level.varies and level not in grid.ids:
+                draft.rank = Rank.DOUBTFUL
+                return f"{some(group.first.where for group in draft.layouts)} are lettered as shards are"
+        for level in grid.ids if not draft.array_each else ():
+            forms = Counter(unnumbered(names := grid.id_names(level)))
+            if len(forms) > 1 and (level.zone == "inner" or (max(forms.values()) > 1 and not self._are_given(grid))):
+                return f"{some(names)} may be shards of one dataset, or different things"
+        return ""
+
+    def _are_given(self, grid: Grid) -> bool:
+        return grid.candidates.are_splits or grid.groups[0].first.outer_file in self.context.catalog.given
+
+    def _rival_doubt(self, draft: Draft) -> str:
+        grid = draft.grid
+        if draft.array_each and any(self.named[other] for other in self.grids):
+            return "An array with the name of a divider fits its neighbours"
+        if self.misfit and not (self.named[grid] and not any(fitting_dividers(grid, self.context)[1])):
+            return str(self.misfit).partition(". Check")[0]
+        for rival in self.drafts:
+            if (
+                rival.array_each == draft.array_each
+                and rival.grid is not grid
+                and (doubt := self._split_by(rival, draft))
+            ):
+                draft.is_rivalled = True
+                return doubt
+        if not draft.array_each:
+            return ""
+        flat = [other for other in self.grids if not other.ids and len(draft.layouts) == 1 and _may_hold_divider(other)]
+        crossed = [d.grid for d in self.drafts if d.array_each and not d.grid.demerit and d.grid.shares_ids]
+        for other in (grid, *flat, *(other for other in crossed if not _has_numbered_fields(other))):
+            if guess := next((guess for guess in self.guesses(other).all if guess.is_rival), None):
+                return Guesses.doubt(guess.proposal)
+        return ""
+
+    def _split_by(self, rival: Draft, draft: Draft) -> str:
+        """Why some of the draft's ids may be the rival's fields."""
+        if draft.array_each and not rival.grid.shares_ids:
+            return ""
+        for groups in rival.grid.splits_of(draft.grid):
+            if len(groups := [group for group in groups if group in rival.layouts]) < 2:
+                continue
+            if is_series(["/".join(group.names) for group in groups]):
+                if not _may_be_numbered_fields(groups, rival):
+                    continue
+                self._wanted.add(rival.grid)
+            return f"{some(group.first.where for group in groups)} share their ids, so they may be fields or not"
+        return ""
+
+    def offers(self) -> list[Draft]:
+        """The drafts that are worth trying for a question, the likeliest first."""
+        drafts = list(self.drafts)
+        grids = [grid for grid in self.grids if _may_hold_divider(grid) and not self.is_stated]
+        for grid in grids[:_MOST_GUESSED_GRIDS]:
+            if any(
+                draft.grid is grid and draft.rank == Rank.CONVENTION and _reads_all(draft, self.context)
+                for draft in drafts
+            ):
+                continue
+            drafts += self.guesses(grid).drafts(self.named[grid])
+            if may_be_shards(grid) and (rows := rows_draft(grid, {"rows": True}, Rank.ROWS)):
+                drafts.append(rows)
+        likely = [draft for draft in drafts if _may_hold_divider(draft.grid) or draft.grid in self._wanted]
+        likely = likely or [draft for draft in drafts if _is_numbered_within(draft.grid)]
+        whole = [draft for draft in likely if not _leaves_out_most(draft)]
+        return sorted(whole or likely, key=_unlikeliness)
+
+    def is_cause(self, draft: Draft) -> bool:
+        """Whether its doubt is why there is a question. Otherwise that is what rules out the simplest reading."""
+        return not self.mixture or (draft.rank < Rank.DOUBTFUL and not _has_numbered_fields(draft.grid))
+
+
+def _reads_all(draft: Draft, context: Context) -> bool:
+    """Whether it leaves no plain array that a guess might divide."""
+    return not draft.unread() and not all(map(context.can_be_plain, draft.layouts))
+
+
+def _leaves_out_most(draft: Draft) -> bool:
+    """A convention may hold for one of many tables in a file."""
+    return draft.rank != Rank.CONVENTION and bool(2 * len(draft.unread()) > draft.grid.candidates.solid.sum() + 1)
+
+
+def _unlikeliness(draft: Draft) -> tuple[int, ...]:
+    grid = draft.grid
+    demerit = len(draft.unread()) - int(grid.outside.sum()) + grid.demerit
+    # Words at the end of a path more often name fields, as in demo_1/obs; before it, speakers or shards.
+    early_fields = sum(level.varies and level not in grid.ids for level in grid.levels[:-1] if level.zone != "inner")
+    late_ids = sum(level.zone == "inner" and not is_series(grid.id_names(level)) for level in grid.ids)
+    is_odd = (late_ids > 0 and not draft.array_each) or not _may_hold_divider(grid)
+    return _leaves_out_most(draft), is_odd, draft.rank, demerit, early_fields + late_ids, -len(draft.layouts)
+
+
+def _is_numbered_within(grid: Grid) -> bool:
+    """Whether its fields differ only by their names within a container or a sequence's folder, as f0 and f1."""
+    last = grid.levels[-1]
+    is_last = all(level in grid.ids or not level.varies for level in grid.levels[:-1])
+    return is_last and (last.zone == "inner" or bool(grid.ids)) and not NUMBERED_SHARD.search(last.names[0])
+
+
+def _has_numbered_fields(grid: Grid) -> bool:
+    """Whether each group is alike but for its numbers to another. cam0 and cam1 beside action are not."""
+    solid = [group for group in grid.groups if group.is_solid]
+    forms = Counter(unnumbered(["/".join(group.names) for group in solid]))
+    is_shard = any(NUMBERED_SHARD.search("/".join(group.names)) for group in solid) and max(forms.values()) > 1
+    return (is_shard or min(forms.values()) > 1) and not solid[0].first.is_column
+
+
+def _may_hold_divider(grid: Grid) -> bool:
+    """np.savez numbers the arrays that it is given without names."""
+    return not _has_numbered_fields(grid) or (grid.groups[0].names[-1] in ("arr_0", "arr_1") and len(grid.groups) <= 4)
+
+
+def _may_be_numbered_fields(groups: list[Group], draft: Draft) -> bool:
+    """A few numbered names, as cam0 and cam1, whose arrays go together."""
+    level, name = next(
+        part for part, other in zip(groups[0].parts, groups[1].parts) if part != other and part[0] not in draft.grid.ids
+    )
+    if NUMBERED_SHARD.search(name) or not re.search("[A-Za-z]", name):
+        return False
+    if not draft.array_each:
+        return level is groups[0].parts[-1][0] and level.zone == "inner"
+    rows = [row for row in groups[0].rows if row in groups[1].by_row]
+    shapes = [[group.by_row[row].shape for row in rows] for group in groups[:2]]
+    is_below = draft.grid.levels.index(level) > draft.grid.levels.index(draft.grid.ids[-1])
+    if len({len(shape) for column in shapes for shape in column}) != 1 or not (is_below or len(rows) >= 3):
+        return False
+    return lengths_agree(np.array(shapes[0]), np.array(shapes[1]))

@@ -1,0 +1,200 @@
+"""Spell a draft as the fields of a policy: their names, their patterns, and what must be excluded."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from padcli.dataset.patterns import Pattern, escaped
+from padcli.dataset.recognise.drafts import Context, Draft, dividers_in
+from padcli.dataset.recognise.grids import MOST_FIELDS, Group
+from padcli.dataset.recognise.levels import SUFFIX
+from padcli.dataset.recognise.names import GENERIC, HANDFUL, NUMBERED_SHARD, is_series
+from padcli.dataset.splits import splits_in
+from padcli.errors import PolicyError
+from padcli.formats.base import SourceArray
+from padcli.formats.sequences import Elements, Unusable
+
+_MOST_EXCLUDED = 256
+
+
+class Spelling(NamedTuple):
+    fields: dict[str, dict[str, Any]]
+    groups: dict[str, Group]  # of each field
+    exclude: list[str]
+    unusable_keys: list[str]  # of dicts, which hold no numbers
+
+
+def spell(draft: Draft, context: Context) -> Spelling | None:
+    """None if no patterns match just the draft's arrays."""
+    dividers = [group for layout in draft.layouts.values() for group in dividers_in(layout)]
+    groups = list(dict.fromkeys([*draft.layouts, *dividers]))
+    for from_root in (True, False) if _can_start_at_root(draft, groups) else (False,):
+        patterns = {group: _pattern(group, draft, from_root) for group in groups}
+        if (extras := _extras(patterns, draft, context)) is not None:
+            break
+    else:
+        return None
+    if len(exclude := _exclude(extras, [array for group in groups for array in group.arrays])) > _MOST_EXCLUDED:
+        return None
+    settings, owners, paths, unusable = [], [], [], []
+    default_key = context.policy.field("data").key
+    for group, layout in draft.layouts.items():
+        keys, others = _keys(group, draft, context)
+        unusable += others
+        for key in keys:
+            field: dict[str, Any] = {"from": patterns[group]} | ({"key": key} if key or default_key else {})
+            for setting, value in layout.items():
+                texts = tuple(patterns[divider] for divider in value) if isinstance(value, list) else (value,)
+                field[setting] = texts[0] if len(texts) == 1 else texts
+            settings.append(field)
+            owners.append(group)
+            paths.append(_path_names(group, draft, from_root) + ([key] if key else []))
+    names = _field_names(paths, [_is_alone(group, groups) for group in owners])
+    return Spelling(dict(zip(names, settings)), dict(zip(names, owners)), exclude, unusable)
+
+
+def _can_start_at_root(draft: Draft, groups: list[Group]) -> bool:
+    """Such a pattern also fits a file of another name, as the other splits' are."""
+    ids = draft.grid.ids
+    outer = {tuple(name for level, name in g.parts if level.zone != "inner" and level not in ids) for g in groups}
+    has_id = not draft.array_each or any(level.zone == "inner" for level in ids)
+    return all(group.first.root for group in groups) and len(outer) == 1 and has_id
+
+
+def _pattern(group: Group, draft: Draft, from_root: bool) -> str:
+    grid, texts = draft.grid, dict(group.parts)
+    levels = [level for level in grid.levels if level.zone == "inner" or not from_root]
+    ids = [level for level in levels if level in grid.ids and level not in grid.deep]
+    holes = {level: f"{{group{number if number > 1 else ''}}}" for number, level in enumerate(ids, 1)}
+    holes |= dict.fromkeys(ids[-1:], "{id}")
+    names: list[str] = []
+    for (zone, _), parts in groupby(levels, lambda level: (level.zone, level.depth)):
+        name = ""
+        for level in parts:
+            if level in grid.deep:
+                name = "" if names[-1:] == ["**"] else "**"
+            elif level in ids:
+                name += holes[level] if draft.array_each else "*"
+            else:
+                name += _literal(texts.get(level, ""), draft)
+        if name:
+            names.append(name + _suffix(group) if zone == "file" else name)
+    return "/".join(names)
+
+
+def _literal(text: str, draft: Draft) -> str:
+    """The number of a lone shard is left open, so that its policy also fits a split that has more."""
+    if draft.array_each:
+        return escaped(text)
+    return NUMBERED_SHARD.sub(lambda shard: re.sub("[0-9]+", "*", shard[0]), escaped(text))
+
+
+def _suffix(group: Group) -> str:
+    files = {array.path[: array.root - 1][-8:] if array.root else array.path[-8:] for array in group.arrays}
+    suffixes = {suffix[0] if (suffix := SUFFIX.search(file)) else "" for file in files}
+    return suffixes.pop() if len(suffixes) == 1 else ".*"
+
+
+def _extras(patterns: dict[Group, str], draft: Draft, context: Context) -> list[SourceArray] | None:
+    """What else the patterns match; None if one misses an array, or takes another's."""
+    extras: list[SourceArray] = []
+    for group, text in patterns.items():
+        matched = {match.array for match in context.catalog.select(Pattern(text))}
+        if not matched.issuperset(group.arrays):
+            return None
+        matched.difference_update(group.arrays)
+        for divider in dividers_in(draft.layouts.get(group, {})):  # a field passes over its own
+            matched.difference_update(divider.arrays)
+        if matched and any(not matched.isdisjoint(other.arrays) for other in patterns):
+            return None
+        extras += sorted(matched, key=lambda array: array.path)
+    ids = context.policy.general().ids
+    listed = {match.array for match in context.catalog.select(Pattern(ids))} if ids and extras else set()
+    return [array for array in extras if array not in listed]  # the list of ids has to be read
+
+
+def _exclude(extras: list[SourceArray], read: Collection[SourceArray]) -> list[str]:
+    """By the shortest name that spares what is read, since that fits every shard and split."""
+    if not extras:
+        return []
+    taken = {array.inner for array in read}
+    patterns = list(dict.fromkeys(escaped(a.path if a.inner in taken else a.inner) for a in extras))
+    lasts = dict.fromkeys(array.path.rpartition("/")[2] for array in extras)
+    if len(patterns) > HANDFUL and lasts.keys().isdisjoint(name for array in read for name in array.path.split("/")):
+        return [f"**/{escaped(name)}" for name in lasts]
+    return patterns
+
+
+def usable_keys(elements: Elements) -> list[str | None]:
+    return [key for key, column in elements.items() if not isinstance(column, Unusable) or column.numeric]
+
+
+def _keys(group: Group, draft: Draft, context: Context) -> tuple[list[str | None], list[str]]:
+    """The keys of a group's dicts that hold numbers, and those that do not. None is an array itself."""
+    if not (objects := [array for array in group.arrays if array.content == "objects"]):
+        return [None], []
+    cache, stated = context.cache, context.policy.field("data").key
+    parts = [part for _, part in cache.wholes(objects)] if draft.array_each else cache.elements(objects)
+    usable = list(dict.fromkeys(key for elements in parts for key in usable_keys(elements)))
+    others = list(dict.fromkeys(key for elements in parts for key in elements if key not in usable))
+    names = [key for key in usable if key]
+    if len(names) > MOST_FIELDS or (len(objects) == 1 and draft.array_each and is_series(names)):
+        raise PolicyError(
+            f"{objects[0].where} holds a dict whose keys ({names[0]}, {names[1]}, ...) look like the ids of "
+            "sequences, and padcli reads keys as fields. Save it with np.savez(file, **sequences)."
+        )
+    if stated and names:
+        return [stated], []
+    return usable if usable or others else [None], [key or group.name for key in others]
+
+
+def _path_names(group: Group, draft: Draft, from_root: bool) -> list[str]:
+    """The parts of its path that may name it."""
+    grid = draft.grid
+    parts = [(level, name) for level, name in group.parts if level not in grid.ids and level.role != "affix"]
+    folders = [level for level, _ in parts if level.zone == "folder"]
+    is_named_by_folder = any(
+        len({dict(g.parts).get(level) for g in draft.layouts}) == len(draft.layouts) > 1 for level in folders
+    )
+    names = []
+    for level, name in parts:
+        if (from_root and level.zone != "inner") or (level.role == "word" and is_named_by_folder):
+            continue
+        if level.zone == "file" and len(grid.groups) > 1:  # train_tokens.npy is to fit val_tokens.npy too
+            name = "_".join(word for word in re.split("[_ ]", name) if not splits_in(word)) or name
+        names.append(name.strip("-_. "))
+    return names
+
+
+def _is_alone(group: Group, groups: list[Group]) -> bool:
+    """Whether each of its arrays has a container to itself."""
+    return bool(group.first.root) and sum(other.first.file == group.first.file for other in groups) == 1
+
+
+def _field_names(paths: list[list[str]], alone: list[bool]) -> list[str]:
+    """The last name of each path, and more of it where two collide."""
+    paths = [[name for text in path if (name := _as_name(text))] or ["data"] for path in paths]
+    last = Counter(path[-1] for path in paths)
+    for at, (*above, name) in enumerate(paths):  # in mel/a.npz/data, it is the folder that tells the fields apart
+        if name == "arr_0" or (name in GENERIC and len(paths) > 1 and (alone[at] or last[name] > 1)):
+            paths[at] = above or ["data" if name == "arr_0" else name]
+    depths = [1] * len(paths)
+    while True:
+        names = ["_".join(path[-depth:]) for path, depth in zip(paths, depths)]
+        counts = Counter(names)
+        if not (longer := [at for at, name in enumerate(names) if counts[name] > 1 and depths[at] < len(paths[at])]):
+            break
+        for at in longer:
+            depths[at] += 1
+    for at, name in enumerate(names):
+        while names[at] in names[:at]:
+            counts[name] += 1
+            names[at] = f"{name}_{counts[name] - 1}"
+    return names
+
+
+def _as_name(text: str) -> str:
+    """As much of it as may stand in a field's name."""
+    return re.sub(r"[^\w-]+", "_", NUMBERED_SHARD.sub("", text.removesuffix(".values"))).strip("_-")

@@ -38,6 +38,7 @@ class Catalog:
         self.linked = sorted(set(listing.linked).difference(tree.files)) if listing.linked else []
         self.duplicates = Duplicates(tree)
         self._selected: dict[str, list[Match]] = {}
+        self._columns: dict[str, list[SourceArray]] = {}  # by file; copies of the catalog share it
         self._exclude = list(exclude)
         self._left_out: list[str] = []
         self.non_tables = self._kept(listing.arrays + [link for link in tree.broken_links if not link.is_table])
@@ -47,15 +48,16 @@ class Catalog:
                 array.cause = UnsupportedError(f"it is not a .npy file, as it has no header. {raw_advice(array.path)}")
 
     @cached_property
-    def _listed_tables(self) -> list[SourceArray]:
-        self.tree.tables_listed = True
-        links = [link for link in self.tree.broken_links if link.is_table]
-        return _list_arrays(self.table_files, self._cache).arrays + links
-
-    @cached_property
     def tables(self) -> list[SourceArray]:
         """The columns of all tables, and the tables that cannot be read."""
-        return self._kept(self._listed_tables)
+        self.tree.tables_listed |= bool(self.table_files)
+        if pending := [file for file in self.table_files if file.file not in self._columns]:
+            listing = _list_arrays(pending, self._cache)
+            self._columns.update({file.file: [] for file in pending})
+            for array in listing.arrays:
+                self._columns[array.file].append(array)
+        columns = [array for file in self.table_files for array in self._columns[file.file]]
+        return self._kept(columns + [link for link in self.tree.broken_links if link.is_table])
 
     @property
     def arrays(self) -> list[SourceArray]:
@@ -74,7 +76,7 @@ class Catalog:
 
     def leave_out(self, patterns: Iterable[str]) -> None:
         """A table that is left out before any is asked for is never opened."""
-        self._left_out += patterns
+        self._left_out = [*self._left_out, *patterns]
         if exclusion := Exclusion(self._left_out):
             self.non_tables = self._kept(self.non_tables)
             self.table_files = [file for file in self.table_files if not exclusion.names(file.path, 0)]

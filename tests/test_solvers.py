@@ -1,5 +1,7 @@
 """The bucket and packing solvers, against references too plain to be wrong."""
 
+import subprocess
+import sys
 from bisect import bisect_left
 from collections import Counter
 from itertools import combinations
@@ -7,14 +9,14 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from padcli.plan import packing
 from padcli.plan.buckets import least_padding_widths
 from padcli.plan.packing import RowPattern, pack_patterns
 from padcli.plan.packing.best_fit import best_fit
-from padcli.plan.packing.exact_fill import exact_fill
 from padcli.plan.packing.linear import linear_programme
 from padcli.plan.packing.patterns import Problem, total_rows
+from padcli.plan.packing.rearrange import rearrange
 from padcli.plan.packing.slots import fill_slots
+from padcli.plan.rng import draws
 
 COSTS = {
     "linear": lambda w: w,
@@ -47,8 +49,8 @@ def test_buckets_equal_brute_force(cost):
         *others, last = widths.tolist()
         least = cells([last], widths, counts, costs)
         for most in range(1, len(widths) + 2):
-            for some in combinations(others, most - 1):
-                least = min(least, cells([*some, last], widths, counts, costs))
+            for chosen in combinations(others, most - 1):
+                least = min(least, cells([*chosen, last], widths, counts, costs))
             assert checked_cells(widths, counts, costs, most) == least
 
 
@@ -73,8 +75,8 @@ def test_no_widths_need_no_buckets():
     assert least_padding_widths(none, none, none, 3) == []
 
 
-def problem_of(sequences, width, cap=None):
-    return Problem(*np.unique(np.asarray(sequences, np.int64), return_counts=True), width, cap or width)
+def problem_of(sequences, width, max_per_row=None):
+    return Problem(*np.unique(np.asarray(sequences, np.int64), return_counts=True), width, max_per_row or width)
 
 
 def random_problems(seed, number, most_sequences, widths=(1, 7, 24, 100, 1000, 131_072)):
@@ -92,7 +94,7 @@ def checked_rows(patterns, problem):
     for lengths, copies, rows in patterns:
         assert rows > 0
         assert min(copies) > 0
-        assert sum(copies) <= problem.cap
+        assert sum(copies) <= problem.max_per_row
         assert np.dot(lengths, copies) <= problem.width
         for length, each in zip(lengths, copies):
             placed[length] += each * rows
@@ -103,7 +105,7 @@ def checked_rows(patterns, problem):
 def plain_best_fit(problem):
     rows = []
     for length in problem.lengths.repeat(problem.counts)[::-1].tolist():
-        fitting = [row for row in rows if len(row) < problem.cap and sum(row) + length <= problem.width]
+        fitting = [row for row in rows if len(row) < problem.max_per_row and sum(row) + length <= problem.width]
         if fitting:
             max(fitting, key=sum).append(length)
         else:
@@ -117,7 +119,7 @@ def brute_force_rows(problem):
             return len(rows)
         options = [[*rows, [left[0]]]]
         for i, row in enumerate(rows):
-            if len(row) < problem.cap and sum(row) + left[0] <= problem.width:
+            if len(row) < problem.max_per_row and sum(row) + left[0] <= problem.width:
                 options.append([*rows[:i], [*row, left[0]], *rows[i + 1 :]])
         return min(fewest(left[1:], option) for option in options)
 
@@ -147,13 +149,14 @@ def test_the_lower_bound_holds_and_pairs_are_optimal():
     for problem in random_problems(5, 200, 8):
         best, rows = brute_force_rows(problem), checked_rows(pack_patterns(*problem), problem)
         assert problem.fewest_rows() <= best <= rows
-        assert rows == best or problem.cap > 2
+        assert rows == best or problem.max_per_row > 2
 
 
-@pytest.mark.parametrize("method", [exact_fill, linear_programme])
-def test_each_method_places_every_sequence_once(method):
-    for problem in random_problems(6, 100, 2000, widths=(1, 7, 24, 100)):
-        checked_rows(method(problem), problem)
+def test_each_method_places_every_sequence_once():
+    for problem in random_problems(6, 60, 2000, widths=(1, 7, 24, 100)):
+        patterns, bound = linear_programme(problem)
+        assert bound <= checked_rows(patterns, problem)
+        assert bound <= checked_rows(rearrange(problem), problem)
 
 
 @pytest.mark.parametrize("grain", [2, 16, 64])
@@ -165,44 +168,73 @@ def test_a_coarse_plan_holds_the_real_sequences(grain):
         assert checked_rows(patterns, problem) <= total_rows(plan)
 
 
-@pytest.fixture
-def runs(monkeypatch):
-    """The width that each refinement was given, and the rows that it found."""
-    seen = {}
-
-    def watched(method):
-        def run(problem):
-            patterns = method(problem)
-            seen[method] = problem.width, total_rows(patterns)
-            return patterns
-
-        return run
-
-    watchers = {method: watched(method) for method in (exact_fill, linear_programme)}
-    refinements = [(watchers[method], *limits) for method, *limits in packing._REFINEMENTS]
-    monkeypatch.setattr(packing, "_REFINEMENTS", refinements)
-    monkeypatch.setattr(packing, "linear_programme", watchers[linear_programme])
-    return seen
+@pytest.mark.parametrize(("width", "max_per_row"), [(512, 3), (131_072, 3), (128, None), (131_072, None)])
+def test_packing_comes_close_to_the_bound_where_best_fit_does_not(width, max_per_row):
+    problem = problem_of(np.random.default_rng(8).uniform(0.2, 0.45, 20_000) * width, width, max_per_row)
+    rows = checked_rows(pack_patterns(problem.lengths, problem.counts, width, max_per_row), problem)
+    assert rows <= problem.fewest_rows() * 1.001
+    assert total_rows(best_fit(problem)) > rows * 1.05
 
 
 @pytest.mark.parametrize(
-    ("method", "width", "cap", "coarsened"),
+    ("distribution", "parameters", "count", "width"),
     [
-        (exact_fill, 512, 3, False),
-        (exact_fill, 131_072, 3, True),
-        (linear_programme, 128, None, False),
-        (linear_programme, 131_072, None, True),
+        ("gamma", (5, 150), 100_000, 3072),
+        ("normal", (700, 105), 100_000, 3072),  # only just wide enough for rows of four and five to fill
+        ("normal", (100, 5), 100_000, 2048),
+        ("lognormal", (8.8, 0.3), 100_000, 32_768),
+        ("gamma", (50, 20), 1_000_000, 8192),
     ],
 )
-def test_refinements_come_close_to_the_bound_where_best_fit_does_not(runs, method, width, cap, coarsened):
-    problem = problem_of(np.random.default_rng(8).uniform(0.2, 0.45, 20_000) * width, width, cap)
-    patterns = pack_patterns(problem.lengths, problem.counts, width, cap)
-    rows = checked_rows(patterns, problem)
-    given, found = runs[method]
-    assert (given < width) == coarsened
-    assert rows <= found <= problem.fewest_rows() * 1.005
-    assert total_rows(best_fit(problem)) > rows * 1.05
-    assert pack_patterns(problem.lengths, problem.counts, width, cap) == patterns
+def test_bell_shaped_lengths_waste_next_to_nothing(distribution, parameters, count, width):
+    lengths = getattr(np.random.default_rng(10), distribution)(*parameters, count).clip(1, width)
+    problem = problem_of(lengths, width)
+    volume = problem.lengths @ problem.counts / width
+    assert checked_rows(pack_patterns(*problem), problem) <= volume * 1.0005
+
+
+def test_the_bound_sees_that_alike_lengths_cannot_fill_their_rows():
+    # A row of five needs three 19s, so there is only one, and the 17 rows that the volume suggests are out of reach.
+    problem = problem_of([19] * 3 + [21] * 78, 100)
+    assert problem.fewest_rows() == checked_rows(pack_patterns(*problem), problem) == 20
+
+
+def test_rearranged_rows_depend_on_the_lengths_alone():
+    lengths = 600 + (draws(np.arange(3000), 0, "test") % 200).reshape(-1, 3).sum(axis=1)
+    problem = problem_of(lengths, 4096)
+    patterns = pack_patterns(*problem)
+    assert total_rows(patterns) < total_rows(best_fit(problem))
+    assert patterns[0] == RowPattern(
+        lengths=(875, 872, 810, 772, 761), copies=(1, 1, 1, 1, 1), rows=1
+    )  # the same under every NumPy
+
+
+HIGHS_SCRIPT = """
+import sys, highspy, numpy as np, padcli
+
+def solve_on_two_threads():
+    solver = highspy.Highs()
+    solver.setOptionValue("output_flag", False)
+    solver.setOptionValue("threads", 2)
+    solver.addCol(1, 3, 5, 0, [], [])
+    solver.run()
+    assert solver.getInfo().objective_function_value == 3
+
+if sys.argv[1] == "before":
+    solve_on_two_threads()
+sequences = [np.full(20 + number * 7 % 26, number) for number in range(2000)]
+padded, _ = padcli.pad_sequences(sequences, length=100, pack=True)
+solve_on_two_threads()
+print(len(padded), padded[:, 0].tolist())
+"""
+
+
+def test_packing_and_the_callers_own_use_of_highs_leave_each_other_alone():
+    before, after = (
+        subprocess.check_output([sys.executable, "-c", HIGHS_SCRIPT, when], text=True) for when in ("before", "after")
+    )
+    assert before == after
+    assert int(before.split()[0]) < 660  # best fit takes 697
 
 
 def test_billions_of_sequences_are_counted_exactly():

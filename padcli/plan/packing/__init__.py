@@ -1,20 +1,17 @@
-"""Pack a histogram of lengths into few rows.
+"""Pack a histogram of lengths into few rows: best-fit decreasing, then block rearrangement and a linear programme.
 
-Methods run from cheap to dear, and stop once the rows are within a small slack of a lower bound. Their effort is
-limited by counts and never by the clock, so that the result does not depend on the machine's speed.
+The search stops once the rows are within a small slack of a lower bound. Its effort is limited by counts and never
+by the clock, so that the result does not depend on the machine's speed.
 """
 
 from padcli.arrays import Ints
 from padcli.plan.packing.best_fit import best_fit
-from padcli.plan.packing.exact_fill import exact_fill
-from padcli.plan.packing.linear import DEEPEST, linear_programme
-from padcli.plan.packing.patterns import Problem, RowPattern, total_rows
+from padcli.plan.packing.linear import DEEPEST, linear_programme, solvable_grain
+from padcli.plan.packing.patterns import SLACK, Problem, RowPattern, total_rows
+from padcli.plan.packing.rearrange import rearrange
 from padcli.plan.packing.slots import fill_slots
 
 __all__ = ["RowPattern", "pack_patterns"]
-
-# Each method, the most distinct lengths that it is given, and the most distinct lengths × width.
-_REFINEMENTS = ((exact_fill, 4096, 2**29), (linear_programme, 512, 2**19))
 
 
 def pack_patterns(lengths: Ints, counts: Ints, width: int, max_per_row: int | None) -> list[RowPattern]:
@@ -22,30 +19,31 @@ def pack_patterns(lengths: Ints, counts: Ints, width: int, max_per_row: int | No
 
     `lengths` are distinct, ascending and between 1 and `width`.
     """
-    problem = Problem(lengths[counts > 0], counts[counts > 0], width, min(max_per_row or width, width))
+    problem = Problem(lengths, counts, width, min(max_per_row or width, width)).with_counts(counts)
     sequences = int(counts.sum())
     if not sequences:
         return []
-    plan, grain = best_fit(problem), 1
-    if problem.cap <= 2:  # best fit is optimal for pairs
+    plan = best_fit(problem)
+    if problem.max_per_row <= 2:  # best fit is optimal for pairs
         return plan
-    rows = total_rows(plan)
-    # The same share of rows is more to save, and its search less of the whole run, in a large dataset.
-    slack = 1e-4 if sequences > 4_000_000 else 5e-4
-    for method, most_lengths, most_cells in _REFINEMENTS:
-        if rows <= problem.fewest_rows() * (1 + slack):
-            break
-        coarse, step = problem, 1
-        while len(coarse.lengths) > most_lengths or len(coarse.lengths) * coarse.width > most_cells:
-            step *= 2
-            coarse = problem.coarsened(step)
-        if rows <= coarse.fewest_rows() * (1 + slack):
-            continue
-        if method is linear_programme and sequences > DEEPEST * rows:
-            continue
-        found = method(coarse)
-        if total_rows(found) < rows:
-            plan, grain, rows = found, step, total_rows(found)
-    if grain == 1:
+    bound = problem.fewest_rows()
+    if _is_near(plan, bound):
         return plan
-    return fill_slots(plan, problem, problem.in_units(grain).tolist())[0]
+    if sequences > DEEPEST * total_rows(plan):
+        return min(plan, rearrange(problem), key=total_rows)
+
+    grain = solvable_grain(problem)
+    if grain == 1:  # the programme takes the lengths as they are, and is then the stronger method
+        patterns, bound = linear_programme(problem)
+        plan = min(plan, patterns, key=total_rows)
+    if not _is_near(plan, bound):
+        plan = min(plan, rearrange(problem), key=total_rows)
+    if grain > 1 and not _is_near(plan, problem.coarsened(grain).fewest_rows()):
+        coarse_patterns, _ = linear_programme(problem.coarsened(grain))
+        patterns, _ = fill_slots(coarse_patterns, problem, problem.in_units(grain).tolist())
+        plan = min(plan, patterns, key=total_rows)
+    return plan
+
+
+def _is_near(plan: list[RowPattern], bound: int) -> bool:
+    return total_rows(plan) <= bound * (1 + SLACK)

@@ -1,37 +1,44 @@
 """Best-fit decreasing, on runs of identical rows."""
 
 from heapq import heappop, heappush
+from typing import NamedTuple
 
 from padcli.plan.packing.patterns import Problem, RowPattern
 
-# Room, number of the first row, rows, free places, and the lengths and copies in each row.
-_Run = tuple[int, int, int, int, tuple[int, ...], tuple[int, ...]]
+
+class _Run(NamedTuple):
+    """Neighbouring rows with the same contents. Runs sort by room, and then by position."""
+
+    room: int
+    first_row: int
+    rows: int
+    free_places: int
+    lengths: tuple[int, ...]
+    copies: tuple[int, ...]
 
 
 def best_fit(problem: Problem) -> list[RowPattern]:
     """Put each sequence, longest first, in the fullest row that takes it; the earliest row on a tie."""
-    lengths, counts, width, cap = problem
-    shortest = int(lengths[0])
-    done: list[RowPattern] = []
-    roomy: list[_Run] = [(width, 0, int(counts.sum()), cap, (), ())]  # a heap; all rows start empty
+    shortest = int(problem.lengths[0])
+    closed: list[_Run] = []
+    roomy = [_Run(problem.width, 0, int(problem.counts.sum()), problem.max_per_row, (), ())]  # a heap
     waiting: list[tuple[int, _Run]] = []  # a heap of runs too full for this length, the emptiest on top
-    for length, left in zip(lengths[::-1].tolist(), counts[::-1].tolist()):
-        while waiting and -waiting[0][0] >= length:
+    for length, left in zip(problem.lengths[::-1].tolist(), problem.counts[::-1].tolist()):
+        while waiting and waiting[0][1].room >= length:
             heappush(roomy, heappop(waiting)[1])
         while left:
-            room, first, rows, places, held, copies = heappop(roomy)
-            each = min(room // length, places, left)
-            used = min(rows, left // each)
-            left -= used * each
+            room, first_row, rows, places, lengths, copies = heappop(roomy)
+            added = min(room // length, places, left)
+            used = min(rows, left // added)
+            left -= used * added
             if used < rows:
-                heappush(roomy, (room, first + used, rows - used, places, held, copies))
-            room -= each * length
-            held, copies = (*held, length), (*copies, each)
-            if room < shortest or each == places:
-                done.append(RowPattern(held, copies, used))
-            elif room < length:
-                heappush(waiting, (-room, (room, first, used, places - each, held, copies)))
+                heappush(roomy, _Run(room, first_row + used, rows - used, places, lengths, copies))
+            run = _Run(room - added * length, first_row, used, places - added, (*lengths, length), (*copies, added))
+            if run.room < shortest or not run.free_places:
+                closed.append(run)
+            elif run.room < length:
+                heappush(waiting, (-run.room, run))
             else:
-                heappush(roomy, (room, first, used, places - each, held, copies))
-    roomy += (run for _, run in waiting)
-    return done + [RowPattern(held, copies, rows) for _, _, rows, _, held, copies in roomy if held]
+                heappush(roomy, run)
+    runs = closed + roomy + [run for _, run in waiting]
+    return [RowPattern(run.lengths, run.copies, run.rows) for run in runs if run.lengths]

@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# The libraries that padcli is compared with are large, so they get a venv of their own.
+PEERS ?= build/peers
 
 .PHONY: demo test bench generated clean
 
@@ -18,9 +20,8 @@ test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 # Options go in BENCH, for example: make bench BENCH="--only headline"
-bench: $(VENV)/.bench
-	$(BIN)/python -m compileall -q padcli benchmarks
-	$(BIN)/python -m benchmarks $(BENCH)
+bench: $(PEERS)/.installed
+	@$(PEERS)/bin/python -m benchmarks $(BENCH)
 
 # The files that are made from the code. The tests fail if they are out of date.
 generated: $(VENV)/.base
@@ -30,13 +31,17 @@ generated: $(VENV)/.base
 clean:
 	rm -rf build $(VENV)
 
-$(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+$(BIN)/python $(PEERS)/bin/python: %/bin/python:
+	$(PYTHON) -m venv $*
 
 $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[$*]'
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(PEERS)/.installed: pyproject.toml | $(PEERS)/bin/python
+	$(PEERS)/bin/pip install --quiet --editable '.[bench]'
 	touch $@

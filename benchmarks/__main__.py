@@ -1,29 +1,30 @@
 """Time padcli beside the scripts it replaces, and print Markdown tables. Needs Linux.
 
-The exit status is 1 if a row failed: a contender crashed, or the results differ. A missed goal is only shown.
+The exit status is 1 if a row failed: a contender crashed, or the results differ.
 """
 
 import argparse
 import compileall
-import importlib.util
 import secrets
 import signal
 import sys
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.bench import Bench
-from benchmarks.sections import commands, headline, matrix, packing, python, scale, settings
+from benchmarks.sections import commands, headline, limits, matrix, packing, python, settings
 from benchmarks.tables import header
+from benchmarks.timing import ROOT
 
 SECTIONS = {
     "headline": headline,
     "matrix": matrix,
-    "settings": settings,
     "commands": commands,
-    "python": python,
-    "scale": scale,
+    "settings": settings,
     "packing": packing,
+    "limits": limits,
+    "python": python,  # last, as it imports torch into this process
 }
 
 
@@ -32,12 +33,12 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", metavar="SECTION[,..]", default=",".join(SECTIONS), help="default: %(default)s")
     add("--match", metavar="TEXT", default="", help="only rows whose 'table title: row name' contains this")
-    add("--repeats", metavar="N", type=int, help="best of N (default: fewer for slower tables)")
+    add("--repeats", metavar="N", type=int, help="take medians of N (default: as each table says)")
     add("--scale", type=float, default=1.0, help="shrink the inputs by this factor, for a quick trial")
     add("--seed", type=int, default=secrets.randbits(32), help="default: fresh each run")
-    add("--out", metavar="FILE", type=Path, help="also save the tables here")
-    add("--tmpfs", metavar="DIR", type=Path, default="/dev/shm", help="for outputs (default: %(default)s)")
+    add("--baseline", metavar="DIR", type=Path, help="another checkout of padcli, to time on the headline too")
     add("--disk", metavar="DIR", type=Path, default="build/bench", help="needs 25 GB (default: %(default)s)")
+    add("--tmpfs", metavar="DIR", type=Path, default="/dev/shm", help="needs 7 GB (default: %(default)s)")
     add(
         "--histogram",
         metavar="CSV:WIDTH[:MAX_PER_ROW]",
@@ -46,49 +47,40 @@ def parse_options() -> argparse.Namespace:
         default=[],
         help="a length,count file to pack; repeatable",
     )
-    add("--extra-packages", metavar="DIR", help="another environment's site-packages, for torch and Keras")
     options = parser.parse_args()
     options.only = options.only.split(",")
     if unknown := set(options.only) - set(SECTIONS):
         parser.error(f"no section {', '.join(sorted(unknown))}; choose from {', '.join(SECTIONS)}")
     if options.scale <= 0 or options.seed < 0 or (options.repeats is not None and options.repeats < 1):
         parser.error("--scale and --repeats must be positive, and --seed not negative")
+    if options.baseline and not (options.baseline / "padcli/__main__.py").exists():
+        parser.error(f"{options.baseline} is no checkout of padcli: it has no padcli/__main__.py")
     return options
-
-
-def byte_compile() -> None:
-    """An installed package is compiled; a checkout under PYTHONDONTWRITEBYTECODE never would be."""
-    for package in ("padcli", "benchmarks"):
-        for folder in importlib.util.find_spec(package).submodule_search_locations:
-            compileall.compile_dir(folder, quiet=2)
 
 
 def main() -> int:
     options = parse_options()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the scratch folders are removed
-    if options.extra_packages:
-        sys.path.append(options.extra_packages)
-    byte_compile()
-    report, tables = [], []
-
-    def publish(text: str) -> None:
-        print(text, flush=True)
-        report.append(text)
-        if options.out:
-            options.out.write_text("\n".join(report), encoding="utf-8")
+    # An installed package is byte-compiled, which a checkout under PYTHONDONTWRITEBYTECODE never would be.
+    for checkout in filter(None, [ROOT, options.baseline]):
+        compileall.compile_dir(checkout / "padcli", quiet=2)
+    compileall.compile_dir(ROOT / "benchmarks", quiet=2)
 
     options.disk.mkdir(parents=True, exist_ok=True)
-    publish(header(options.seed, options.scale))
+    print(header(options.seed, options.scale), flush=True)
+    tables = []
     with (
         TemporaryDirectory(prefix="padcli-bench-", dir=options.tmpfs) as tmpfs,
         TemporaryDirectory(prefix="padcli-bench-", dir=options.disk) as disk,
     ):
         bench = Bench(options, Path(tmpfs), Path(disk))
         for name in options.only:
+            start = time.monotonic()
             for table in SECTIONS[name].tables(bench):
                 if table.rows:
                     tables.append(table)
-                    publish(table.markdown())
+                    print(table.markdown(), flush=True)
+            print(f"Section {name}: {time.monotonic() - start:.0f} s", file=sys.stderr)
     if not tables:
         print(f"No row matches {options.match!r}.", file=sys.stderr)
         return 2

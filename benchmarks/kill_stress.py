@@ -35,11 +35,15 @@ class Case:
     """One kind of output: its command, an older output, and the result of a run that nothing disturbs."""
 
     def __init__(self, folder: Path, format: str, codec: str | None, in_parts: bool) -> None:
-        self.name = f"{format} {codec or ''}{' in parts' * in_parts}"
         self.out, self.old = folder / "out", Path(tempfile.mkdtemp(dir=folder))
         self.command = [sys.executable, "-m", "padcli", "pad", str(folder / "data"), "-o", str(self.out)]
-        self.command += ["--format", format, *["--set", f"output.compression={codec}"] * bool(codec)]
-        self.command += ["--set", "output.shard_rows=64"] * in_parts
+        options = ["--format", format]
+        if codec:
+            options += ["--set", f"output.compression={codec}"]
+        if in_parts:
+            options += ["--set", "output.shard_rows=64"]
+        self.name = " ".join(options)
+        self.command += options
         self.reset(with_old=False)
         subprocess.run([*self.command, "-q", "--pad-value", "1", "--batch-size", "8"], check=True)
         self.out.replace(self.old)
@@ -64,24 +68,24 @@ class Case:
             time.sleep(0.0002)
         return process
 
-    def kill(self, with_old: bool, chance: random.Random) -> None:
+    def kill(self, with_old: bool, rng: random.Random) -> None:
         """Half the time its workers are left to notice for themselves. A run that ends first is tried again."""
         while True:
             self.reset(with_old)
-            process = self.start(moment := chance.choice(list(MOMENTS)))
-            time.sleep(chance.uniform(0, self.seconds[moment]))
+            process = self.start(moment := rng.choice(list(MOMENTS)))
+            time.sleep(rng.uniform(0, self.seconds[moment]))
             if process.poll() is None:
-                chance.choice([os.kill, os.killpg])(process.pid, signal.SIGKILL)
+                rng.choice([os.kill, os.killpg])(process.pid, signal.SIGKILL)
             if process.wait() == -signal.SIGKILL:
                 return
 
     def left(self) -> str:
         if not (self.out / "manifest.json").exists():
             return "left no manifest"
-        found = contents(self.out)
-        if found not in (self.before, self.clean):
+        left = contents(self.out)
+        if left not in (self.before, self.clean):
             return f"FAULT: a manifest beside wrong data ({self.name})"
-        return "left the old output" if found == self.before else "left the new output"
+        return "left the old output" if left == self.before else "left the new output"
 
     def rerun(self) -> str:
         done = subprocess.run(self.command, capture_output=True, text=True)
@@ -89,7 +93,9 @@ class Case:
             return f"FAULT: the rerun differs from a clean run ({self.name}) {done.stderr}"
         if sorted(os.listdir(self.out / ".padcli")) != ["lock", "state.json"]:
             return f"FAULT: the rerun left litter ({self.name})"
-        return "rerun equal to a clean run" + ", keeping finished parts" * ("Kept" in done.stdout)
+        if "Kept" in done.stdout:
+            return "rerun equal to a clean run, keeping finished parts"
+        return "rerun equal to a clean run"
 
 
 def main() -> None:
@@ -97,18 +103,19 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    chance, numbers, tally = random.Random(options.seed), np.random.default_rng(options.seed), Counter[str]()
+    rng, data_rng = random.Random(options.seed), np.random.default_rng(options.seed)
+    tally = Counter[str]()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         (folder / "data").mkdir()
         for number in range(256):
-            np.save(folder / f"data/{number}.npy", numbers.integers(1, 50_000, numbers.integers(1, 20_000), np.int32))
+            np.save(folder / f"data/{number}.npy", data_rng.integers(1, 50_000, data_rng.integers(1, 20_000), np.int32))
         cases = {kind: Case(folder, *kind[0], kind[1]) for kind in product(set(OUTPUTS), (False, True))}
         trials = list(product((False, True), (False, True), OUTPUTS))
         for number in range(options.kills):
             with_old, in_parts, output = trials[number % len(trials)]
             case = cases[output, in_parts]
-            case.kill(with_old, chance)
+            case.kill(with_old, rng)
             tally.update([case.left(), case.rerun()])
     faults = sum(count for outcome, count in tally.items() if outcome.startswith("FAULT"))
     for outcome, count in sorted(tally.items()):

@@ -18,6 +18,7 @@ import numpy as np
 from benchmarks.floor import fsync_tree
 
 CHUNK_BYTES = 2**20
+END_OF_TEXT = 50256
 
 
 def read_each(names, load, step):
@@ -99,6 +100,49 @@ def read_zarr_arrays(path, step):
     return read_each(sorted(arrays), lambda name: arrays[name][...], step)
 
 
+def read_megatron(path, step):
+    index = np.memmap(f"{path}/values.idx", np.uint8, "r")
+    count = int(index[18:26].view("<u8")[0])
+    offsets = np.concatenate([[0], np.cumsum(index[34 : 34 + 4 * count].view("<i4"))])
+    values = np.memmap(f"{path}/values.bin", {4: np.int32, 8: np.uint16}[index[17]], "r")
+    return read_flat(np.asarray(values), offsets, step)
+
+
+def read_raw(path, step):
+    values = np.asarray(np.memmap(f"{path}/train.bin", np.uint16, "r"))
+    starts = range(0, len(values), CHUNK_BYTES)  # a piece at a time, so that the comparison stays in the cache
+    ends = [np.flatnonzero(values[start : start + CHUNK_BYTES] == END_OF_TEXT) + start + 1 for start in starts]
+    return read_flat(values, np.concatenate([[0], *ends]), step)
+
+
+def read_lists(record_batches, step):
+    for record_batch in record_batches:
+        lists = record_batch["values"]
+        # Through DLPack, as `to_numpy` imports pandas if that is installed.
+        yield from read_flat(np.from_dlpack(lists.values), np.from_dlpack(lists.offsets), step)[1]
+
+
+def read_parquet(path, step):
+    import pyarrow.parquet
+
+    file = pyarrow.parquet.ParquetFile(path, memory_map=True)
+    return file.metadata.num_rows, read_lists(file.iter_batches(step), step)
+
+
+def read_arrow(path, step):
+    import pyarrow
+
+    table = pyarrow.ipc.open_stream(pyarrow.memory_map(path)).read_all()
+    return len(table), read_lists(table.to_batches(), step)
+
+
+def read_json_lines(path, step):
+    import pyarrow.json
+
+    table = pyarrow.json.read_json(path)
+    return len(table), read_lists(table.to_batches(), step)
+
+
 READERS = {
     "npy_files": read_npy_files,
     "npy_flat": read_npy_flat,
@@ -110,6 +154,11 @@ READERS = {
     "hdf5_flat": read_hdf5_flat,
     "zarr_flat": read_zarr_flat,
     "zarr_arrays": read_zarr_arrays,
+    "megatron": read_megatron,
+    "raw": read_raw,
+    "parquet": read_parquet,
+    "arrow": read_arrow,
+    "json_lines": read_json_lines,
 }
 
 
@@ -141,31 +190,6 @@ def assign_slices(block, batch, ragged):
 def data_mask(lengths, width):
     narrow = np.min_scalar_type(width)  # narrow integers compare faster
     return np.arange(width, dtype=narrow) < lengths.astype(narrow)[:, None]
-
-
-def fill_by_slices(block, batch, lengths, ragged):
-    block.fill(0)
-    assign_slices(block, batch, ragged)
-    return block
-
-
-def fill_by_mask(block, batch, lengths, ragged):
-    block.fill(0)
-    block[data_mask(lengths, block.shape[1])] = values_of(batch)
-    return block
-
-
-def fill_by_pyarrow(block, batch, lengths, ragged):
-    import pyarrow
-    import pyarrow.compute
-
-    offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
-    lists = pyarrow.ListArray.from_arrays(offsets, values_of(batch))
-    fixed = pyarrow.compute.list_slice(lists, 0, block.shape[1], return_fixed_size_list=True)
-    return fixed.values.fill_null(0).to_numpy().reshape(block.shape)
-
-
-FILLS = {"slices": fill_by_slices, "mask": fill_by_mask, "pyarrow": fill_by_pyarrow}
 
 
 @contextmanager
@@ -203,21 +227,42 @@ WRITERS = {
 
 
 def pad(layout, source, out, output, fill, row_shape, dtype, ragged):
+    """`fill` is "slices" or "mask", into a block that is then written; or "memmap", slices into the mapped output."""
     dtype = np.dtype(dtype)
     chunk_rows = max(1, CHUNK_BYTES // (math.prod(row_shape) * dtype.itemsize))
     # One chunk stays in the cache, but zarr needs many at once to compress on threads.
     step = chunk_rows * (16 if output == "zarr" else 1)
     count, batches = READERS[layout](source, step)
-    block = np.empty((min(step, count), *row_shape), dtype)
     lengths = np.empty(count, np.int64)
     os.mkdir(out)
-    with WRITERS[output](out, (count, *row_shape), dtype, (min(chunk_rows, count), *row_shape)) as write:
-        for start, batch in zip(range(0, count, step), batches):
-            rows = slice(start, min(start + step, count))
-            lengths[rows] = lengths_of(batch, ragged[0])
-            write(rows, FILLS[fill](block[: rows.stop - start], batch, lengths[rows], ragged))
+    if fill == "memmap":  # pages of padding alone are never touched, and stay holes
+        padded = np.asarray(np.lib.format.open_memmap(f"{out}/data.npy", "w+", dtype, (count, *row_shape)))
+        for rows, batch in numbered(batches, lengths, ragged):
+            assign_slices(padded[rows], batch, ragged)
+    else:
+        buffer = np.empty((min(step, count), *row_shape), dtype)
+        with WRITERS[output](out, (count, *row_shape), dtype, (min(chunk_rows, count), *row_shape)) as write:
+            for rows, batch in numbered(batches, lengths, ragged):
+                block = buffer[: rows.stop - rows.start]
+                block.fill(0)
+                if fill == "mask":
+                    block[data_mask(lengths[rows], block.shape[1])] = values_of(batch)
+                else:
+                    assign_slices(block, batch, ragged)
+                write(rows, block)
     np.save(f"{out}/data.lengths.npy", lengths if len(ragged) == 1 else np.stack([lengths, lengths], axis=1))
     fsync_tree(out)
+
+
+def numbered(batches, lengths, ragged):
+    """Each batch with its slice of the rows, once its `lengths` are filled in."""
+    start = 0
+    for batch in batches:
+        batch_lengths = lengths_of(batch, ragged[0])
+        rows = slice(start, start + len(batch_lengths))
+        lengths[rows] = batch_lengths
+        yield rows, batch
+        start = rows.stop
 
 
 def unpad(source, out):
@@ -238,11 +283,8 @@ def length_in_header(path):
         return np.lib.format.read_array_header_1_0(file)[0][0]
 
 
-def inspect(layout, source):
-    if layout == "npy_files":
-        lengths = np.array([length_in_header(entry.path) for entry in os.scandir(source)])
-    else:
-        lengths = np.concatenate([lengths_of(batch) for batch in READERS[layout](source, 4096)[1]])
+def inspect(source):
+    lengths = np.array([length_in_header(entry.path) for entry in os.scandir(source)])
     print(len(lengths), np.percentile(lengths, [0, 50, 90, 99, 100]), np.histogram(lengths))
 
 

@@ -1,71 +1,56 @@
-"""The other commands, and start-up."""
+"""The other commands, compressed HDF5, and a job so small that start-up is all of it."""
 
-import sys
+from dataclasses import replace
 
-from benchmarks.bench import PADCLI, Bench, peer_script, script
-from benchmarks.datasets import DOCUMENTS, HEADLINE, Dataset
-from benchmarks.tables import Table, cost, durations, speed_up
+from benchmarks.bench import Bench, floor_command, padcli_command, peer_command
+from benchmarks.digests import digest_output
+from benchmarks.inputs import FLAT_TOKENS, SMALL_FILES, Dataset
+from benchmarks.tables import Cells, Table, comparison
 from benchmarks.timing import Process
 
-FLAT, FILES = HEADLINE["flat .npy"], HEADLINE["small .npy files"]
+REPEATS = 5
 
 
-def compare(bench: Bench, padcli: Process, peer: Process, least: float | None = 1) -> dict[str, str]:
-    times = bench.race({"padcli": padcli, "Peer": peer}, bench.repeats(3))
-    return durations(times) | speed_up(times["padcli"], times["Peer"], least)
+def compare(bench: Bench, padcli: Process, peer: Process) -> Cells:
+    return comparison(bench.race({"padcli": padcli, "Peer": peer}, REPEATS))
 
 
-def inspect_row(bench: Bench, dataset: Dataset) -> dict[str, str]:
-    (source,) = bench.sources(bench.scaled(dataset))
-    peer = peer_script("inspect", layout=dataset.layout, source=source)
-    return compare(bench, Process([PADCLI, "inspect", source]), Process(peer))
+def unpad_row(bench: Bench) -> Cells:
+    padded = bench.padded(bench.scaled(FLAT_TOKENS)).out
+    padcli = Process(padcli_command("unpad", padded, "-o", bench.out), bench.out, digest_output)
+    peer = Process(peer_command("unpad", source=padded, out=bench.out), bench.out, digest_output)
+    return compare(bench, padcli, peer)
 
 
-def unpad_row(bench: Bench) -> dict[str, str]:
-    out = bench.tmpfs / "out"
-    with bench.padded(bench.scaled(FLAT)) as job:
-        padcli = Process([PADCLI, "unpad", job.out, "-o", out], out, compared=True)
-        return compare(bench, padcli, Process(peer_script("unpad", source=job.out, out=out), out, compared=True))
+def verify_row(bench: Bench) -> Cells:
+    padded = bench.padded(bench.scaled(FLAT_TOKENS)).out
+    return compare(bench, Process(padcli_command("verify", padded)), Process(floor_command("checksum", padded)))
 
 
-def verify_row(bench: Bench) -> dict[str, str]:
-    with bench.padded(bench.scaled(FLAT)) as job:
-        return compare(bench, Process([PADCLI, "verify", job.out]), Process(script("floor", "checksum", job.out)))
+def inspect_row(bench: Bench) -> Cells:
+    source = bench.source(bench.scaled(SMALL_FILES))
+    return compare(bench, Process(padcli_command("inspect", source)), Process(peer_command("inspect", source=source)))
 
 
-def rerun_row(bench: Bench) -> dict[str, str]:
-    dataset = bench.scaled(FILES)
-    with bench.padded(dataset) as job:
-        return compare(bench, Process(job.command), Process(script("floor", "stat", *bench.sources(dataset))), None)
+def rerun_row(bench: Bench) -> Cells:
+    dataset = bench.scaled(SMALL_FILES)
+    rerun = Process(bench.padded(dataset).arguments)
+    return compare(bench, rerun, Process(floor_command("stat", bench.source(dataset))))
 
 
-def start_up(bench: Bench, padcli: Process, module: str, most: float) -> dict[str, str]:
-    baseline = Process([sys.executable, "-c", f"import {module}"])
-    times = bench.race({"padcli": padcli, "Import": baseline}, bench.repeats(10))
-    return durations(times) | cost(times["padcli"] / times["Import"], most)
-
-
-def small_job_row(bench: Bench, with_policy: bool) -> dict[str, str]:
-    dataset, out = Dataset("npy_files", DOCUMENTS, 100), bench.tmpfs / "out"
-    inferred = Process([PADCLI, "pad", *bench.sources(dataset), "-o", out], out)
-    return start_up(bench, bench.padcli_pad(dataset, out) if with_policy else inferred, "numpy", 2)
+def pad_row(bench: Bench, dataset: Dataset, peer_output: str, output: dict) -> Cells:
+    padcli = bench.padcli_pad(dataset, bench.out, digest_output, output=output)
+    return comparison(bench.race_scripts({"padcli": padcli}, dataset, bench.out, REPEATS, peer_output))
 
 
 def tables(bench: Bench):
-    table = Table(
-        "Commands",
-        f"Whole processes on the headline inputs, best of {bench.repeats(3)}. The peers print percentiles "
-        "and a histogram; unpad through a mask; hash every file with XXH3; and list and stat the sources.",
-    )
-    bench.row(table, "inspect small .npy files", inspect_row, FILES)
-    bench.row(table, "inspect HDF5 vlen", inspect_row, HEADLINE["HDF5 vlen"])
-    bench.row(table, "unpad", unpad_row)
-    bench.row(table, "verify", verify_row)
-    bench.row(table, "up-to-date rerun on small .npy files", rerun_row)
-    yield table
-
-    table = Table("Start-up", f"Against a process that only imports one library, best of {bench.repeats(10)}.")
-    bench.row(table, "`--help` against `import click`", start_up, Process([PADCLI, "--help"]), "click", 1.5)
-    bench.row(table, "100 files against `import numpy`", small_job_row, False)
-    bench.row(table, "100 files with a policy against `import numpy`", small_job_row, True)
+    table = Table("Other jobs", f"Medians of {bench.repeats(REPEATS)}, on the main workloads' inputs.")
+    bench.row(table, "`unpad` of the flat .npy, against a mask with no checksums", unpad_row)
+    bench.row(table, "`verify` of it, against hashing each file", verify_row)
+    bench.row(table, "`inspect` of the small files, against reading each header", inspect_row)
+    bench.row(table, "An up-to-date rerun on them, against `stat` of each", rerun_row)
+    fifth = bench.scaled(replace(FLAT_TOKENS, count=400_000))
+    gzip = {"format": "hdf5", "compression": "gzip"}
+    bench.row(table, f"`pad` of {fifth.count:,} sequences to gzip HDF5", pad_row, fifth, "gzip hdf5", gzip)
+    bench.row(table, "`pad` of 100 small files", pad_row, replace(SMALL_FILES, count=100), "npy", {"format": "npy"})
     yield table

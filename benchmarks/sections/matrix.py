@@ -1,55 +1,80 @@
-"""Each source layout to each output format."""
+"""Each source layout to each output format; and padcli beside `datasets` and TRL."""
 
+import json
 from dataclasses import replace
 
-from benchmarks.bench import Bench
-from benchmarks.datasets import DOCUMENTS, FEATURES, HEADLINE, SQUARES, TOKENS, WAVEFORMS, Dataset
-from benchmarks.tables import Table, durations, size, speed_up
+from benchmarks.bench import Bench, peer_command
+from benchmarks.digests import digest_output, digest_tokens
+from benchmarks.inputs import ARROW, DOCUMENTS, FLAT_TOKENS, JSON_LINES, PARQUET, TOKENS, Content, Dataset
+from benchmarks.sections.headline import SIX
+from benchmarks.tables import Cells, Table, comparison, duration, ratio, size
+from benchmarks.timing import Process
 
-# Sized to take the peer a second or two, as far as about 1 GB of output allows.
-LARGE = HEADLINE | {
-    "HDF5 vlen": Dataset("hdf5_vlen", TOKENS, 1_000_000),
-    "flat HDF5": Dataset("hdf5_flat", TOKENS, 2_000_000),
-    ".npz stored": Dataset("npz_stored", DOCUMENTS, 25_000),
-    ".npz deflated": Dataset("npz_deflated", DOCUMENTS, 20_000),
-    "Zarr arrays": Dataset("zarr_arrays", DOCUMENTS, 1_500),
-    "object .npy": Dataset("npy_objects", TOKENS, 500_000),
-    "waveform files": Dataset("npy_files", WAVEFORMS, 1_500),
-    "square matrix files": Dataset("npy_files", SQUARES, 15_000),
-    "(T, 80) feature files": Dataset("npy_files", FEATURES, 4_000),
+WAVEFORMS = Content("float32", ("time",), 160_000)
+SQUARES = Content("float32", ("atoms", "atoms"), 128)
+SHORT_IDS = replace(DOCUMENTS, dtype="uint16")
+# Sized to take the peer about a second.
+SOURCES = {
+    "Parquet": PARQUET,
+    "Arrow IPC": ARROW,
+    "JSON Lines": JSON_LINES,
+    "Megatron pair": Dataset("megatron", SHORT_IDS, 600_000, ("mask",)),
+    "Raw file with `end_value`": Dataset("raw", SHORT_IDS, 600_000, ("mask",)),
+    "Flat HDF5": replace(FLAT_TOKENS, layout="hdf5_flat", count=1_500_000),
+    ".npz": Dataset("npz_stored", DOCUMENTS, 20_000),
+    ".npz, deflated": Dataset("npz_deflated", DOCUMENTS, 15_000),
+    "A Zarr array a sequence": Dataset("zarr_arrays", DOCUMENTS, 1_000),
+    "Object .npy": Dataset("npy_objects", TOKENS, 400_000),
+    "Waveform files": Dataset("npy_files", WAVEFORMS, 1_200, ("slices", "memmap")),
+    "Square matrix files": Dataset("npy_files", SQUARES, 10_000, ("slices", "memmap")),
 }
-SMALL = {name: replace(dataset, count=max(20, dataset.count // 100)) for name, dataset in LARGE.items()}
-FORMATS = ("npy", "hdf5", "zarr")
+NPY_REPEATS, OTHER_REPEATS = 3, 1
+COLUMNS = {"npy": "To .npy", "hdf5": "To HDF5", "zarr": "To Zarr"}
 
 
-def row(bench: Bench, dataset: Dataset, output: str, repeats: int, least: float | None) -> dict[str, str]:
-    dataset, out = bench.scaled(dataset), bench.tmpfs / "out"
-    setting = {"format": "hdf5", "compression": "gzip"} if output == "gzip hdf5" else {"format": output}
-    fill = "mask" if dataset.content == TOKENS else "slices"  # a mask wins on short rows only
-    contenders = {
-        "padcli": bench.padcli_pad(dataset, out, compared=True, output=setting),
-        "Peer": bench.peer_pad(dataset, out, fill, output),
-    }
-    times = bench.race(contenders, repeats, warm=least is not None)
-    cells = {"Sequences": f"{dataset.count:,}", "Padded": size(dataset.padded_bytes)} | durations(times)
-    return cells | speed_up(times["padcli"], times["Peer"], least)
+def matrix_row(bench: Bench, dataset: Dataset, formats: list[str]) -> Cells:
+    dataset = bench.scaled(dataset)
+    cells = {"Sequences": f"{dataset.count:,}", "Padded": size(dataset.padded_bytes)}
+    for output in formats:
+        padcli = bench.padcli_pad(dataset, bench.out, digest_output, output={"format": output})
+        repeats = NPY_REPEATS if output == "npy" else OTHER_REPEATS
+        times = bench.race_scripts({"padcli": padcli}, dataset, bench.out, repeats, output)
+        cells[COLUMNS[output]] = f"{duration(times['padcli'])}, {ratio(times['Peer'] / times['padcli'])}"
+    return cells
+
+
+def hugging_face_row(bench: Bench, dataset: Dataset, job: str, width: int) -> Cells:
+    dataset = bench.scaled(dataset)
+    digest = digest_tokens if job == "pack" else digest_output
+    padcli = bench.padcli_pad(dataset, bench.out, digest, length=width, pack=job == "pack")
+    padcli.arguments.append("--json")
+    command = peer_command(job, "hugging_face", source=bench.source(dataset), out=bench.out, width=width)
+    peer = Process(command, bench.out, digest)
+    cells = comparison(bench.race({"padcli": padcli, "Peer": peer}, NPY_REPEATS))
+    if padcli.stdout and peer.stdout:
+        manifest, report = json.loads(padcli.stdout), json.loads(peer.stdout)
+        cells["Peer without its imports"] = duration(report["seconds"])
+        cells |= {"padcli's rows": f"{manifest['rows']:,}", "Peer's rows": f"{report['rows']:,}"}
+    return cells
 
 
 def tables(bench: Bench):
-    repeats = bench.repeats(2)
-    method = f"Whole processes with output on tmpfs, best of {repeats}."
-    for kind, datasets, least in ("large", LARGE, 1), ("small", SMALL, None):
-        table = Table(f"Layouts and formats, {kind}", f"{method} The peer is a streaming NumPy script.")
-        for name, dataset in datasets.items():
-            for output in FORMATS:
-                bench.row(table, f"{name} to {output}", row, dataset, output, repeats, least)
-        yield table
+    table = Table(
+        "Every source and format",
+        f"padcli's time and its speed-up: medians of {bench.repeats(NPY_REPEATS)} to `.npy`, and of "
+        f"{bench.repeats(OTHER_REPEATS)} to the others. Zarr has the same codec and chunks on both sides.",
+    )
+    for name, dataset in SOURCES.items():
+        bench.row(table, name, matrix_row, dataset, list(COLUMNS))
+    for name, dataset in SIX.items():
+        bench.row(table, name, matrix_row, dataset, ["hdf5", "zarr"])
+    yield table
 
     table = Table(
-        "Compressed output",
-        f"{method} From flat .npy. Both sides shuffle bytes and write chunks of about 1 MiB of whole rows.",
+        "Beside datasets and TRL",
+        f"{bench.count(PARQUET.count):,} token sequences, medians of {bench.repeats(NPY_REPEATS)}. Both peers run on "
+        "two processes. TRL stores its rows unpadded, where padcli pads them and adds segment numbers.",
     )
-    flat = HEADLINE["flat .npy"]
-    bench.row(table, "gzip 4, against h5py", row, replace(flat, count=500_000), "gzip hdf5", repeats, 2)
-    bench.row(table, "blosc lz4 5, against zarr-python", row, flat, "zarr", repeats, 1.5)
+    bench.row(table, "Parquet padded to 512, against `datasets.map`", hugging_face_row, PARQUET, "pad", 512)
+    bench.row(table, "Arrow packed into 2,048, against `trl.pack_dataset`", hugging_face_row, ARROW, "pack", 2048)
     yield table

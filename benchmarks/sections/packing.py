@@ -1,17 +1,28 @@
-"""The planner alone: packing real length histograms, and choosing buckets."""
+"""The planner alone: how few rows it packs lengths into, and how quickly."""
 
 import json
 import math
-from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.bench import PADCLI, Bench, memory_allowed
-from benchmarks.datasets import FLAT, save_lengths_only
-from benchmarks.tables import Table, duration, goal, number, size
+from benchmarks.bench import Bench
+from benchmarks.inputs import FLAT, offsets_of
+from benchmarks.tables import Cells, Table, duration, number
 from benchmarks.timing import Process
+from padcli.plan.packing.best_fit import best_fit
+from padcli.plan.packing.patterns import Problem, total_rows
+
+# A method of NumPy's generator, its parameters, the number of sequences and the width.
+BELL_SHAPED = {
+    "gamma(5, 150)": ("gamma", (5, 150), 100_000, 3072),
+    "gamma(50, 20)": ("gamma", (50, 20), 1_000_000, 8192),
+    "normal(450, 80)": ("normal", (450, 80), 100_000, 2048),
+    "normal(700, 30)": ("normal", (700, 30), 100_000, 3072),
+    "log-normal(6, 0.6)": ("lognormal", (6, 0.6), 100_000, 2048),
+    "log-normal(8.8, 0.3)": ("lognormal", (8.8, 0.3), 100_000, 32_768),
+}
 
 
 class Histogram(NamedTuple):
@@ -25,78 +36,47 @@ def histogram(argument: str) -> Histogram:
     return Histogram(Path(path), *map(int, limits))
 
 
-def best_fit_rows(counts: dict[int, int], width: int, max_per_row: int) -> int:
-    """The rows that best-fit decreasing takes, placing equal sequences in equal rows in bulk."""
-    open_rows: Counter[tuple[int, int]] = Counter()  # by free elements and free slots
-    total = 0
-    for length, left in sorted(counts.items(), reverse=True):
-        while left and length:
-            tightest = min((state for state in open_rows if state[0] >= length), default=None)
-            space, slots = tightest or (width, max_per_row)
-            each = min(space // length, slots, left)
-            rows = left // each
-            if tightest:
-                rows = min(rows, open_rows[tightest])
-                open_rows -= {tightest: rows}
-            else:
-                total += rows
-            if slots > each:
-                open_rows[space - each * length, slots - each] += rows
-            left -= rows * each
-    return total
-
-
-def plan(bench: Bench, lengths: np.ndarray, **axis: object) -> tuple[dict, float, float]:
-    """The manifest, time and peak memory of a dry run over sequences of these lengths."""
+def packing_cells(bench: Bench, lengths: np.ndarray, width: int, max_per_row: int | None = None) -> Cells:
     source = bench.new_folder()
-    save_lengths_only(source, bench.rng("order").permutation(lengths))
-    policy = bench.policy_file({"fields": {"data": FLAT | {"dims": ["time"]}}, "axes": {"time": axis}})
-    process = Process([PADCLI, "pad", source, "-o", bench.disk / "out", "-c", policy, "--dry-run", "--json"])
-    seconds = bench.race({"padcli": process}, bench.repeats(2))["padcli"]
-    return json.loads(process.stdout or "{}"), seconds, bench.peak_memory(process)
-
-
-def packing_row(bench: Bench, path: Path, width: int, max_per_row: int | None) -> dict[str, str]:
-    values, counts = np.loadtxt(path, np.int64, delimiter=",", skiprows=1, ndmin=2, unpack=True)
-    if values.max() > width:
-        raise ValueError(f"{path.name} has a length of {values.max()}, more than the width")
-    counts = np.ceil(counts * bench.options.scale).astype(np.int64)
-    lengths = np.repeat(values, counts)
+    np.save(source / "offsets.npy", offsets_of(lengths))
+    np.lib.format.open_memmap(source / "values.npy", "w+", np.uint8, (int(lengths.sum()),))  # sparse, and never read
     pack = {"max_per_row": max_per_row} if max_per_row else True
-    manifest, seconds, peak = plan(bench, lengths, length=width, pack=pack)
-    rows, slots = manifest.get("rows", math.nan), max_per_row or len(lengths)
-    best_fit = best_fit_rows(dict(zip(values.tolist(), counts.tolist())), width, slots)
-    allowed = memory_allowed(len(lengths))
-    cells = {
-        "Sequences": f"{len(lengths):,}",
-        "Rows": number(rows, ",", ""),
-        "Full": number(100 * lengths.sum() / (rows * width), ".3f", " %"),
-        "Best-fit decreasing": f"{best_fit:,}",
-        "Lower bound": f"{max(math.ceil(lengths.sum() / width), math.ceil(len(lengths) / slots)):,}",
-        "Time": duration(seconds),
-        "Memory": size(peak),
-    }
-    met = rows <= best_fit and seconds < 10 and peak <= allowed
-    return cells | goal(f"≤ best fit, < 10 s, ≤ {size(allowed)}", met)
+    policy = {"fields": {"data": FLAT | {"dims": ["time"]}}, "length": width, "pack": pack}
+    process = Process([*bench.pad_command(source, policy, bench.out), "--dry-run", "--json"])
+    seconds = process.run()
+
+    problem = Problem(*np.unique(lengths, return_counts=True), width, max_per_row or width)
+    volume = math.ceil(lengths.sum() / width)
+    rows = json.loads(process.stdout)["rows"]
+    cells = {"Sequences": f"{len(lengths):,}", "Rows": f"{rows:,}", "Time": duration(seconds)}
+    row_counts = {"Waste": rows, "Best fit's": total_rows(best_fit(problem)), "Unavoidable": problem.fewest_rows()}
+    for column, count in row_counts.items():
+        cells[column] = number(100 * (count / volume - 1), ".3f", " %")
+    return cells
 
 
-def buckets_row(bench: Bench) -> dict[str, str]:
-    count = bench.count(200_000)
-    lengths = 1 + bench.rng("buckets").choice(count * 5 // 4, count, replace=False)
-    _, seconds, peak = plan(bench, lengths, buckets=30)
-    return {"Distinct lengths": f"{count:,}", "Time": duration(seconds), "Memory": size(peak)} | goal(
-        "< 3 s", seconds < 3
-    )
+def bell_row(bench: Bench, method: str, parameters: tuple, count: int, width: int) -> Cells:
+    lengths = getattr(bench.rng(parameters), method)(*parameters, bench.count(count))
+    return packing_cells(bench, lengths.round().clip(1, width).astype(np.int64), width)
+
+
+def histogram_row(bench: Bench, path: Path, width: int, max_per_row: int | None) -> Cells:
+    values, counts = np.loadtxt(path, np.int64, delimiter=",", skiprows=1, ndmin=2, unpack=True)
+    lengths = values.repeat(np.ceil(counts * bench.options.scale).astype(np.int64))
+    return packing_cells(bench, bench.rng("order").permutation(lengths), width, max_per_row)
 
 
 def tables(bench: Bench):
-    method = f"`pad --dry-run` as a whole process, best of {bench.repeats(2)}."
-    table = Table("Packing", f"{method} The lower bound counts only elements and sequences.")
+    table = Table(
+        "Packing",
+        "One run of `pad --dry-run`. Waste is the rows beyond what the elements alone would fill: padcli's, that of "
+        "best-fit decreasing, and what a lower bound proves of any packing.",
+    )
+    for name, (method, parameters, count, width) in BELL_SHAPED.items():
+        bench.row(table, f"{name} into {width:,}", bell_row, method, parameters, count, width)
     for path, width, max_per_row in bench.options.histogram:
-        name = f"{path.stem} into {width}" + (f", at most {max_per_row} a row" if max_per_row else "")
-        bench.row(table, name, packing_row, path, width, max_per_row)
-    yield table
-
-    table = Table("Choosing buckets", method)
-    bench.row(table, "30 buckets", buckets_row)
+        name = f"{path.stem} into {width:,}"
+        if max_per_row:
+            name += f", at most {max_per_row} a row"
+        bench.row(table, name, histogram_row, path, width, max_per_row)
     yield table

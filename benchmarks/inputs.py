@@ -1,14 +1,20 @@
 """Random ragged datasets, saved in each layout that padcli reads."""
 
 import math
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import h5py
+import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import zarr
+
+from benchmarks.peers import END_OF_TEXT
 
 # Values repeat with this period, which keeps generation quick. It is far longer than any codec's window.
 PERIOD = 4_000_037
@@ -39,9 +45,10 @@ TOKENS = Content("int32", ("time",), 128)
 DOCUMENTS = Content("int32", ("time",), 512)
 MELS = Content("float32", (80, "time"), 800)
 FEATURES = Content("float32", ("time", 80), 800)
-WAVEFORMS = Content("float32", ("time",), 160_000)
-SQUARES = Content("float32", ("atoms", "atoms"), 128)
-ALIGNMENTS = Content("float32", ("time", "text"), 64)
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths)])
 
 
 class Sample:
@@ -55,50 +62,42 @@ class Sample:
             lengths[rng.integers(count)] = content.width
             self.shapes[:, [dim == axis for dim in content.dims]] = lengths[:, None]
         self.offsets = offsets_of(self.shapes.prod(axis=1))
-        self.total = int(self.offsets[-1])
-        size = min(PERIOD, self.total)
-        # Token ids follow Zipf's law, so that they compress about as well as text does.
-        values = 50_000 ** rng.random(size) if self.dtype.kind == "i" else rng.standard_normal(size)
-        self.period = values.astype(self.dtype)
-
-    def values(self) -> np.ndarray:
-        return np.resize(self.period, self.total)
+        # Token ids follow Zipf's law, so that they compress about as well as text does. None is 0.
+        period = rng.standard_normal(PERIOD) if self.dtype.kind == "f" else 50_000 ** rng.random(PERIOD)
+        self.values = np.resize(period.astype(self.dtype), self.offsets[-1])
 
     def sequences(self) -> list[np.ndarray]:
-        values, bounds = self.values(), self.offsets.tolist()
+        bounds = self.offsets.tolist()
         pieces = zip(bounds, bounds[1:], self.shapes.tolist())
-        return [values[start:end].reshape(shape) for start, end, shape in pieces]
+        return [self.values[start:end].reshape(shape) for start, end, shape in pieces]
 
     def named_sequences(self) -> dict[str, np.ndarray]:
         return {f"s{number:07}": sequence for number, sequence in enumerate(self.sequences())}
 
-    def objects(self) -> np.ndarray:
-        return np.fromiter(self.sequences(), object)
-
-
-def offsets_of(lengths: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(lengths)])
+    def record_batches(self, rows: int) -> Iterator[pa.RecordBatch]:
+        for first in range(0, len(self.shapes), rows):
+            bounds = self.offsets[first : first + rows + 1]
+            lists = pa.ListArray.from_arrays(bounds - bounds[0], self.values[bounds[0] : bounds[-1]])
+            yield pa.record_batch({"values": lists})
 
 
 def save_npy_files(path: Path, sample: Sample) -> None:
-    path.mkdir()
     for name, sequence in sample.named_sequences().items():
         np.save(f"{path}/{name}.npy", sequence)
 
 
-def save_npy_flat(path: Path, sample: Sample, divider: str = "offsets") -> None:
-    path.mkdir()
-    np.save(path / f"{divider}.npy", getattr(sample, divider))
-    header = {"descr": sample.dtype.str, "fortran_order": False, "shape": (sample.total,)}
-    with open(path / "values.npy", "wb") as file:  # in pieces, as the largest may not fit in memory
-        np.lib.format.write_array_header_1_0(file, header)
-        for start in range(0, sample.total, PERIOD):
-            file.write(sample.period[: sample.total - start])
+def save_npy_flat(path: Path, sample: Sample) -> None:
+    np.save(path / "values.npy", sample.values.reshape(-1, *sample.shapes[0, 1:]))
+    np.save(path / "offsets.npy", offsets_of(sample.shapes[:, 0]))
+
+
+def save_npy_shapes(path: Path, sample: Sample) -> None:
+    np.save(path / "values.npy", sample.values)
+    np.save(path / "shapes.npy", sample.shapes)
 
 
 def save_npy_objects(path: Path, sample: Sample) -> None:
-    path.mkdir()
-    np.save(path / "values.npy", sample.objects())
+    np.save(path / "values.npy", np.fromiter(sample.sequences(), object))
 
 
 def save_npz(path: Path, sample: Sample, save: Callable = np.savez) -> None:
@@ -106,7 +105,7 @@ def save_npz(path: Path, sample: Sample, save: Callable = np.savez) -> None:
 
 
 def save_hdf5_vlen(path: Path, sample: Sample) -> None:
-    rows = sample.objects()
+    rows = np.fromiter(sample.sequences(), object)
     with h5py.File(path, "w") as file:
         file.create_dataset("values", rows.shape, h5py.vlen_dtype(sample.dtype)).write_direct(rows)
 
@@ -119,12 +118,12 @@ def save_hdf5_groups(path: Path, sample: Sample) -> None:
 
 def save_hdf5_flat(path: Path, sample: Sample) -> None:
     with h5py.File(path, "w") as file:
-        file["values"], file["offsets"] = sample.values(), sample.offsets
+        file["values"], file["offsets"] = sample.values, sample.offsets
 
 
 def save_zarr_flat(path: Path, sample: Sample) -> None:
     group = zarr.open_group(path, mode="w")
-    for name, array in {"values": sample.values(), "offsets": sample.offsets}.items():
+    for name, array in {"values": sample.values, "offsets": sample.offsets}.items():
         group.create_array(name, data=array, chunks=(2**20 // array.itemsize,))  # zarr's default codec, zstd
 
 
@@ -134,26 +133,60 @@ def save_zarr_arrays(path: Path, sample: Sample) -> None:
         group.create_array(name, data=sequence, chunks=sequence.shape)
 
 
+def save_table(path: Path, sample: Sample, open_writer: Callable, rows: int) -> None:
+    """Parquet or Arrow, with `rows` in each row group or record batch."""
+    with open_writer(path, next(sample.record_batches(1)).schema) as writer:
+        for batch in sample.record_batches(rows):
+            writer.write_batch(batch)
+
+
+def save_json_lines(path: Path, sample: Sample) -> None:
+    with open(path, "wb") as file:
+        for sequence in sample.sequences():
+            file.write(msgspec.json.encode({"values": sequence.tolist()}) + b"\n")
+
+
+def save_megatron(path: Path, sample: Sample) -> None:
+    sample.values.tofile(path / "values.bin")
+    count, dtype_code = len(sample.shapes), {"int32": 4, "uint16": 8}[sample.dtype.name]
+    with open(path / "values.idx", "wb") as file:
+        file.write(b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, dtype_code, count, count + 1))
+        file.write(sample.shapes.astype("<i4"))
+        file.write(sample.offsets[:-1] * sample.dtype.itemsize)
+        file.write(np.arange(count + 1))  # each sequence is a document
+
+
+def save_raw(path: Path, sample: Sample) -> None:
+    sample.values[sample.offsets[1:] - 1] = END_OF_TEXT
+    sample.values.tofile(path / "train.bin")
+
+
 @dataclass(frozen=True)
 class Layout:
     save: Callable[[Path, Sample], None]
-    suffix: str
-    field: dict[str, str]  # how a policy finds the sequences
+    suffix: str  # none for a plain folder
+    field: dict  # how a policy finds the sequences
 
 
+VALUES = {"from": "values"}
 FLAT = {"from": "values", "offsets": "offsets"}
 LAYOUTS = {
     "npy_files": Layout(save_npy_files, "", {"from": "{id}.npy"}),
     "npy_flat": Layout(save_npy_flat, "", FLAT),
-    "npy_shapes": Layout(partial(save_npy_flat, divider="shapes"), "", {"from": "values", "shapes": "shapes"}),
-    "npy_objects": Layout(save_npy_objects, "", {"from": "values"}),
+    "npy_shapes": Layout(save_npy_shapes, "", {"from": "values", "shapes": "shapes"}),
+    "npy_objects": Layout(save_npy_objects, "", VALUES),
     "npz_stored": Layout(save_npz, ".npz", {"from": "{id}"}),
     "npz_deflated": Layout(partial(save_npz, save=np.savez_compressed), ".npz", {"from": "{id}"}),
-    "hdf5_vlen": Layout(save_hdf5_vlen, ".h5", {"from": "values"}),
+    "hdf5_vlen": Layout(save_hdf5_vlen, ".h5", VALUES),
     "hdf5_groups": Layout(save_hdf5_groups, ".h5", {"from": "{id}/values"}),
     "hdf5_flat": Layout(save_hdf5_flat, ".h5", FLAT),
     "zarr_flat": Layout(save_zarr_flat, ".zarr", FLAT),
     "zarr_arrays": Layout(save_zarr_arrays, ".zarr", {"from": "{id}"}),
+    "parquet": Layout(partial(save_table, open_writer=pq.ParquetWriter, rows=10_000), ".parquet", VALUES),
+    "arrow": Layout(partial(save_table, open_writer=pa.ipc.new_stream, rows=1_000), ".arrow", VALUES),  # as `datasets`
+    "json_lines": Layout(save_json_lines, ".jsonl", VALUES),
+    "megatron": Layout(save_megatron, "", VALUES),
+    "raw": Layout(save_raw, "", {"from": "train.bin", "raw": "uint16", "end_value": END_OF_TEXT}),
 }
 
 
@@ -162,7 +195,7 @@ class Dataset:
     layout: str
     content: Content
     count: int
-    shards: int = 1
+    peer_fills: tuple[str, ...] = ("slices",)  # the ways to fill rows, in peers.py, that can be the fastest on it
 
     @property
     def padded_bytes(self) -> int:
@@ -170,12 +203,11 @@ class Dataset:
         row_bytes = math.prod(self.content.padded_shape) * np.dtype(self.content.dtype).itemsize
         return self.count * (row_bytes + 8)
 
-    def save(self, folder: Path, rng: np.random.Generator) -> list[Path]:
+    def save(self, folder: Path, rng: np.random.Generator) -> Path:
         layout = LAYOUTS[self.layout]
-        paths = [folder / f"shard_{number}{layout.suffix}" for number in range(self.shards)]
-        for path in paths:
-            layout.save(path, Sample(self.content, self.count // self.shards, rng))
-        return paths
+        path = folder / f"source{layout.suffix}" if layout.suffix else folder
+        layout.save(path, Sample(self.content, self.count, rng))
+        return path
 
     def policy(self, **settings: object) -> dict:
         """A policy that tells padcli what the peers are told: the layout and the width."""
@@ -183,17 +215,9 @@ class Dataset:
         return {"fields": {"data": field}, "length": self.content.width} | settings
 
 
-def save_lengths_only(folder: Path, lengths: np.ndarray) -> None:
-    """A flat dataset whose values are a sparse file: enough to plan with, at no cost in disk."""
-    np.save(folder / "offsets.npy", offsets_of(lengths))
-    np.lib.format.open_memmap(folder / "values.npy", "w+", np.uint8, (int(lengths.sum()),))
-
-
-HEADLINE = {
-    "HDF5 vlen": Dataset("hdf5_vlen", TOKENS, 2_000_000),
-    "small .npy files": Dataset("npy_files", DOCUMENTS, 50_000),
-    "HDF5 groups": Dataset("hdf5_groups", DOCUMENTS, 20_000),
-    "flat .npy": Dataset("npy_flat", TOKENS, 2_000_000),
-    "flat Zarr": Dataset("zarr_flat", TOKENS, 2_000_000),
-    "(80, T) mel files": Dataset("npy_files", MELS, 3_000),
-}
+# The datasets that several sections use.
+FLAT_TOKENS = Dataset("npy_flat", TOKENS, 2_000_000, ("mask",))
+SMALL_FILES = Dataset("npy_files", DOCUMENTS, 50_000)
+PARQUET = Dataset("parquet", DOCUMENTS, 400_000, ("mask",))
+ARROW = Dataset("arrow", DOCUMENTS, 400_000, ("mask",))
+JSON_LINES = Dataset("json_lines", Content("int64", ("time",), 512), 60_000, ("mask",))

@@ -39,6 +39,7 @@ class Bench:
         self.row_folder = disk / "row"  # for what is removed after each row
         self.problems: list[str] = []  # of the row being measured
         self.saved: dict[Dataset, Path] = {}
+        self.warm: set[Dataset] = set()  # read into the page cache for this row
 
     def repeats(self, default: int) -> int:
         return self.options.repeats or default
@@ -62,7 +63,9 @@ class Bench:
             parent = self.row_folder if dataset.padded_bytes > 2**31 else self.disk
             self.saved[dataset] = dataset.save(Path(tempfile.mkdtemp(dir=parent)), self.rng(dataset))
             os.sync()
-        floor.read_all(self.saved[dataset])
+        if dataset not in self.warm:
+            floor.read_all(self.saved[dataset])
+            self.warm.add(dataset)
         return self.saved[dataset]
 
     def pad_command(self, source: Path, policy: dict, out: Path) -> list:
@@ -103,7 +106,7 @@ class Bench:
         if self.options.match.lower() not in label.lower():
             return
         start = time.monotonic()
-        self.problems = []
+        self.problems, self.warm = [], set()
         self.row_folder.mkdir()
         cells = {}
         try:

@@ -100,8 +100,8 @@ def save_npy_objects(path: Path, sample: Sample) -> None:
     np.save(path / "values.npy", np.fromiter(sample.sequences(), object))
 
 
-def save_npz(path: Path, sample: Sample, save: Callable = np.savez) -> None:
-    save(path, **sample.named_sequences())
+def save_npz(path: Path, sample: Sample) -> None:
+    np.savez_compressed(path, **sample.named_sequences())
 
 
 def save_hdf5_vlen(path: Path, sample: Sample) -> None:
@@ -175,8 +175,7 @@ LAYOUTS = {
     "npy_flat": Layout(save_npy_flat, "", FLAT),
     "npy_shapes": Layout(save_npy_shapes, "", {"from": "values", "shapes": "shapes"}),
     "npy_objects": Layout(save_npy_objects, "", VALUES),
-    "npz_stored": Layout(save_npz, ".npz", {"from": "{id}"}),
-    "npz_deflated": Layout(partial(save_npz, save=np.savez_compressed), ".npz", {"from": "{id}"}),
+    "npz_deflated": Layout(save_npz, ".npz", {"from": "{id}"}),
     "hdf5_vlen": Layout(save_hdf5_vlen, ".h5", VALUES),
     "hdf5_groups": Layout(save_hdf5_groups, ".h5", {"from": "{id}/values"}),
     "hdf5_flat": Layout(save_hdf5_flat, ".h5", FLAT),

@@ -147,7 +147,6 @@ READERS = {
     "npy_files": read_npy_files,
     "npy_flat": read_npy_flat,
     "npy_objects": read_npy_objects,
-    "npz_stored": read_npz,
     "npz_deflated": read_npz,
     "hdf5_vlen": read_hdf5_vlen,
     "hdf5_groups": read_hdf5_groups,

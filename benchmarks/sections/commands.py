@@ -8,7 +8,7 @@ from benchmarks.inputs import FLAT_TOKENS, SMALL_FILES, Dataset
 from benchmarks.tables import Cells, Table, comparison
 from benchmarks.timing import Process
 
-REPEATS = 5
+REPEATS = 3
 
 
 def compare(bench: Bench, padcli: Process, peer: Process) -> Cells:

@@ -18,7 +18,7 @@ SIX = {
     "Flat Zarr": replace(FLAT_TOKENS, layout="zarr_flat"),
     "(80, T) mel files": Dataset("npy_files", MELS, 3_000),
 }
-LARGE = Dataset("npy_files", FEATURES, 22_000, ("slices", "memmap"))
+LARGE = Dataset("npy_files", FEATURES, 21_000, ("slices", "memmap"))
 DISK_REPEATS, TMPFS_REPEATS = 5, 3
 
 

@@ -58,9 +58,9 @@ def masked_arrays(rows: int, width: int) -> dict[str, np.ndarray]:
 
 def long_masked_rows(bench: Bench) -> Cells:
     source = bench.new_folder()
-    for name, array in masked_arrays(2, bench.count(100_000_000)).items():
+    for name, array in masked_arrays(1, bench.count(150_000_000)).items():
         np.save(source / f"{name}.npy", array)
-    return memory_cells(pad_job(bench, source, MASKED), 2)
+    return memory_cells(pad_job(bench, source, MASKED), 1)
 
 
 def save_by_column(path: Path, arrays: dict[str, np.ndarray]) -> None:
@@ -79,7 +79,7 @@ def masked_by_column(bench: Bench) -> Cells:
 
 def masked_in_fortran_order(bench: Bench) -> Cells:
     source, rows = bench.new_folder() / "source.npz", bench.count(300_000)
-    np.savez(source, **{name: np.asfortranarray(array) for name, array in masked_arrays(rows, 512).items()})
+    np.savez(source, **{name: array.astype(np.int32, order="F") for name, array in masked_arrays(rows, 512).items()})
     return memory_cells(pad_job(bench, source, MASKED), rows)
 
 
@@ -151,7 +151,7 @@ def refuse_long_policy(bench: Bench) -> Cells:
 
 
 AWKWARD = {
-    "`padded_mask`, 2 rows of 100 million": long_masked_rows,
+    "`padded_mask`, a row of 600 MB": long_masked_rows,
     "`padded_mask`, 600 MB chunked by column": masked_by_column,
     "`padded_mask`, 600 MB in Fortran order in an .npz": masked_in_fortran_order,
     "`group_by`, 600 MB chunked by column": grouped_by_column,

@@ -19,7 +19,6 @@ CUT = {"length": TOKENS.width}
 WINDOWS = CUT | {"truncate": "split", "overlap": 64}
 SETTINGS = {
     "`mask` and `positions`": (PLAIN, {"mask": True, "positions": True}),
-    "`pad_side: left`": (PLAIN, {"pad_side": "left"}),
     "`pad_mode: reflect`": (PLAIN, {"pad_mode": "reflect"}),
     "`dtype: uint32`, which checks each value": (PLAIN, {"dtype": "uint32"}),
     "Two ragged axes": (TWO_AXES, {}),

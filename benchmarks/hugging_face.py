@@ -16,7 +16,7 @@ from benchmarks.peers import data_mask
 
 
 def pad_table(table, width):
-    """On Arrow batches, which is several times quicker than the usual function of Python lists."""
+    """On Arrow batches, so that no token becomes a Python object."""
     lists = table["values"].combine_chunks()
     values, lengths = lists.flatten().to_numpy(), np.diff(lists.offsets.to_numpy()).astype(np.int64)
     block = np.zeros((len(lists), width), values.dtype)

@@ -65,6 +65,7 @@ class Inputs:
         return SourcesInfo(
             paths=list(map(absolute, self.sources)),
             exclude=list(self.exclude),
+            raw=list(self.raw),
             others=list(self._others.files),
             fingerprint="".join(stamps.digest for stamps in (self._array_files, self._containers, self._others)),
         )
@@ -134,7 +135,7 @@ def raw_patterns(policy: Policy) -> list[str]:
 
 def changed_since(description: SourcesInfo, workers: Workers) -> bool:
     try:
-        now = Inputs(description.paths, description.exclude, workers)
+        now = Inputs(description.paths, description.exclude, workers, description.raw)
     except (DataError, PolicyError):
         return True
     now.also(description.others)

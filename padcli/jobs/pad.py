@@ -17,7 +17,7 @@ from padcli.disk import stamp_of, write_file
 from padcli.errors import DataError, refuse_url, writing
 from padcli.filenames import MANIFEST
 from padcli.formats.scratch import Scratch
-from padcli.jobs.inputs import Inputs, stated_files
+from padcli.jobs.inputs import Inputs, raw_patterns, stated_files
 from padcli.jobs.layout import IDS, Layout
 from padcli.jobs.planning import plan_sources
 from padcli.jobs.survey import Survey, check_early, survey, survey_only
@@ -87,7 +87,8 @@ class PadJob:
         check_early(policy)
         self.out, self.policy, self.workers, self.depfile = out, policy, workers, depfile
         self.policy_time = stamp_of(policy.file)[1] if policy.file else None
-        self.inputs = Inputs(sources, policy.general().exclude, workers if workers.local else LocalWorkers(1))
+        here = workers if workers.local else LocalWorkers(1)
+        self.inputs = Inputs(sources, policy.general().exclude, here, raw_patterns(policy))
         self.inputs.check_output(out)
         if depfile is not None:
             self.inputs.check_depfile(depfile, out, policy)

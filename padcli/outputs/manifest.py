@@ -30,13 +30,14 @@ class PartInfo(Struct):
     arrays: dict[str, ArrayInfo]
 
 
-class SourcesInfo(Struct):
+class SourcesInfo(Struct, omit_defaults=True):
     """Enough to tell later whether the sources are the same."""
 
     paths: list[str]
     exclude: list[str]
     others: list[str]
     fingerprint: str
+    raw: list[str] = []  # the patterns of the fields that read whole files
 
 
 class Manifest(Struct, omit_defaults=True):

@@ -16,6 +16,7 @@ import zarr
 from padcli.workers import cluster
 from tests.promises.support import CODECS, assert_holds, assert_no_litter, padded, save, stored_as, take_route, tree
 from tests.support.cli import pad
+from tests.support.tables import TABLES
 
 distributed = pytest.importorskip("distributed")
 
@@ -66,6 +67,13 @@ def assert_same_as_local(address, *arguments, **options):
     pad(*arguments, "--scheduler", address, **options)
     assert tree(records=False) == tree("local", records=False)
     assert_no_litter()
+
+
+@pytest.mark.parametrize("kind", ["parquet", "ipc-stream", "jsonl"])
+def test_tables(dask, kind):
+    for shard in "ab":
+        TABLES[kind](f"data/{shard}", {"x": ROWS, "y": list(range(len(ROWS)))})
+    assert_same_as_local(dask[0], "data", policy={"fields": {"x": {}, "y": {"dims": []}}})
 
 
 def write_layouts():

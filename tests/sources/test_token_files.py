@@ -47,6 +47,25 @@ def test_a_raw_file_a_sequence():
     assert_padded(DOCUMENTS)
 
 
+def test_raw_files_are_in_the_depfile_the_up_to_date_check_and_verify():
+    def pad():
+        return pad_field("data", "--depfile", "out.d", from_="*.bin", raw="uint16", end_value=END)
+
+    def sources_changed():
+        return cli.run("verify", "out", "--json").json["sources_changed"]
+
+    save_raw("data/a.bin")
+    pad()
+    assert "data/a.bin" in Path("out.d").read_text().split()
+    Path("data/notes").write_text("no field reads this")
+    assert "up to date" in pad().stdout and not sources_changed()
+    for change, expected in [(lambda: save_raw("data/b.bin"), 8), (lambda: DOCUMENTS[0].tofile("data/a.bin"), 5)]:
+        change()
+        assert sources_changed()
+        pad()
+        assert cli.manifest()["sequences"] == expected
+
+
 def test_a_source_that_no_field_reads():
     save_raw("a.bin")
     save_raw("b.bin")

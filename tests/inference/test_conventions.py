@@ -77,3 +77,21 @@ def test_faulty_data_is_an_error(case):
     write(case.tree)
     message = pad(*case.sources, policy=case.policy, status=1).stderr
     assert [words for words in case.outcome if words not in message] == [], message
+
+
+def test_a_question_shows_each_reading_and_its_commands_work():
+    write(layouts.STOPS["speakers with the same ids"].tree, "my data")
+    lines = pad("my data", "--pad-value", 9, status=2).stderr.splitlines()
+    assert lines[2:4] == ["  1. 12 sequences of 1 to 6, in 1 field", '       data: {from: "{group}/{id}.npy"}']
+    assert "  padcli init 'my data' --reading 1 > pad.yaml" in lines
+    assert run("inspect", "my data", "--reading", 2, "--json").json["sequences"] == 3
+    assert "has 2 readings" in run("init", "my data", "--reading", 3, status=2).stderr
+    assert "No such option" in pad("my data", "--reading", 1, status=2).stderr
+    first, _ = run("inspect", "my data", "--json", "--pad-value", 9, status=2).json["readings"]
+    assert first == {"fields": {"data": {"from": "{group}/{id}.npy"}}, "pad_value": 9}
+
+
+def test_a_reading_that_drops_sequences_says_so():
+    write(layouts.ONE_EACH["named speakers"].tree)
+    assert "drops 1 sequence that a field lacks" in pad("data", status=2).stderr
+    assert pad("data", "--json", policy=run("init", "data", "--reading", 2).stdout).json["dropped"] == 1

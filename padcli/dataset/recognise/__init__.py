@@ -14,6 +14,7 @@ from itertools import accumulate, islice
 
 from padcli.dataset.ids import ids_file
 from padcli.dataset.patterns import Pattern
+from padcli.dataset.raw import raw_advice
 from padcli.dataset.recognise.drafts import Context, Draft
 from padcli.dataset.recognise.evidence import doubt_about_fields
 from padcli.dataset.recognise.readings import Reading, last_name, question, scanned, tried, with_group_labels
@@ -24,7 +25,7 @@ from padcli.dataset.splits import refuse_mixed_splits
 from padcli.elements import MixedDtypesError
 from padcli.errors import DataError, PadError, PolicyError
 from padcli.formats.base import BrokenArray, SourceArray
-from padcli.words import counted, some
+from padcli.words import counted, shown, some
 
 __all__ = ["Context", "Reading", "recognise"]
 
@@ -60,6 +61,8 @@ def recognise(context: Context, number: int | None = None) -> Reading:
         problem = "The sources hold both tables and other arrays, and either may be the data"
     else:
         problem = trials.problem(rivals[0], [draft for draft, _ in readings])
+    for file in context.catalog.headerless[:1]:
+        problem += f". {shown(file.file)} is of no known format. {raw_advice(file.path).rstrip('.')}"
     raise question(problem, [reading for _, reading in readings], context.catalog.tree.sources, context.policy)
 
 
@@ -75,6 +78,8 @@ def _sides(context: Context) -> tuple[list[list[SourceArray]], dict[str, list[st
     """The arrays to read, or two rival sets of them; and the names of what is left out, by the reason."""
     catalog = context.catalog
     left_out = {"attributes": list(dict.fromkeys(catalog.attributes))} if catalog.attributes else {}
+    if catalog.headerless:
+        left_out["of no known format"] = [file.path for file in catalog.headerless]
     if not catalog.non_tables or not catalog.table_files:
         return [catalog.arrays], left_out
     tables = {file.file for file in catalog.table_files}

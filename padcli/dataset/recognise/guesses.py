@@ -50,7 +50,7 @@ class Guesses:
             )
             self.all = [guess for guess in guesses if guess and (guess.is_rival or may_be_shards(grid))]
             tried = {guess.proposal: tried[guess.proposal] for guess in self.all}
-        self.all.sort(key=lambda guess: (not guess.is_likely, not _HINT.search(guess.proposal.groups[0].name.lower())))
+        self.all.sort(key=_unlikeliness)
 
     def _proposals(self, group: Group, columns: list[int | None]) -> Iterator[tuple[Proposal, list[Group]]]:
         """Each kind that the shapes allow, with the neighbours that it might divide."""
@@ -139,6 +139,11 @@ class Guesses:
     def doubt(proposal: Proposal) -> str:
         column = "" if proposal.column is None else f"Column {proposal.column} of "
         return f"{column}{proposal.groups[0].first.where} fits as the {proposal.kind} of the arrays beside it"
+
+
+def _unlikeliness(guess: Guess) -> tuple[bool, ...]:
+    proposal = guess.proposal
+    return not guess.is_likely, not _HINT.search(proposal.groups[0].name.lower()), proposal.column is not None
 
 
 def _is_orderly(kind: str, division: Division, several_shards: bool) -> bool:

@@ -120,6 +120,10 @@ class Rivals:
     def offers(self) -> list[Draft]:
         """The drafts that are worth trying for a question, the likeliest first."""
         drafts = list(self.drafts)
+        for draft in drafts:
+            is_table = all(group.first.is_table for group in draft.layouts)
+            if draft.rank == Rank.CONVENTION and is_table and all(map(self.context.can_be_plain, draft.layouts)):
+                draft.rank = Rank.ARRAY_EACH  # lists of one size are more often steps than sequences
         grids = [grid for grid in self.grids if _may_hold_divider(grid) and not self.is_stated]
         for grid in grids[:_MOST_GUESSED_GRIDS]:
             if any(
@@ -157,7 +161,7 @@ def _unlikeliness(draft: Draft) -> tuple[int, ...]:
     early_fields = sum(level.varies and level not in grid.ids for level in grid.levels[:-1] if level.zone != "inner")
     late_ids = sum(level.zone == "inner" and not is_series(grid.id_names(level)) for level in grid.ids)
     is_odd = (late_ids > 0 and not draft.array_each) or not _may_hold_divider(grid)
-    return _leaves_out_most(draft), is_odd, draft.rank, demerit, early_fields + late_ids, -len(draft.layouts)
+    return _leaves_out_most(draft), is_odd, draft.rank, demerit, early_fields + late_ids
 
 
 def _is_numbered_within(grid: Grid) -> bool:

@@ -78,10 +78,35 @@ def episodes(path, random):
     store.create_array("meta/episode_ends", data=ends)
 
 
+def stream(path, random):
+    """Token ids with no header, each document ending in 50256."""
+    documents = [np.r_[random.randint(0, 50_256, length), 50_256] for length in lengths(random, 300, 20, 900)]
+    np.concatenate(documents).astype(np.uint16).tofile(path)
+
+
+def hopper(path, random):
+    """Steps end to end, as in D4RL. An episode ends in a fall or at 100 steps, and the last is unfinished."""
+    steps = np.minimum(lengths(random, 20, 20, 300), 100)
+    is_last = np.isin(np.arange(steps.sum() + 30) + 1, steps.cumsum())
+    timeouts = np.isin(np.arange(len(is_last)) + 1, steps.cumsum()[steps == 100])
+    with h5py.File(path, "w") as file:
+        file["observations"] = random.normal(size=(len(is_last), 11)).astype(np.float32)
+        file["terminals"], file["timeouts"] = is_last & ~timeouts, timeouts
+
+
+def speakers(folder, random):
+    """A folder for each speaker, all with the same names for their files."""
+    for speaker in ("anna", "ben"):
+        (folder / speaker).mkdir(parents=True, exist_ok=True)
+        for number, frames in enumerate(lengths(random, 5, 60, 900)):
+            np.save(folder / speaker / f"u{number}.npy", random.uniform(80, 300, frames).astype(np.float32))
+
+
 def write_all(folder):
     folder.mkdir(parents=True, exist_ok=True)
     savers = {"tokens": tokens, "speech": speech, "molecules.h5": molecules, "episodes.zarr": episodes}
     savers |= {"vocoder": vocoder, "conformers.h5": conformers}
+    savers |= {"train.bin": stream, "hopper.hdf5": hopper, "speakers": speakers}
     for name, save in savers.items():
         save(folder / name, np.random.RandomState(0))  # its stream is the same in every NumPy
 

@@ -65,7 +65,7 @@ def test_a_source_of_another_size_and_the_same_time():
     for sequence in SEQUENCES[:2]:
         save([sequence])
         os.utime("data/0.npy", (1, 1))
-        assert rebuilt("data")
+        assert rebuilt("data", "--set", "from={id}")
         assert_holds(padded([sequence]))
 
 

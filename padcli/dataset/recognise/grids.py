@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, run_bounds, stable_order
+from padcli.arrays import Array, DType, Ints, run_bounds, stable_order
 from padcli.dataset.recognise.levels import Level, level_sets
 from padcli.dataset.recognise.names import (
     FIELD_NAMES,
@@ -40,26 +40,23 @@ class Candidates:
             [array.content != "text" and (array.shape != () or array.content != "numbers") for array in arrays]
         )
         self.solid = solid if solid.any() else np.array([array.content != "text" for array in arrays])
-        kinds: dict[tuple[object, ...], int] = {}
-        facts = [(array.content, array.dtype, len(array.shape), 0 in array.shape) for array in arrays]
-        kind_of = {fact: _kind(*fact, any_dtype, kinds) for fact in set(facts)}
-        self.kinds = np.array([kind_of[fact] for fact in facts])
+        facts = [
+            (a.content, None if any_dtype or not a.has_own_dtype else a.dtype, len(a.shape), 0 in a.shape)
+            for a in arrays
+        ]
+        numbers: dict[tuple[object, ...] | None, int] = {None: -1}
+        number_of = {fact: numbers.setdefault(_kind(*fact), len(numbers)) for fact in dict.fromkeys(facts)}
+        self.kinds = np.array([number_of[fact] for fact in facts])
 
     def take(self, which: Array) -> list[SourceArray]:
         return list(map(self.arrays.__getitem__, which.tolist()))
 
 
-def _kind(
-    content: str,
-    dtype: np.dtype[np.generic],
-    ndim: int,
-    empty: bool,
-    any_dtype: bool,
-    kinds: dict[tuple[object, ...], int],
-) -> int:
-    """Equal for arrays that can be one field; -1 for an empty one, which has no say."""
-    kind = (content,) if content in ("objects", "text") else (content, any_dtype or dtype.name, ndim)
-    return -1 if empty else kinds.setdefault(kind, len(kinds))
+def _kind(content: str, dtype: DType | None, ndim: int, is_empty: bool) -> tuple[object, ...] | None:
+    """Equal for arrays that can be one field. An empty one has no say."""
+    if is_empty:
+        return None
+    return (content,) if content in ("objects", "text") else (content, None if dtype is None else dtype.name, ndim)
 
 
 class Group:
@@ -217,7 +214,8 @@ def _unlike_their_group(grid: Grid) -> tuple[Array, str]:
     """The arrays of another dtype or rank than most of their group, and a sentence about the first."""
     candidates = grid.candidates
     unlike, saying = np.zeros(len(grid.used), bool), grid.used & (candidates.kinds >= 0) & candidates.solid
-    pairs = np.unique(grid.group_of[saying] * len(saying) + candidates.kinds[saying]) // len(saying)
+    step = candidates.kinds.max() + 1
+    pairs = np.unique(grid.group_of[saying] * step + candidates.kinds[saying]) // step
     mixed = set(pairs[1:][pairs[1:] == pairs[:-1]].tolist())
     sentence = ""
     for group in grid.groups if mixed else ():

@@ -7,7 +7,7 @@ import pytest
 
 from tests.inference import layouts
 from tests.inference.datasets import assert_holds, write
-from tests.support.cli import pad
+from tests.support.cli import pad, run
 
 READ = layouts.ONE_EACH | layouts.MANY_EACH | {f"default {name}": case for name, case in layouts.DEFAULTS.items()}
 
@@ -24,10 +24,18 @@ def holds(fields, out):
     return True
 
 
-@cases(READ)
+@cases({name: case for name, case in READ.items() if name not in layouts.ASKED})
 def test_a_convention_is_read_as_a_plain_loop_would(case):
     write(case.tree)
     pad(*case.sources, policy=case.policy)
+    assert_holds(case.outcome)
+
+
+@cases(layouts.ASKED)
+def test_the_first_reading_of_a_question_is_the_usual_one(case):
+    write(case.tree)
+    pad("data", status=2)
+    pad("data", policy=run("init", "data", "--reading", 1).stdout)
     assert_holds(case.outcome)
 
 
@@ -35,13 +43,13 @@ def test_a_convention_is_read_as_a_plain_loop_would(case):
 def test_a_doubt_stops_with_policies_that_work(case):
     write(case.tree)
     message = pad(*case.sources, policy=case.policy, status=2).stderr
-    assert len(message.splitlines()) <= 30
-    policies = re.split(r"\n\n(?=# )", message)[1:]
-    assert policies
-    for number, policy in enumerate(policies):
-        pad(*case.sources, policy=policy, out=f"out{number}")
+    numbers = re.findall(r"^  (\d)\. [\d,]+ sequences? of ", message, re.MULTILINE)
+    assert len(numbers) <= 3 and "dtype" not in message, message
+    stated = [f"--set={key}={value}" for key, value in (case.policy or {}).items()]
+    for number in numbers:
+        pad(*case.sources, policy=run("init", *case.sources, *stated, "--reading", number).stdout, out=f"out{number}")
     for reading in case.outcome:
-        assert any(holds(reading, f"out{number}") for number in range(len(policies))), message
+        assert any(holds(reading, f"out{number}") for number in numbers), message
 
 
 def test_a_dict_of_sequences_is_not_taken_for_fields():
@@ -69,3 +77,21 @@ def test_faulty_data_is_an_error(case):
     write(case.tree)
     message = pad(*case.sources, policy=case.policy, status=1).stderr
     assert [words for words in case.outcome if words not in message] == [], message
+
+
+def test_a_question_shows_each_reading_and_its_commands_work():
+    write(layouts.STOPS["speakers with the same ids"].tree, "my data")
+    lines = pad("my data", "--pad-value", 9, status=2).stderr.splitlines()
+    assert lines[2:4] == ["  1. 12 sequences of 1 to 6, in 1 field", '       data: {from: "{group}/{id}.npy"}']
+    assert "  padcli init 'my data' --reading 1 > pad.yaml" in lines
+    assert run("inspect", "my data", "--reading", 2, "--json").json["sequences"] == 3
+    assert "has 2 readings" in run("init", "my data", "--reading", 3, status=2).stderr
+    assert "No such option" in pad("my data", "--reading", 1, status=2).stderr
+    first, _ = run("inspect", "my data", "--json", "--pad-value", 9, status=2).json["readings"]
+    assert first == {"fields": {"data": {"from": "{group}/{id}.npy"}}, "pad_value": 9}
+
+
+def test_a_reading_that_drops_sequences_says_so():
+    write(layouts.ONE_EACH["named speakers"].tree)
+    assert "drops 1 sequence that a field lacks" in pad("data", status=2).stderr
+    assert pad("data", "--json", policy=run("init", "data", "--reading", 2).stdout).json["dropped"] == 1

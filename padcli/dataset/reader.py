@@ -62,14 +62,19 @@ class FieldReader:
                 yield boxes._replace(which=which[boxes.which])
 
     def _read(self, numbers: Ints, start: Sizes, extent: Sizes, dtype: DType) -> Iterator[BoxData]:
+        holder, first, stop, strides = self.locate(numbers, start, extent, dtype)
+        for which, buffer, offsets in self.fetcher.spans(self.holders, holder, first, stop, self.crowded):
+            yield BoxData(which, Strided(buffer, offsets, pick(strides, which)), dtype)
+
+    def locate(self, numbers: Ints, start: Sizes, extent: Sizes, dtype: DType) -> tuple[Ints, Ints, Ints, Sizes]:
+        """Each box's holder, the bytes at which it starts and stops there, and its strides."""
         sequences, strides = self.sequences, self._strides(numbers)
         first = sequences.offset[numbers]
         first += dot(start, strides) * dtype.itemsize
         stop = first + (dot([size - 1 for size in extent], strides) + 1) * dtype.itemsize
         lone = len(self.holders) == 1
         holder = np.zeros(len(first), np.int64) if lone else self.holder_of[sequences.array[numbers]]
-        for which, buffer, offsets in self.fetcher.spans(self.holders, holder, first, stop, self.crowded):
-            yield BoxData(which, Strided(buffer, offsets, pick(strides, which)), dtype)
+        return holder, first, stop, strides
 
     def _strides(self, numbers: Ints) -> Sizes:
         shapes, strides = self.sequences.shapes, self.sequences.strides

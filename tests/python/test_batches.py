@@ -78,12 +78,29 @@ for layout in ("group_by scattered", "padded_mask holes"):
 def test_every_kind_of_source_equals_pad_and_open_and_can_be_pickled(kind):
     source, field = SOURCES[kind]()
     policy = {"fields": {"x": field}, "length": 16, "truncate": "random"} | SHUFFLED
-    assert_same_batches(pickle.loads(pickle.dumps(padcli.batches(source, policy))), opened(source, policy))
+    batches = padcli.batches(source, policy)
+    assert_same_batches(pickle.loads(pickle.dumps(batches)), opened(source, policy))
 
 
-def test_large_batches_beside_small_arrays():
-    data = {"x": sequences([(n, 2**14) for n in (9, 3, 5, 1, 7, 8, 2)]), "y": ragged([9, 3, 5, 1, 7, 8, 2])}
-    policy = policy_for(data, mask=True, batch={"size": 2, "order": "shuffle"})
+LARGE = [
+    {"pad_value": -1},
+    {"length": 8, "truncate": "random"},
+    {"length": 8, "truncate": "keep_end", "protect_start": 1},
+    {"length": 8, "truncate": "split", "pad_before": 1},
+    {"pad_side": "left"},
+    {"pad_mode": "edge"},
+    {"dtype": "int64"},
+    {"pack": True, "length": 9},
+]
+
+
+@pytest.mark.parametrize("settings", LARGE, ids=str)
+@pytest.mark.parametrize("files", [False, True])
+def test_large_batches_beside_small_arrays(settings, files):
+    lengths = [9, 3, 5, 1, 7, 8, 2, 0, 4] if files else [9, *[1, 2] * 33]  # few to a file are read, many are mapped
+    data = {"x": sequences([(n, 2**12) for n in lengths]), "y": ragged(lengths)}
+    fields = {name: {"dims": ["t"]} for name in data}
+    policy = saved(data, {"fields": fields, "mask": True, "batch": {"size": 8}} | settings, files)
     for filler in (False, True):
         assert_same_batches(padcli.batches("data", policy, filler=filler), opened("data", policy, filler=filler))
 

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from padcli.arrays import Array, Ints, index_in_run
+from padcli.jobs.batches.long_rows import run_copier
 from padcli.jobs.batches.source import Batch
 from padcli.jobs.padded import PaddedDataset
 from padcli.kernel.targets import Target
@@ -49,7 +50,9 @@ def painted_batches(padded: PaddedDataset, part: Part, numbers: list[int], fille
 
 def _row_getter(target: Target, size: int, batches: int) -> Callable[[slice], Array]:
     """A function that gives a batch's rows as a new array."""
-    if batches == 1 or size * math.prod(target.row_shape) * target.dtype.itemsize >= _LARGE_BYTES:
+    if size * math.prod(target.row_shape) * target.dtype.itemsize >= _LARGE_BYTES:
+        return run_copier(target) or partial(_painted, target)
+    if batches == 1:
         return partial(_painted, target)
     array = _painted(target)
     return lambda rows: array[rows].copy()

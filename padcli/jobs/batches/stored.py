@@ -51,13 +51,14 @@ class StoredSource(BatchSource):
         info, (_, rows, batches, size) = self.output.parts[part], self.parts[part]
         names = [name for name in info.arrays if name != "_segments"]
         columns = [self.output.read_batches(self.output.stored(info.path, name), numbers) for name in names]
-        for number, arrays in zip(numbers, zip(*columns)):
-            batch = dict(zip(names, arrays))
-            if number == batches - 1 and not filler:
-                batch = {name: array[: rows - number * size] for name, array in batch.items()}
-            if "_segments" in info.arrays:
+        block = [dict(zip(names, arrays)) for arrays in zip(*columns)]
+        if not filler and batches - 1 in numbers:
+            for number, batch in zip(numbers, block):
+                batch.update({name: array[: rows - number * size] for name, array in batch.items()})
+        if "_segments" in info.arrays:
+            for number, batch in zip(numbers, block):
                 batch["_segments"] = self._segments(part, number * size, min((number + 1) * size, rows))
-            yield batch
+        return iter(block)
 
     def _segments(self, part: int, first_row: int, stop_row: int) -> Array:
         folder = self.output.parts[part].path

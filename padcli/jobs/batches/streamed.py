@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 
 from padcli.arrays import Ints
 from padcli.dataset.cache import ArrayCache
@@ -54,20 +53,12 @@ class OpenSources:
 
     def plan(self, epoch: int | None) -> PaddedDataset:
         seed = self.planner.survey.settings.seed
-        with self.reading():
-            return self.planner.plan(seed if epoch is None else epoch_seed(seed, epoch))
+        self.require_scratch()
+        return self.planner.plan(seed if epoch is None else epoch_seed(seed, epoch))
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Give errors the names and the causes that readers do not know."""
-        try:
-            yield
-        except MisfitError as error:
-            raise error.explained(self.planner.survey.measured.name) from None
-        except DataError:
-            if self.scratch:
-                self.scratch.require_present()
-            raise
+    def require_scratch(self) -> None:
+        if self.scratch:
+            self.scratch.require_present()
 
 
 class StreamedSource(BatchSource):
@@ -88,8 +79,7 @@ class StreamedSource(BatchSource):
         return self
 
     def manifest(self) -> Manifest:
-        with self.sources.reading():
-            return self.sources.planner.with_targets_lost(self.padded).manifest()
+        return self.sources.planner.with_targets_lost(self.padded).manifest()
 
     def batch_table(self) -> Ints:
         assert self.padded.plan.batches is not None
@@ -99,5 +89,10 @@ class StreamedSource(BatchSource):
         return [part.pieces for part in self.padded.plan.parts]
 
     def read_part(self, part: int, numbers: list[int], filler: bool) -> Iterator[Batch]:
-        with self.sources.reading():
+        self.sources.require_scratch()
+        try:
             yield from painted_batches(self.padded, self.padded.plan.parts[part], numbers, filler)
+        except Exception as error:  # a generator may be closed at exit, when no name of this module is left
+            if isinstance(error, MisfitError):
+                raise error.explained(self.padded.survey.measured.name) from None
+            raise

@@ -4,13 +4,12 @@ import math
 import mmap
 import os
 import threading
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from padcli.arrays import Array, Shape, as_bytes
-from padcli.dataset.fetch import Fetcher
+from padcli.dataset.fetch import Fetcher, most_maps
 from padcli.disk import read_at
 from padcli.errors import DataError, reading
 from padcli.filenames import MANIFEST
@@ -23,7 +22,7 @@ from padcli.outputs.parts import CONTAINERS
 from padcli.tasks import InProcess
 from padcli.words import shown, some
 
-_MOST_OPEN = 64  # each may hold a second descriptor, for its map
+_SMALL_BYTES = 2**16  # batches that take no more together are parts of one copy, as each copy has its cost
 
 
 class _OpenFile:
@@ -31,10 +30,12 @@ class _OpenFile:
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor, self._close = descriptor, os.close
+        self._map: mmap.mmap | None = None
 
-    @cached_property
-    def memory(self) -> mmap.mmap:
-        return mmap.mmap(self.descriptor, 0, prot=mmap.PROT_READ)
+    def mapped(self) -> mmap.mmap:
+        if self._map is None:
+            self._map = mmap.mmap(self.descriptor, 0, prot=mmap.PROT_READ)
+        return self._map
 
     def __del__(self) -> None:
         self._close(self.descriptor)
@@ -114,14 +115,16 @@ class OutputReader:
         return values
 
     def read_batches(self, array: SourceArray, numbers: list[int]) -> list[Array]:
-        """A new array for each of these batches. If the output has none, each row is a batch of one."""
+        """An array for each of these batches, in new memory. If the output has none, each row is a batch of one."""
         shape = array.shape[1:] if self.leading == 2 else (1, *array.shape[1:])
         if len(numbers) == 1 or not array.data_file or not array.nbytes:
             return [self.read(array, number * math.prod(shape), shape) for number in numbers]
         file = self._files.get(array.file) or self._open(array.file)
         if os.lseek(file.descriptor, 0, os.SEEK_END) < array.offset + array.nbytes:  # reading a map there would crash
             self._refuse_truncated(array)
-        batches: Array = np.ndarray((array.shape[0], *shape), array.dtype, file.memory, array.offset)
+        batches: Array = np.ndarray((array.shape[0], *shape), array.dtype, file.mapped(), array.offset)
+        if batches.strides[0] * len(numbers) <= _SMALL_BYTES:
+            return list(batches.take(numbers, axis=0))
         return [batches[number].copy() for number in numbers]
 
     def _refuse_truncated(self, array: SourceArray) -> None:
@@ -136,7 +139,7 @@ class OutputReader:
             self.check_same_build()
 
     def _open(self, path: str) -> _OpenFile:
-        if len(self._files) >= _MOST_OPEN:
+        if 2 * len(self._files) >= most_maps():  # a file's map has a descriptor of its own
             self._files = {}
         try:
             with reading(shown(path)):

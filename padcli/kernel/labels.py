@@ -119,7 +119,6 @@ class TargetCounter:
 
 def count_targets(reader: Reader, boxes: Boxes, ignore: Value | None) -> Ints:
     """How many elements of each box are not `ignore`."""
-    value = float(ignore) if isinstance(ignore, str) else ignore
     counts = np.zeros(len(boxes.sequence), np.int64)
     for share in shares_of(boxes, _ELEMENTS_A_READ):
         owner, slabs = _in_slabs(boxes.take(share))
@@ -127,12 +126,18 @@ def count_targets(reader: Reader, boxes: Boxes, ignore: Value | None) -> Ints:
             numbers, _, start, extent, _ = slabs.take(part)
             for which, source, dtype in reader.read(numbers, start, extent):
                 values, offsets = gathered(source, pick(extent, which), dtype)
-                is_target = values == values if ignore == "nan" else values != value
+                is_target = not_ignored(values, ignore)
                 # NumPy sums narrow integers several times as fast.
                 narrowest = np.min_scalar_type(int(np.diff(offsets).max()))
                 in_slabs = np.add.reduceat(is_target.view(np.uint8), offsets[:-1], dtype=narrowest)
                 np.add.at(counts[share], owner[part][which], in_slabs.astype(np.int64))
     return counts
+
+
+def not_ignored(values: Array, ignore: Value | None) -> Array:
+    if ignore == "nan":
+        return np.asarray(values == values)
+    return np.asarray(values != (float(ignore) if isinstance(ignore, str) else ignore))
 
 
 def shares_of(boxes: Boxes, elements: int) -> Iterator[slice]:

@@ -16,6 +16,8 @@ _SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "
 _MODELS = {
     "gpt2": (transformers.AutoModelForCausalLM, _SIZES),
     "llama": (transformers.AutoModelForCausalLM, _SIZES | {"intermediate_size": 64}),
+    "bloom": (transformers.AutoModelForCausalLM, _SIZES),
+    "mamba": (transformers.AutoModelForCausalLM, {"hidden_size": 32, "num_hidden_layers": 2, "initializer_range": 0.3}),
     "bert": (transformers.AutoModelForMaskedLM, _SIZES | {"intermediate_size": 64}),
     "t5": (
         transformers.AutoModelForSeq2SeqLM,

@@ -59,9 +59,11 @@ def test_t5():
     check_losses(small_model("t5"), {"fields": fields} | BATCHED, TARGETS)
 
 
-def test_an_encoder_gets_packed_batches_wrong_as_the_docs_warn():
+@pytest.mark.parametrize(("name", "shift"), [("bert", 0), ("bloom", 1), ("mamba", 1)])
+def test_models_that_the_docs_warn_of_get_only_right_padding_right(name, shift):
+    check_losses(small_model(name), BATCHED, shift=shift)
     with pytest.raises(AssertionError):
-        check_losses(small_model("bert"), LAYOUTS["packed"] | BATCHED)
+        check_losses(small_model(name), LAYOUTS["packed"] | BATCHED, shift=shift)
 
 
 @pytest.mark.filterwarnings("ignore:.*pin_memory")

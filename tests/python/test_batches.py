@@ -188,12 +188,12 @@ def test_slices_and_any_order_of_indices(stored):
 
 @pytest.mark.parametrize("stored", [False, True])
 def test_a_batch_that_is_changed_or_kept_affects_no_other(stored):
-    policy = policy_for(length=32, pack=True, batch={"size": 2})
+    policy = policy_for(length=4096, pack={"max_per_row": 2}, batch={"size": 2})
     batches = opened("data", policy) if stored else padcli.batches("data", policy)
     kept = list(batches)
     for batch in [*batches, *batches.__getitems__([0, 1])]:
         for array in batch.values():
-            assert array.base is None or array.base.size <= 2 * array.size
+            assert array.base is None or array.base.nbytes <= 2**16  # of 2.5 MB in all
             array[...] = 0
     first, again = batches.__getitems__([3, 3])
     assert not np.shares_memory(first["x"], again["x"])

@@ -54,6 +54,11 @@ def test_a_class_label_is_masked_only_in_filler():
     assert (batch["labels"], batch["attention_mask"][3]) == ([0, 1, 0, X], [0, 0, 0])
 
 
+def test_rows_that_were_padded_before_keep_their_mask():
+    data = {"input_ids": [[1, 2], [3, 0]], "attention_mask": [[1, 1], [1, 0]]}
+    assert styled(data, {name: {"dims": []} for name in data}, **BATCHED) == data
+
+
 def test_choices_share_a_mask():
     batch = styled({"input_ids": [[[1, 2], [3, 4]], [[5], [6]]]}, {"input_ids": {"dims": ["_", "t"]}}, **BATCHED)
     assert batch["attention_mask"] == [[[1, 1], [1, 1]], [[1, 0], [1, 0]]]
@@ -90,3 +95,9 @@ def test_packed_it_has_positions_and_no_mask():
 def test_what_no_model_could_take_is_refused(data, settings, words):
     with pytest.raises(padcli.PadError, match=words):
         styled(data, **settings)
+
+
+def test_the_advice_for_packing_rows_that_were_padded_before():
+    np.savez("data.npz", input_ids=[[1, 2], [3, 0]], attention_mask=[[1, 1], [1, 0]])
+    policy = {"fields": {"input_ids": {"padded_mask": "attention_mask"}}, "pack": True, "length": 3} | BATCHED
+    assert padcli.batches("data.npz", policy, style="transformers")[0]["input_ids"].tolist() == [[1, 2, 3]]

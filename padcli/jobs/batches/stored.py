@@ -12,7 +12,7 @@ from padcli.jobs.output_reader import OutputReader
 from padcli.outputs.manifest import Manifest
 from padcli.plan.pieces import Pieces
 
-_BLOCK_BYTES = 2**21  # what is read ahead stays in the cache
+_BLOCK_BYTES = 2**22  # read ahead: enough to spread the cost of the checks, and still in the cache
 
 keep_freed_memory()
 

@@ -50,6 +50,7 @@ class OpenSources:
         for reader in dataset.readers.values():
             fetcher.stamp(reader.holders)
         self.inputs.check_unchanged()
+        self.inputs.workers = InProcess()  # once it trains, the caller is too large to fork for a check
 
     def plan(self, epoch: int | None) -> PaddedDataset:
         seed = self.planner.survey.settings.seed

@@ -13,6 +13,7 @@ from padcli.jobs.batches.sidecars import pieces_in
 from padcli.jobs.batches.source import Batch
 from padcli.kernel.boxes import Row
 from padcli.kernel.cast import checked_cast
+from padcli.kernel.labels import not_ignored
 from padcli.kernel.painters import MaskPainter
 from padcli.plan.pieces import Pieces
 from padcli.policy.labels import IGNORE_INDEX
@@ -40,14 +41,10 @@ def check_settings(settings: Settings) -> None:
 def for_transformers(batch: Batch, settings: Settings) -> Batch:
     pieces = pieces_in(batch, settings)
     inputs = {name: _widened(batch[name], name) for name in settings.fields}
-
-    def marks(name: str, kind: Literal["mask", "positions"]) -> Array:
-        return _marks(kind, inputs[name], settings.fields[name].ragged, pieces, settings)
-
-    is_real = marks(INPUT_IDS, "mask")
+    is_real = _marks("mask", INPUT_IDS, batch, pieces, settings)
     attended = _and_stated_mask(is_real, inputs.pop(ATTENTION_MASK, None))
     if not _is_packed(settings):
-        inputs[ATTENTION_MASK] = attended.astype(np.int64)
+        inputs[ATTENTION_MASK] = attended.astype(np.int64, order="C")
     elif np.array_equal(attended, is_real):
         inputs["use_cache"] = False  # with a cache or a mask, models do not look for boundaries in position_ids
     else:
@@ -56,16 +53,21 @@ def for_transformers(batch: Batch, settings: Settings) -> Batch:
             f"give the other fields padded_mask: {ATTENTION_MASK} and leave that field out; otherwise do without pack."
         )
     if _needs_positions(settings):
-        inputs["position_ids"] = marks(INPUT_IDS, "positions").astype(np.int64)
+        inputs["position_ids"] = _marks("positions", INPUT_IDS, batch, pieces, settings).copy()
     if LABELS in inputs:
-        field, labels = settings.fields[LABELS], inputs[LABELS]
-        is_target = marks(LABELS, "mask")
-        if field.has_targets:
-            is_target = is_target & (labels == labels if field.ignore == "nan" else labels != float(field.ignore or 0))
-        if _needs_positions(settings) and len(field.ragged) == 1:  # what precedes a piece must not predict it
-            is_target = is_target & (marks(LABELS, "positions") > 0)
-        inputs[LABELS] = np.where(is_target, labels, IGNORE_INDEX)
+        inputs[LABELS] = np.where(_is_target(batch, pieces, settings), inputs[LABELS], IGNORE_INDEX)
     return inputs
+
+
+def _is_target(batch: Batch, pieces: Pieces, settings: Settings) -> Array:
+    """Which of the labels the loss is to count."""
+    field = settings.fields[LABELS]
+    is_target = _marks("mask", LABELS, batch, pieces, settings).copy()
+    if field.has_targets:
+        is_target &= not_ignored(batch[LABELS], field.ignore)
+    if _needs_positions(settings) and len(field.ragged) == 1:  # what precedes a piece must not predict it
+        is_target &= _marks("positions", LABELS, batch, pieces, settings) > 0
+    return is_target
 
 
 def _is_packed(settings: Settings) -> bool:
@@ -99,10 +101,9 @@ def _and_stated_mask(is_real: Array, stated: Array | None) -> Array:
     return np.asarray(is_real & (stated != 0))
 
 
-def _marks(
-    kind: Literal["mask", "positions"], array: Array, ragged: dict[int, str], pieces: Pieces, settings: Settings
-) -> Array:
-    """A field's mask or positions, in the shape of its array."""
+def _marks(kind: Literal["mask", "positions"], name: str, batch: Batch, pieces: Pieces, settings: Settings) -> Array:
+    """A field's mask or positions, as a read-only array of the field's shape."""
+    array, ragged = batch[name], settings.fields[name].ragged
     if ragged:
         row = Row(array.shape[1:], ragged, settings.axes).ragged_only()
         marks = np.empty((len(array), *row.shape), bool if kind == "mask" else np.int64)

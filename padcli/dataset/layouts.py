@@ -88,7 +88,11 @@ def closed_bounds(divided: Divided, dim: int) -> Ints:
     last = int(bounds[-1]) if len(bounds) else 0
     if last != total:
         how = "overshoots" if last > total else "falls short"
-        raise divided.error(f"it {how}, accounting for {last:,} elements where there are {total:,}")
+        problem = f"it {how}, accounting for {last:,} elements where there are {total:,}"
+        if last in (shape := divided.values.shape):
+            dims = ", ".join("t" if at == shape.index(last) else "_" for at in range(len(shape)))
+            problem += f" (with dims: [{dims}] it would divide another dimension)"
+        raise divided.error(problem)
     return bounds
 
 

@@ -5,7 +5,8 @@ import re
 import h5py
 import pytest
 
-from tests.inference import layouts
+from tests.inference import doubts, layouts
+from tests.inference.cases import DEMOS, T
 from tests.inference.datasets import assert_holds, write
 from tests.support.cli import pad, run
 
@@ -39,7 +40,7 @@ def test_the_first_reading_of_a_question_is_the_usual_one(case):
     assert_holds(case.outcome)
 
 
-@cases(layouts.STOPS)
+@cases(doubts.STOPS)
 def test_a_doubt_stops_with_policies_that_work(case):
     write(case.tree)
     message = pad(*case.sources, policy=case.policy, status=2).stderr
@@ -53,7 +54,7 @@ def test_a_doubt_stops_with_policies_that_work(case):
 
 
 def test_a_dict_of_sequences_is_not_taken_for_fields():
-    write({"all.npy": dict(zip(layouts.DEMOS, layouts.T))})
+    write({"all.npy": dict(zip(DEMOS, T))})
     assert "np.savez" in pad("data", status=2).stderr
 
 
@@ -66,13 +67,13 @@ def test_what_was_found_and_left_out_is_named():
     assert {"Left out (text): smiles.", "Left out (attributes): units."} <= set(lines)
 
 
-@cases(layouts.SPLITS)
+@cases(doubts.SPLITS)
 def test_splits_are_not_mixed(case):
     write(case)
     assert "different splits" in pad("data", status=2).stderr
 
 
-@cases(layouts.ERRORS)
+@cases(doubts.ERRORS)
 def test_faulty_data_is_an_error(case):
     write(case.tree)
     message = pad(*case.sources, policy=case.policy, status=1).stderr
@@ -80,7 +81,7 @@ def test_faulty_data_is_an_error(case):
 
 
 def test_a_question_shows_each_reading_and_its_commands_work():
-    write(layouts.STOPS["speakers with the same ids"].tree, "my data")
+    write(doubts.STOPS["speakers with the same ids"].tree, "my data")
     lines = pad("my data", "--pad-value", 9, status=2).stderr.splitlines()
     assert lines[2:4] == ["  1. 12 sequences of 1 to 6, in 1 field", '       data: {from: "{group}/{id}.npy"}']
     assert "  padcli init 'my data' --reading 1 > pad.yaml" in lines

@@ -5,8 +5,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.inference import layouts
+from tests.inference.cases import MEL, T, U, fields_of, under
 from tests.inference.datasets import assert_holds, each, floats, offsets, padded, ragged, seqs, write
-from tests.inference.layouts import MEL, T, U, fields_of, under
 from tests.support.cli import arrays, manifest, pad, run
 
 LENGTHS = (9, 2, 14, 5, 5, 1, 20, 7)

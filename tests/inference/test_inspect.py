@@ -8,8 +8,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from tests.inference.cases import MEL, SQUARE, F, T, U, Y, fields_of, under
 from tests.inference.datasets import each, floats, ragged, seqs, write
-from tests.inference.layouts import MEL, SQUARE, F, T, U, Y, fields_of, under
 from tests.support.cli import pad, run
 
 SKEWED = np.random.default_rng(0).geometric(0.02, 500).tolist()

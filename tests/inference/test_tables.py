@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.inference.cases import MEL, F, N, T, U, Y
 from tests.inference.datasets import assert_holds, each, write
-from tests.inference.layouts import MEL, F, N, T, U, Y
 from tests.support.cli import arrays, pad, run
 from tests.support.tables import TABLES
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from tests.inference.cases import MEL, SQUARE, WIDE, F, T, U, Y, fields_of
 from tests.inference.datasets import assert_holds, seqs, write
-from tests.inference.layouts import MEL, SQUARE, WIDE, F, T, U, Y, fields_of
 from tests.support.cli import pad, run
 
 ONES = seqs((1, 1, 1))

@@ -42,10 +42,9 @@ def doubt_about_fields(draft: Draft, spelling: Spelling, dataset: Dataset) -> st
         divider = dataset.settings[ours].divider
         if divider and divider == dataset.settings[theirs].divider:
             continue
-        if not _differ(profiles[ours], profiles[theirs]) and not lengths_agree(
-            profiles[ours].shapes, profiles[theirs].shapes
-        ):
-            return f"'{ours}' and '{theirs}' are alike, and their lengths are unrelated, so they may be fields or not"
+        one, other = profiles[ours], profiles[theirs]
+        if not _differ(one, other) and not lengths_agree(one.shapes, other.shapes):
+            return f"'{ours}' and '{theirs}' are alike and do not vary in length together, so they may be fields or not"
     return ""
 
 
@@ -75,7 +74,8 @@ def _differ(ours: _Profile, theirs: _Profile) -> bool:
     sizes_differ = any(a is not None and b is not None and a != b for a, b in zip(ours.fixed, theirs.fixed))
     if sizes_differ and ours.varies and theirs.varies:
         return True
-    return ours.fixed != theirs.fixed and min(ours.filled, theirs.filled) >= _TELLING
+    telling = _TELLING - 1 if sizes_differ and len(ours.fixed) > 1 else _TELLING  # whole shapes recur less by chance
+    return ours.fixed != theirs.fixed and min(ours.filled, theirs.filled) >= telling
 
 
 def lengths_agree(ours: Ints, theirs: Ints) -> bool:

@@ -13,6 +13,7 @@ from padcli.dataset.recognise.names import (
     FIELD_NAMES,
     GENERIC,
     HANDFUL,
+    NUMBERED_FIELD,
     STATISTICS,
     divider_kinds,
     unnumbered,
@@ -159,6 +160,8 @@ def grids(candidates: Candidates) -> tuple[list[Grid], str]:
                 continue
             unlike, mixture = _unlike_their_group(grid)
             odd, oddity = _odd_names(grid)
+            if not mixture:
+                unlike, mixture = _named_as_field(grid)
             if mixture:
                 ruled_out.append((grid.demerit, grid.group_count, mixture))
             else:
@@ -232,6 +235,22 @@ def _unlike_their_group(grid: Grid) -> tuple[Array, str]:
 def _described(array: SourceArray) -> str:
     kind = array.dtype.name if array.content == "numbers" else f"{array.content} of {array.dtype.name}"
     return f"{array.where} is {kind} {array.shape}"
+
+
+def _named_as_field(grid: Grid) -> tuple[Array, str]:
+    """The arrays of a series such as labels_2, labels_3 among other ids, and a sentence about them."""
+    for level in grid.ids:
+        if level.series[1] == len(level.names):
+            continue
+        forms = unnumbered(level.names)
+        of_fields = {form for form in set(forms) if NUMBERED_FIELD.fullmatch(form)}
+        if not of_fields:
+            continue
+        named = grid.used & np.array([form in of_fields for form in [*forms, ""]])[level.codes]
+        if named.any() and len({forms[code] for code in set(level.codes[grid.used].tolist())}) > 1:
+            listed = some(array.where for array in grid.candidates.take(named.nonzero()[0]))
+            return named, f"By its name, {listed} is a field, but it is not numbered as the arrays beside it"
+    return np.zeros(len(grid.used), bool), ""
 
 
 def _odd_names(grid: Grid) -> tuple[Array, str]:

@@ -8,6 +8,7 @@ FIELD_NAMES = frozenset(("x", "y", "src", "tgt", "input_ids", "labels"))
 STATISTICS = frozenset(("mean", "std", "var", "stats"))
 GENERIC = frozenset(("data", "values", "value", "array", "arrays", "arr", "arr_0", "flat"))  # they name no field
 NUMBERED_SHARD = re.compile(r"(?<![a-z])(?:shard|part|chunk|batch)[-_. =]?[0-9]+|[0-9]+-of-[0-9]+", re.IGNORECASE)
+NUMBERED_FIELD = re.compile("(src|tgt|input_ids|labels)[-_. ]?[0-9]+")  # x1 and y2 may be any ids
 HANDFUL = 16
 
 _DIVIDER_KINDS = {

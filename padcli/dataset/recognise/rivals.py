@@ -59,6 +59,8 @@ class Rivals:
             draft.rank = Rank.POSSIBLE_DIVIDER
             return f"{encoded[0].where} holds rows of bytes, which may be encoded images"
         if unread := draft.unread():
+            if all(array.content == "vlen" and array.dtype == np.uint8 for array in unread):
+                return f"{unread[0].where} holds rows of bytes, which may be encoded images"
             listed = some(f"{array.where} {array.shape}" for array in unread[:HANDFUL])
             return draft.doubt or f"No field accounts for {listed}"
         if _has_numbered_fields(grid):

@@ -1,5 +1,6 @@
 """An inspection, drawn in the terminal."""
 
+import math
 import sys
 from typing import Any
 
@@ -24,16 +25,23 @@ def of_inspection(report: dict[str, Any]) -> str:
     lines += columns(rows)
     for name, axis in report["axes"].items():
         lines += ["", *_axis(name, axis)]
-    return "\n".join(lines + [""] * bool(report["notes"]) + report["notes"])
+    if report["notes"]:
+        lines += ["", *report["notes"]]
+    return "\n".join(lines)
+
+
+def _histogram(bins: list[dict[str, int]]) -> list[str]:
+    block = "█" if sys.stdout.encoding.lower().startswith("utf") else "#"
+    most = max(one["count"] for one in bins)
+    labels, bars = [], []
+    for one in bins:
+        lengths = f"{one['from']:,} to {one['to']:,}" if one["to"] > one["from"] else f"{one['from']:,}"
+        labels.append((lengths, f"{one['count']:,}"))
+        bars.append(block * math.ceil(one["count"] * _BAR / most))
+    return [f"{label}  {bar}".rstrip() for label, bar in zip(columns(labels, right=True), bars)]
 
 
 def _axis(name: str, axis: dict[str, Any]) -> list[str]:
-    block = "█" if sys.stdout.encoding.lower().startswith("utf") else "#"
-    bins, most = axis["histogram"], max(one["count"] for one in axis["histogram"])
-    labels = [(f"{b['from']:,}" + f" to {b['to']:,}" * (b["to"] > b["from"]), f"{b['count']:,}") for b in bins]
-    bars = [
-        f"{label}  {block * -(-b['count'] * _BAR // most)}".rstrip() for label, b in zip(columns(labels, True), bins)
-    ]
     table = [("length", "width", "padding", "lost", "truncated", "output")]
     for option in axis["candidates"]:
         shares = (
@@ -45,4 +53,4 @@ def _axis(name: str, axis: dict[str, Any]) -> list[str]:
         )
     percentiles = ", ".join(f"{rule} {length:,}" for rule, length in axis["percentiles"].items())
     title = f"Axis {name}: {axis['min']:,} to {axis['max']:,}, mean {axis['mean']:,.1f}; {percentiles}"
-    return [title, "", *bars, "", *columns(table, True)]
+    return [title, "", *_histogram(axis["histogram"]), "", *columns(table, right=True)]

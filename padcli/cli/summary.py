@@ -24,39 +24,51 @@ def columns(rows: Sequence[Sequence[str]], right: bool = False) -> list[str]:
 
 def of_pad(outcome: "Outcome", out: str, verbose: bool) -> str:
     manifest = outcome.manifest
-    policy, parts = manifest.policy, manifest.parts
     lines = []
     if verbose:
-        lines += [as_yaml(policy), ""]
+        lines += [as_yaml(manifest.policy), ""]
     elif outcome.inferred:
-        for name, field in policy["fields"].items():
+        for name, field in manifest.policy["fields"].items():
             found = {key: value for key, value in field.items() if key in ("from", "key", "dims", "column", *DIVIDERS)}
             lines.append(f"Found {name}: {inline(found)}")
-    what = f"{counted(manifest.sequences, 'sequence')} in {counted(manifest.rows, 'row')}"
-    what += f", {counted(manifest.batches, 'batch', 'batches')}" if manifest.batches else ""
-    what += f", {counted(len(parts), 'part')}" if len(parts) > 1 else ""
-    if not manifest.checksum:
-        lines.append(f"Would write {out}: {what} ({manifest.format}, {size(manifest.bytes)} uncompressed)")
-    else:
-        stored = size(sum(record.size for record in manifest.files.values()))
-        done = f"{out} is up to date" if outcome.fresh else f"Wrote {out}"
-        lines.append(f"{done}: {what} ({manifest.format}, {stored})")
-    shown = parts if verbose or len(parts) <= _PARTS_SHOWN else [parts[0], parts[-1]]
-    lines += columns(
-        [
-            (f"{part.path}/{name}".removeprefix("./"), array.dtype, str(tuple(array.shape)))
-            for part in shown
-            for name, array in part.arrays.items()
-            if verbose or name in policy["fields"]
-        ]
-    )
-    lines += [f"  and {counted(len(parts) - len(shown), 'part')} between these"] * (len(shown) < len(parts))
+    lines += [_headline(outcome, out), *_array_lines(manifest, verbose)]
     lines += [_axis_line(manifest, name) for name in manifest.axes]
     if any(axis.lost for axis in manifest.axes.values()):
         lines += [f"Field {name}: {counted(lost, 'target')} lost." for name, lost in manifest.targets_lost.items()]
     lines += _drops(manifest) + manifest.notes
-    lines += [f"Kept {counted(outcome.resumed, 'finished part')} from an interrupted run."] * bool(outcome.resumed)
+    if outcome.resumed:
+        lines.append(f"Kept {counted(outcome.resumed, 'finished part')} from an interrupted run.")
     return "\n".join(lines)
+
+
+def _headline(outcome: "Outcome", out: str) -> str:
+    manifest = outcome.manifest
+    what = f"{counted(manifest.sequences, 'sequence')} in {counted(manifest.rows, 'row')}"
+    if manifest.batches:
+        what += f", {counted(manifest.batches, 'batch', 'batches')}"
+    if len(manifest.parts) > 1:
+        what += f", {counted(len(manifest.parts), 'part')}"
+    if not manifest.checksum:
+        return f"Would write {out}: {what} ({manifest.format}, {size(manifest.bytes)} uncompressed)"
+    stored = size(sum(record.size for record in manifest.files.values()))
+    done = f"{out} is up to date" if outcome.fresh else f"Wrote {out}"
+    return f"{done}: {what} ({manifest.format}, {stored})"
+
+
+def _array_lines(manifest: "Manifest", verbose: bool) -> list[str]:
+    parts = manifest.parts
+    shown = parts if verbose or len(parts) <= _PARTS_SHOWN else [parts[0], parts[-1]]
+    lines = columns(
+        [
+            (f"{part.path}/{name}".removeprefix("./"), array.dtype, str(tuple(array.shape)))
+            for part in shown
+            for name, array in part.arrays.items()
+            if verbose or name in manifest.policy["fields"]
+        ]
+    )
+    if len(shown) < len(parts):
+        lines.append(f"  and {counted(len(parts) - len(shown), 'part')} between these")
+    return lines
 
 
 def _axis_line(manifest: "Manifest", name: str) -> str:
@@ -64,22 +76,24 @@ def _axis_line(manifest: "Manifest", name: str) -> str:
     widths = axis.widths
     wide = some(map(str, widths), _PARTS_SHOWN) if len(widths) <= _PARTS_SHOWN else f"{widths[0]} to {widths[-1]}"
     cells = sum(part.rows * part.widths[name] for part in manifest.parts)
-    facts = [f"width{'s' * (len(widths) > 1)} {wide}", f"{percent(axis.padding, cells)} padding", _loss(axis)]
-    facts += [f"{counted(axis.split, 'sequence')} split"] * bool(axis.split)
+    noun = "widths" if len(widths) > 1 else "width"
+    facts = [f"{noun} {wide}", f"{percent(axis.padding, cells)} padding", _loss(axis)]
+    if axis.split:
+        facts.append(f"{counted(axis.split, 'sequence')} split")
     return f"Axis {name}: {'; '.join(facts)}."
 
 
 def _loss(axis: "AxisReport") -> str:
     if not axis.lost:
         return "nothing lost"
-    cut = f", {counted(axis.truncated, 'sequence')} truncated" * bool(axis.truncated)
+    cut = f", {counted(axis.truncated, 'sequence')} truncated" if axis.truncated else ""
     share = percent(axis.lost, axis.elements)
     return f"{axis.lost:,} of {counted(axis.elements, 'element')} lost ({share}){cut}"
 
 
 def _drops(manifest: "Manifest") -> list[str]:
     reasons = ", ".join(f"{count:,} by {reason}" for reason, count in manifest.dropped_by.items())
-    return [f"Dropped {counted(manifest.dropped, 'sequence')}: {reasons}."] * bool(manifest.dropped)
+    return [f"Dropped {counted(manifest.dropped, 'sequence')}: {reasons}."] if manifest.dropped else []
 
 
 def of_unpad(manifest: "Manifest", count: int, folder: str) -> str:

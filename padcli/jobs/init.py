@@ -8,6 +8,11 @@ from padcli.policy.stated import Policy
 from padcli.words import counted, percent
 from padcli.workers import Workers
 
+_ABOUT_FIELDS = "In dims, a word is a ragged axis and _ is fixed. Also: pad_value, pad_mode, mask, positions."
+_ABOUT_AXES = (
+    "A sequence longer than length is an error, unless truncate is keep_start, keep_end, split or drop.\n"
+    "Also: max_length, pad_side, multiple_of, buckets, pack, follows."
+)
 _HINTS = {
     "batch": "batch: {size: 32, order: shuffle}",
     "output": "output: {format: zarr}   # or hdf5; the default is npy",
@@ -18,18 +23,10 @@ def init(sources: Sequence[str], policy: Policy, workers: Workers) -> str:
     layout = plan_only(sources, policy, workers)
     found, plan = layout.survey, layout.plan
     document = as_document(found.pinned(plan.limits, plan.buckets))
+    title = f"A policy from {counted(plan.sequences, 'sequence')}, for: padcli pad SOURCE -o OUT -c FILE"
     comments: dict[tuple[str, ...], str] = {
-        ("fields",): "\n".join(
-            [
-                f"A policy from {counted(plan.sequences, 'sequence')}, for: padcli pad SOURCE -o OUT -c FILE",
-                *found.notes,
-                "In dims, a word is a ragged axis and _ is fixed. Also: pad_value, pad_mode, mask, positions.",
-            ]
-        ),
-        (
-            "axes",
-        ): "A sequence longer than length is an error, unless truncate is keep_start, keep_end, split or drop.\n"
-        "Also: max_length, pad_side, multiple_of, buckets, pack, follows.",
+        ("fields",): "\n".join([title, *found.notes, _ABOUT_FIELDS]),
+        ("axes",): _ABOUT_AXES,
     }
     for name, column in found.dataset.fields.items():
         comments["fields", name] = f"({', '.join(map(str, found.shape(name)))}), {column.layout}"
@@ -38,4 +35,5 @@ def init(sources: Sequence[str], policy: Policy, workers: Workers) -> str:
         lost = counted(report.lost, "element") if report.lost else "nothing"
         comments["axes", name] = f"{padding} padding, {lost} lost"
     hints = [f"# {hint}" for key, hint in _HINTS.items() if key not in document]
-    return "\n".join([as_yaml(document, comments), *[""] * bool(hints), *hints])
+    text = as_yaml(document, comments)
+    return "\n".join([text, "", *hints]) if hints else text

@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
-from itertools import chain
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -191,13 +190,12 @@ def _fill(
 ) -> tuple[dict[str, FileRecord], int]:
     """Write what a killed run did not. Returns the record of every file, and how many parts were already there."""
     settings, dataset, folders = padded.survey.settings, padded.survey.dataset, padded.folders()
-    names = [list(folder.files(settings.output)) for folder in folders]
-    done = [staging.finished(number, files) for number, files in enumerate(names)]
+    done = [staging.finished(number, folder.files(settings.output)) for number, folder in enumerate(folders)]
     pending = {number: folders[number] for number, files in enumerate(done) if files is None}
     staging.keep_only({file for files in done for file in files or ()})
     check_room(padded.survey, staging.folder, list(pending.values()), cache.workers.local)
-    id_files = [] if dataset.ids is None else [_IDS]
-    refuse_foreign(staging.out, list(chain(*names, id_files)))
+    names = [name for folder in folders for name in folder.files(settings.output)]  # few enough, now that it fits
+    refuse_foreign(staging.out, names if dataset.ids is None else [*names, _IDS])
     dataset.prepare_readers(settings.fields, padded.plan.reordered)
     workspace = Workspace(staging.folder, cache.scratch.new_file, cache.workers.local)
     in_process = not any(reader.may_crash for reader in dataset.readers.values())

@@ -13,6 +13,7 @@ from padcli.arrays import Array, Shape
 from padcli.errors import reading
 from padcli.formats import npy
 from padcli.formats.base import (
+    BLOCK_BYTES,
     Box,
     BoxReader,
     BrokenArray,
@@ -24,16 +25,27 @@ from padcli.formats.base import (
     covering_boxes,
     place_in,
     reader_of,
+    whole_box,
 )
 from padcli.formats.order import in_order
 from padcli.formats.records import unfolded
 from padcli.formats.scratch import Scratch, SmallCopies
 from padcli.formats.sequences import Elements
-from padcli.formats.zips import check_directory, data_offset, is_litter, open_member, open_zip
+from padcli.formats.zips import (
+    Member,
+    check_directory,
+    is_litter,
+    locate,
+    member_start,
+    open_binary,
+    open_member,
+    read_member,
+)
 from padcli.tasks import in_batches
 from padcli.words import shown
 from padcli.workers import Workers
 
+_USUAL_HEADER = 128  # bytes
 _ZIPS_A_TASK = 256
 _MANY_MEMBERS = 64  # from which small ones are copied together
 
@@ -41,8 +53,8 @@ _MANY_MEMBERS = 64  # from which small ones are copied together
 class NpzMember(SourceArray):
     """A .npy file in a zip. It can only be read from its start, and its checksum is checked at its end."""
 
+    member: Member = Member(0, 0, 0, 0, 0)
     header_size: int = 0
-    stored_at: int = -1  # the offset of its entry in the zip, if it is not compressed
 
     seekable: ClassVar[bool] = False
 
@@ -52,20 +64,21 @@ class NpzMember(SourceArray):
 
     @contextmanager
     def _stream(self, files: OpenFiles) -> Iterator[IO[bytes]]:
-        with open_member(files.get(self.file, open_zip), f"{self.inner}.npy") as stream:
+        with open_member(files.get(self.file, open_binary), self.member) as stream:
             stream.read(self.header_size)
             yield stream
 
-    def _next_block(self, stream: IO[bytes], shape: Shape) -> Array:
-        data = stream.read(math.prod(shape) * self.dtype.itemsize)
-        return np.ndarray(shape, self.dtype, data, order="F" if self.fortran else "C")
+    def _as_array(self, data: bytes, shape: Shape, offset: int = 0) -> Array:
+        return np.ndarray(shape, self.dtype, data, offset, order="F" if self.fortran else "C")
+
+    def _whole(self, files: OpenFiles) -> Array:
+        return self._as_array(read_member(files.get(self.file, open_binary), self.member), self.shape, self.header_size)
 
     def open(self, files: OpenFiles) -> BoxReader:
+        if not self.dtype.hasobject:
+            return reader_of(self._whole(files))
         with self._stream(files) as stream:
-            if not self.dtype.hasobject:
-                return reader_of(self._next_block(stream, self.shape))
-            size = files.get(self.file, open_zip).getinfo(f"{self.inner}.npy").file_size
-            array = npy.unpickled(stream, size, self.shape)
+            array = npy.unpickled(stream, self.member.size, self.shape)
             stream.read()
             return reader_of(array)
 
@@ -78,15 +91,17 @@ class NpzMember(SourceArray):
         if self.dtype.hasobject:
             yield from super().blocks(files)
             return
-        with reading(self.where), self._stream(files) as stream:
-            for box in self.boxes():
-                yield box, self._next_block(stream, box_shape(box))
+        with reading(self.where):
+            if self.nbytes <= BLOCK_BYTES:
+                yield whole_box(self.shape), self._whole(files)
+                return
+            with self._stream(files) as stream:
+                for box in self.boxes():
+                    shape = box_shape(box)
+                    yield box, self._as_array(stream.read(math.prod(shape) * self.dtype.itemsize), shape)
 
     def uncopied(self) -> SourceArray | None:
-        if self.stored_at < 0:
-            return None
-        with reading(self.where):
-            return self.in_file(self.file, data_offset(self.file, self.stored_at) + self.header_size)
+        return None if self.member.is_compressed else self.in_file(self.file, self.member.offset + self.header_size)
 
     def elements(self, rows: range, scratch_file: str) -> Elements:
         from padcli.formats.objects import unpack_pickled
@@ -103,12 +118,12 @@ def _list_zips(files: Sequence[SourceFile], copies: SmallCopies) -> Listing:
     arrays: list[SourceArray] = []
     copied: dict[SourceArray, int] = {}  # each one's place in the copies
     for file in files:
-        with reading(shown(file.file)), open_zip(file.file) as archive:
-            check_directory(archive)
+        with reading(shown(file.file)), open_binary(file.file) as opened, zipfile.ZipFile(opened) as archive:
+            check_directory(opened, archive)
             members = _zarr_arrays(file, archive)
             if not members and not file.is_backup:
                 many = len(files) * len(archive.infolist()) >= _MANY_MEMBERS
-                members = _npy_members(file, archive, copies if many else SmallCopies(None), copied)
+                members = _npy_members(file, opened, archive, copies if many else SmallCopies(None), copied)
         arrays += in_order(members)
     if copies.file and copies.save():
         arrays = [array.in_file(copies.file, copied[array]) if array in copied else array for array in arrays]
@@ -124,30 +139,28 @@ def _zarr_arrays(file: SourceFile, archive: zipfile.ZipFile) -> list[SourceArray
 
 
 def _npy_members(
-    file: SourceFile, archive: zipfile.ZipFile, copies: SmallCopies, copied: dict[SourceArray, int]
+    file: SourceFile, opened: IO[bytes], archive: zipfile.ZipFile, copies: SmallCopies, copied: dict[SourceArray, int]
 ) -> list[SourceArray]:
     arrays: list[SourceArray] = []
     entries = {entry.filename: entry for entry in archive.infolist()}  # of equal names the last counts
     for name, entry in entries.items():
         if not name.endswith(".npy") or is_litter(name):
             if not file.file.lower().endswith(".zip"):
-                archive.open(entry).close()  # checks the name, as a damaged one would hide an array
+                locate(opened, entry)  # checks the name, as a damaged one would hide an array
             continue
         try:
             if entry.header_offset + entry.compress_size > archive.start_dir:
                 raise ValueError("it is damaged: it claims more bytes than the file has")
-            small = copies.wants(entry.file_size)
-            with open_member(archive, name) as stream:
-                start = stream.read(entry.file_size if small else 12)
-                size = npy.header_size(start)
-                header = npy.parse_header(start[:size] + stream.read(max(size - len(start), 0)))
+            member, small = locate(opened, entry), copies.wants(entry.file_size)
+            start = read_member(opened, member) if small else member_start(opened, member, _USUAL_HEADER)
+            size = npy.header_size(start)
+            header = npy.parse_header(start[:size] if size <= len(start) else member_start(opened, member, size))
             npy.check_size(header, entry.file_size)
         except Exception as error:  # a damaged member can cause nearly any
             arrays.append(BrokenArray.at(file, error, name[:-4]))
             continue
-        stored_at = entry.header_offset if entry.compress_type == zipfile.ZIP_STORED else -1
         place = *place_in(file, name[:-4]), file.file, file.source
-        arrays += unfolded(NpzMember(*place, *header[:4], header_size=size, stored_at=stored_at))
+        arrays += unfolded(NpzMember(*place, *header[:4], member=member, header_size=size))
         if small and header.content == "numbers":
             copied[arrays[-1]] = copies.add(start[size:])
     return arrays

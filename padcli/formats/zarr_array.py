@@ -9,6 +9,7 @@ import io
 import json
 import os
 import re
+import zipfile
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import product
@@ -26,7 +27,7 @@ from padcli.formats.objects import unpack
 from padcli.formats.pickles import load_array
 from padcli.formats.sequences import Elements
 from padcli.formats.zarr_metadata import Chunking, unknown
-from padcli.formats.zips import open_member, open_zip
+from padcli.formats.zips import locate, member_start, read_member
 from padcli.signatures import LFS_POINTER, refusal
 
 _VLEN_ROWS_A_TASK = 2**17
@@ -168,8 +169,10 @@ class ZarrArray(SourceArray):
                 with open(f"{self.file}/{key}", "rb", buffering=0) as file:
                     data = file.read(most)
             else:
-                with open_member(files.get(self.file, open_zip), f"{self.in_zip}/{key}".lstrip("/")) as member:
-                    data = member.read(most)
+                archive = files.get(self.file, zipfile.ZipFile)
+                member = locate(archive.fp, archive.getinfo(f"{self.in_zip}/{key}".lstrip("/")))
+                is_part = 0 <= most < member.size
+                data = member_start(archive.fp, member, most) if is_part else read_member(archive.fp, member)
         except (FileNotFoundError, KeyError):
             if os.path.islink(f"{self.file}/{key}"):
                 raise

@@ -1,4 +1,7 @@
-"""Zip files, which hold an .npz's arrays or a Zarr store. `zipfile` checks each member's checksum at its end."""
+"""Zip files, which hold an .npz's arrays or a Zarr store.
+
+`zipfile` reads the directory. Members are then read by position, so that no worker has to parse the directory again.
+"""
 
 import os
 import struct
@@ -6,32 +9,85 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, NamedTuple
+
+import deflate
 
 _END_RECORD_BYTES = 22
 _LOCAL_HEADER_BYTES = 30
+_ENCRYPTED, _UTF8 = 0x1, 0x800
 
 
-def open_zip(file: str) -> zipfile.ZipFile:
-    return zipfile.ZipFile(file)
+class Member(NamedTuple):
+    """Where a member's bytes lie, and how they are stored."""
+
+    offset: int
+    packed_size: int
+    size: int
+    method: int
+    crc: int
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.method != zipfile.ZIP_STORED
+
+
+def open_binary(file: str) -> IO[bytes]:
+    return open(file, "rb", buffering=0)
+
+
+def locate(file: IO[bytes], entry: zipfile.ZipInfo) -> Member:
+    """A member's bytes follow its local header, which must repeat its name."""
+    name = entry.orig_filename.encode("utf-8" if entry.flag_bits & _UTF8 else "cp437")
+    header = os.pread(file.fileno(), _LOCAL_HEADER_BYTES + len(name), entry.header_offset)
+    if not header.startswith(b"PK\3\4") or header[_LOCAL_HEADER_BYTES:] != name:
+        raise ValueError(f"it is damaged: the header of {entry.filename} does not match the directory")
+    if entry.flag_bits & _ENCRYPTED:
+        raise ValueError("it is encrypted, so unzip it first")
+    offset = entry.header_offset + _LOCAL_HEADER_BYTES + sum(struct.unpack_from("<HH", header, 26))
+    return Member(offset, entry.compress_size, entry.file_size, entry.compress_type, entry.CRC)
 
 
 @contextmanager
-def open_member(archive: zipfile.ZipFile, name: str) -> Iterator[IO[bytes]]:
+def open_member(file: IO[bytes], member: Member) -> Iterator[IO[bytes]]:
+    """A stream whose checksum is checked at its end."""
+    entry = zipfile.ZipInfo()
+    _, entry.compress_size, entry.file_size, entry.compress_type, entry.CRC = member
+    file.seek(member.offset)
     try:
-        with archive.open(name) as stream:
-            yield stream
+        with zipfile.ZipExtFile(file, "r", entry) as stream:
+            yield stream  # type: ignore[misc]
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         cause = "its checksum does not match" if "CRC" in str(error) else str(error) or "it ends early"
         raise ValueError(f"it is damaged: {cause}") from None
 
 
-def check_directory(archive: zipfile.ZipFile) -> None:
+def read_member(file: IO[bytes], member: Member) -> bytes:
+    """All of a member, checked. libdeflate is quicker than zlib, but cannot stream."""
+    data = os.pread(file.fileno(), member.packed_size, member.offset)
+    try:
+        if member.method == zipfile.ZIP_DEFLATED:
+            data = bytes(deflate.deflate_decompress(data, member.size))
+        if len(data) == member.size and deflate.crc32(data) == member.crc:
+            return data
+    except deflate.DeflateError:
+        pass
+    with open_member(file, member) as stream:  # which knows the other methods, and says what is wrong
+        return stream.read()
+
+
+def member_start(file: IO[bytes], member: Member, count: int) -> bytes:
+    """Its first bytes, unchecked."""
+    if not member.is_compressed:
+        return os.pread(file.fileno(), min(count, member.size), member.offset)
+    with open_member(file, member) as stream:
+        return stream.read(count)
+
+
+def check_directory(file: IO[bytes], archive: zipfile.ZipFile) -> None:
     """zipfile stops without a word where a damaged directory seems to end."""
-    assert archive.filename is not None
-    with open(archive.filename, "rb") as file:
-        file.seek(-_END_RECORD_BYTES - len(archive.comment), os.SEEK_END)
-        signature, stated = struct.unpack("<4s6xH", file.read(12))
+    file.seek(-_END_RECORD_BYTES - len(archive.comment), os.SEEK_END)
+    signature, stated = struct.unpack("<4s6xH", file.read(12))
     listed = len(archive.infolist())
     if signature == b"PK\5\6" and stated not in (listed % 2**16, 0xFFFF):  # the last stands for any large number
         raise ValueError(f"it is damaged: its directory lists {listed:,} of its {stated:,} members")
@@ -40,10 +96,3 @@ def check_directory(archive: zipfile.ZipFile) -> None:
 def is_litter(name: str) -> bool:
     """What macOS adds to a zip. Any other name is one that the user gave to an array."""
     return name.startswith(("._", "__MACOSX/")) or "/._" in name
-
-
-def data_offset(file: str, header_offset: int) -> int:
-    """Where a member's bytes start: after its local header, its name and its extra field."""
-    with open(file, "rb") as opened:
-        opened.seek(header_offset)
-        return header_offset + _LOCAL_HEADER_BYTES + int(sum(struct.unpack("<26xHH", opened.read(_LOCAL_HEADER_BYTES))))

@@ -20,14 +20,12 @@ def array_each(grid: Grid, context: Context) -> Draft | None:
         return None
     draft = Draft(grid, Rank.ARRAY_EACH, layouts, array_each=True)
     names, arrays = grid.id_names(grid.ids[-1]), next(iter(layouts)).arrays
-    listed = some(array.where for array in arrays)
     if may_be_shards(grid):
-        draft.doubt, draft.rank = f"By their names, {listed} may hold many sequences each", Rank.DOUBTFUL
+        draft.doubt = f"By their names, {some(array.where for array in arrays)} may hold many sequences each"
     elif len(layouts) == 1 and not is_series(names) and _are_columns(names, [array.shape for array in arrays], context):
-        draft.doubt, draft.rank = (
-            f"Most of {listed} have one length, as the columns of a table do",
-            Rank.DOUBTFUL,
-        )
+        draft.doubt = f"Most of {some(array.where for array in arrays)} have one length, as the columns of a table do"
+    if draft.doubt:
+        draft.rank = Rank.DOUBTFUL
     return draft
 
 

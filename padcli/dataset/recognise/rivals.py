@@ -29,6 +29,8 @@ class Rivals:
         self.is_stated = bool(default.divider or default.rows)  # the policy says how arrays hold sequences
         self.grids, self.mixture = grids(Candidates(arrays, context.catalog.given, default.dtype is not None))
         self.grids.sort(key=lambda grid: (_has_numbered_fields(grid), grid.demerit))
+        # Many numbered fields are no rival to the same arrays as shards, and trying them takes quadratic time.
+        self.grids[1:] = [g for g in self.grids[1:] if g.group_count <= 2 * HANDFUL or not _has_numbered_fields(g)]
         self.named: dict[Grid, list[Proposal]] = {}
         self.misfit: DataError | None = None  # of a divider that has an exact name
         self.misfit_is_damage = False

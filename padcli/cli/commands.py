@@ -61,7 +61,7 @@ def _policy(options: dict[str, Any]) -> "Policy":
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, message="padcli %(version)s")
 def padcli() -> None:
-    """Turn ragged sequences in HDF5, Zarr or .npy shards into fixed-shape batches.
+    """Turn ragged sequences in arrays, tables or token files into fixed-shape batches.
 
     \b
     Example:
@@ -86,8 +86,8 @@ def padcli() -> None:
 def pad(sources: tuple[str, ...], out: str, **options: Any) -> None:
     """Pad sequences into fixed-shape arrays with length sidecars.
 
-    A SOURCE is a folder, a .npy or .npz file, an HDF5 file or a Zarr store. With no policy, every field is
-    padded on the right with 0 to its longest sequence, and nothing is lost.
+    A SOURCE is a folder or a file: .npy, .npz, HDF5, Zarr, Parquet, Arrow, JSON Lines, Megatron or raw. With no
+    policy, every field is padded on the right to its longest sequence, with 0 (labels with -100), and nothing is lost.
 
     \b
     Examples:

@@ -1,6 +1,6 @@
 """Array types and the few NumPy idioms that every layer uses."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -97,6 +97,17 @@ def dot(left: Sizes, right: Sizes) -> Size:
 def as_column(size: Size, count: int) -> Ints:
     """An array of `count` sizes, whether one number or an array was given."""
     return np.full(count, size) if isinstance(size, int) else size
+
+
+def joined_sizes(groups: Sequence[Sizes], counts: Sequence[int]) -> Sizes:
+    """The sizes of several groups, of `counts` things each, as those of one. A number that all share stays one."""
+    joined: Sizes = []
+    for sizes in zip(*groups):
+        if all(isinstance(size, int) for size in sizes) and len(set(sizes)) == 1:
+            joined.append(sizes[0])
+        else:
+            joined.append(np.concatenate(list(map(as_column, sizes, counts))))
+    return joined
 
 
 def as_bytes(array: Array) -> Array:

@@ -1,13 +1,14 @@
 """`padcli verify`: is an output whole?"""
 
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from padcli.jobs.inputs import changed_since
 from padcli.outputs.checksums import BLOCK_BYTES, Block, checksum_of
 from padcli.outputs.manifest import Manifest, read_manifest
+from padcli.tasks import in_batches
 from padcli.workers import Workers
 
 _BLOCKS_A_TASK = 256
@@ -28,11 +29,15 @@ def wrong_sizes(out: str, manifest: Manifest) -> dict[str, str]:
     return problems
 
 
-def damage(out: str, manifest: Manifest, workers: Workers) -> dict[str, str]:
-    """What is wrong with each file that is not as it was written."""
-    problems = wrong_sizes(out, manifest)
-    tasks = [partial(_mismatches, out, blocks) for blocks in _block_groups(manifest, problems)]
-    for mismatches in workers.run(tasks, light=True):
+def blocks_of(manifest: Manifest) -> list[Block]:
+    return [block for file, record in manifest.files.items() for block in record.blocks(file)]
+
+
+def damage(out: str, blocks: Sequence[Block], workers: Workers) -> dict[str, str]:
+    """What is wrong with each file in which one of these blocks is not as it was written."""
+    batches = in_batches(blocks, _BLOCKS_A_TASK, lambda block: block.stop - block.start, BLOCK_BYTES)
+    problems: dict[str, str] = {}
+    for mismatches in workers.run([partial(_mismatches, out, batch) for batch in batches], light=True):
         for file, problem in mismatches:
             problems.setdefault(file, problem)
     return problems
@@ -41,7 +46,8 @@ def damage(out: str, manifest: Manifest, workers: Workers) -> dict[str, str]:
 def verify(out: str, workers: Workers) -> dict[str, Any]:
     """The report that `--json` prints."""
     manifest = read_manifest(out)
-    problems = damage(out, manifest, workers)
+    problems = wrong_sizes(out, manifest)
+    problems |= damage(out, [block for block in blocks_of(manifest) if block.file not in problems], workers)
     changed = manifest.sources is None or changed_since(manifest.sources, workers)
     notes = ["The sources have changed since this was written, or are not on this machine."] if changed else []
     return {
@@ -54,22 +60,7 @@ def verify(out: str, workers: Workers) -> dict[str, Any]:
     }
 
 
-def _block_groups(manifest: Manifest, skipped: Container[str]) -> Iterator[list[Block]]:
-    """The blocks of each task."""
-    group, size = [], 0
-    for file, record in manifest.files.items():
-        if file in skipped:
-            continue
-        for block in record.blocks(file):
-            group.append(block)
-            size += block.stop - block.start
-            if size >= BLOCK_BYTES or len(group) >= _BLOCKS_A_TASK:
-                yield group
-                group, size = [], 0
-    yield group
-
-
-def _mismatches(out: str, blocks: list[Block]) -> list[tuple[str, str]]:
+def _mismatches(out: str, blocks: Sequence[Block]) -> list[tuple[str, str]]:
     """The file and the problem, for each block that does not have its checksum."""
     problems = []
     for file, start, stop, checksum in blocks:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, Shape, Size, Sizes, c_strides, dot, pick, product
+from padcli.arrays import Array, Ints, Shape, Size, Sizes, c_strides, dot, joined_sizes, pick, product
 from padcli.plan.pieces import Pieces
 from padcli.policy.settings import Axis, PadSide
 
@@ -45,10 +45,13 @@ class Boxes(NamedTuple):
                 boxes.start.append(start + inside - corner)
                 boxes.extent.append(_most(-_most(-corner - extent, -low - size) - inside, 0))
                 boxes.corner.append(inside - low)
-        volume = product(boxes.extent)
+        return boxes.without_empty()
+
+    def without_empty(self) -> "Boxes":
+        volume = product(self.extent)
         if isinstance(volume, int):
-            return boxes if volume else boxes.take(slice(0))
-        return boxes if np.count_nonzero(volume) == len(volume) else boxes.take(volume.nonzero()[0])
+            return self if volume else self.take(slice(0))
+        return self if np.count_nonzero(volume) == len(volume) else self.take(volume.nonzero()[0])
 
     def offsets(self, tile: Array, first_row: int) -> tuple[Ints, Sizes]:
         """Where the boxes lie in a tile, in bytes, and the tile's strides in elements."""
@@ -56,6 +59,15 @@ class Boxes(NamedTuple):
         offset = (self.row - first_row) * (row_stride * tile.itemsize)
         within = dot(self.corner, strides)
         return (offset if isinstance(within, int) and not within else offset + within * tile.itemsize), strides
+
+
+def joined_boxes(sets: list[Boxes]) -> Boxes:
+    """One set of several."""
+    if len(sets) == 1:
+        return sets[0]
+    sequences, rows, *columns = zip(*sets)
+    counts = list(map(len, rows))
+    return Boxes(np.concatenate(sequences), np.concatenate(rows), *(joined_sizes(sizes, counts) for sizes in columns))
 
 
 def _most(size: Size, least: int) -> Size:

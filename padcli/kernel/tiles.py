@@ -54,3 +54,8 @@ class Grid(NamedTuple):
             flat = flat * size + low
         first_row, rows = flat // math.prod(self.shape[self.leading :]), math.prod(extent[: self.leading])
         return Tile(index, extent, flat * self.itemsize, first_row, rows, corner[self.leading :])
+
+    def slices(self, tile: Tile) -> tuple[slice, ...]:
+        """The index that picks a tile from the array."""
+        corner = (at * step for at, step in zip(tile.place, self.chunk))
+        return tuple(slice(low, low + size) for low, size in zip(corner, tile.extent))

@@ -8,7 +8,7 @@ import numpy as np
 
 from padcli.arrays import Array, Shape, as_bytes
 from padcli.kernel.targets import Target
-from padcli.kernel.tiles import Tile
+from padcli.kernel.tiles import Grid, Tile
 from padcli.outputs.checksums import Block
 
 TILES_A_TASK = 16
@@ -41,9 +41,9 @@ class WriteTask:
         return len(byte_range(self.target, self.numbers))
 
 
-def tile_groups(target: Target) -> list[range]:
+def tile_groups(grid: Grid) -> list[range]:
     """The numbers of each task's tiles."""
-    numbers = range(target.grid.tiles)
+    numbers = range(grid.tiles)
     return [numbers[first : first + TILES_A_TASK] for first in numbers[::TILES_A_TASK]]
 
 

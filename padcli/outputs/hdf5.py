@@ -36,7 +36,7 @@ def plan_hdf5(file: str, targets: list[Target], codec: str, workspace: Workspace
         return plan_stretches(file, _lay_out(f"{workspace.staging}/{file}", targets), workspace)
     tasks, datasets = [], []
     for target in targets:
-        spills = {numbers: workspace.new_scratch() for numbers in tile_groups(target)}
+        spills = {numbers: workspace.new_scratch() for numbers in tile_groups(target.grid)}
         tasks += [WriteTask(target, numbers, _Deflated(spill)) for numbers, spill in spills.items()]
         datasets.append(_SpilledDataset(target.name, target.dtype, target.grid, spills))
     join = partial(_join_chunks, workspace.staging, file, datasets, workspace.new_scratch())
@@ -87,7 +87,7 @@ def _join_chunks(staging: str, file: str, datasets: list[_SpilledDataset], scrat
             for numbers, spill in spills.items():
                 with open(spill, "rb") as chunks:
                     for number in numbers:
-                        corner = tuple(at * step for at, step in zip(grid.tile(number).place, grid.chunk))
+                        corner = tuple(side.start for side in grid.slices(grid.tile(number)))
                         size = int.from_bytes(chunks.read(8))
                         dataset.id.write_direct_chunk(corner, chunks.read(size))
     sync(scratch)

@@ -58,7 +58,7 @@ def plan_stretches(file: str, targets: Mapping[int, Target], workspace: Workspac
     direct = workspace.direct and size > TILE_BYTES
     tasks, spills = [], {}
     for base, target in targets.items():
-        for numbers in tile_groups(target):
+        for numbers in tile_groups(target.grid):
             within = byte_range(target, numbers)
             place = range(base + within.start, base + within.stop)
             if workspace.shared:

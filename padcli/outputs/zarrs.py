@@ -41,7 +41,7 @@ def plan_zarr(store: str, targets: list[Target], codec: str, workspace: Workspac
     tasks = [
         WriteTask(target, numbers, _Chunks(workspace.staging, f"{store}/{target.name}", codec, workspace.direct))
         for target in targets
-        for numbers in tile_groups(target)
+        for numbers in tile_groups(target.grid)
     ]
     documents = [f"{node}/zarr.json" for node in nodes]
     return FilePlan(documents, tasks, unsynced=documents)

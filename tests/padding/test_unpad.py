@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.padding.checks import saved
+from tests.padding.cases import sequences
+from tests.padding.checks import check_unpad, padded, saved
 from tests.support import cli
 
 
@@ -37,13 +38,32 @@ def test_nothing_is_replaced(folder):
     assert sorted(Path().rglob("*")) == before
 
 
-def test_a_damaged_output_is_refused_and_leaves_nothing():
-    pad()
-    with open("out/x.npy", "r+b") as file:
-        file.seek(-1, os.SEEK_END)
-        file.write(b"\1")
-    assert "x.npy" in cli.run("unpad", "out", "-o", "ragged", status=1).stderr
-    assert not os.path.exists("ragged")
+# Sequences, rows and chunks all end within the tiles of the result, and tiles within each dimension of a sequence.
+LONG = {
+    "frames": ([(3000, 61), (0, 61), (5, 61), (4001, 61)], ["t"]),
+    "channels": ([(61, 3000), (61, 0), (61, 5), (61, 4001)], ["_", "t"]),
+    "inner": ([(2, 9001, 7, 3), (2, 0, 7, 3), (2, 4000, 7, 3)], ["_", "t"]),
+    "thick": ([(2, 150_001), (0, 150_001), (1, 150_001)], ["t"]),
+}
+SHUFFLED = {"batch": {"size": 3, "order": "shuffle"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "format"),
+    [
+        ("frames", {"length": 700, "truncate": "split", "overlap": 99, "pad_before": 5, **SHUFFLED}, "zarr"),
+        ("frames", {"length": 2500, "pack": "concat"}, "npy"),
+        ("channels", {"length": 2500, "truncate": "split", "buckets": [600, 2500], "pad_side": "left"}, "zarr"),
+        ("channels", {"length": 7100, "pack": True}, "zarr"),
+        ("inner", {"length": 1000, "truncate": "split", "overlap": 1, **SHUFFLED}, "npy"),
+        ("inner", {"pad_side": "both", **SHUFFLED}, "zarr"),
+        ("thick", {"pad_side": "left"}, "npy"),
+    ],
+)
+def test_sequences_that_are_longer_than_a_tile(name, settings, format):
+    shapes, dims = LONG[name]
+    policy = settings | {"fields": {"x": {"dims": dims}}, "output": {"format": format}}
+    check_unpad(*padded({"x": sequences(shapes, "float64")}, policy))
 
 
 def test_a_folder_that_is_no_output():

@@ -1,0 +1,94 @@
+"""Make the boxes in an output's rows readable in any order.
+
+Plain arrays are read in place. Chunked ones are decoded once, chunk by chunk, and only the boxes go to scratch files:
+rows may be shuffled or far larger than memory, and the padding may be far larger than the data.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from padcli.arrays import Ints, Sizes, as_bytes, as_column, boundaries, joined_sizes, product
+from padcli.dataset.fetch import Fetcher
+from padcli.dataset.reader import FieldReader
+from padcli.errors import reading
+from padcli.formats.base import OpenFiles, SourceArray
+from padcli.formats.scratch import Scratch, in_scratch
+from padcli.formats.sequences import Sequences, concatenated, repeated
+from padcli.kernel.boxes import Boxes, joined_boxes
+from padcli.kernel.copy import Strided
+from padcli.kernel.tiles import Grid
+from padcli.kernel.transfer import gathered
+from padcli.outputs.fill import tile_groups
+from padcli.workers import Workers
+
+
+class _Located(NamedTuple):
+    """Boxes in one file. Each lies at its `corner` in a C-ordered block: a padded row, or just itself."""
+
+    boxes: Boxes
+    array: SourceArray
+    offsets: Ints  # of each box's block, in bytes
+    sizes: Sizes  # of each box's block
+
+    def blocks(self) -> Sequences:
+        count = len(self.offsets)
+        if all(isinstance(size, int) for size in self.sizes):
+            return Sequences.within(self.array, self.offsets, repeated(tuple(map(int, self.sizes)), count))
+        return Sequences.within(self.array, self.offsets, np.stack([as_column(s, count) for s in self.sizes], axis=1))
+
+
+def readable_boxes(
+    parts: list[tuple[SourceArray, Boxes]], leading: int, scratch: Scratch, workers: Workers
+) -> tuple[FieldReader, Boxes]:
+    """A reader for the boxes in each part's array, and those boxes the other way round: from it to their sequences."""
+    located = list(_located(parts, leading, scratch, workers))
+    sizes = joined_sizes([place.sizes for place in located], [len(place.offsets) for place in located])
+    blocks = concatenated([place.blocks() for place in located], lambda at: located[at].array.where)
+    reader = FieldReader(blocks, {dim: size for dim, size in enumerate(sizes) if isinstance(size, int)}, Fetcher())
+    reader.point_at(blocks)
+    sequence, _, start, extent, corner = joined_boxes([place.boxes for place in located])
+    return reader, Boxes(np.arange(len(sequence)), sequence, corner, extent, start)
+
+
+def _located(
+    parts: list[tuple[SourceArray, Boxes]], leading: int, scratch: Scratch, workers: Workers
+) -> Iterator[_Located]:
+    tasks = []
+    for array, boxes in parts:
+        row_shape = array.shape[leading:]
+        boxes = boxes.without_empty()
+        if array.data_file or not len(boxes.row):
+            offsets = boxes.row * (math.prod(row_shape) * array.dtype.itemsize)
+            offsets += array.offset
+            yield _Located(boxes, array, offsets, list(row_shape))
+            continue
+        grid = Grid.of(array.shape, array.dtype.itemsize, leading)
+        tasks += [partial(_decode, array, grid, tiles, boxes, scratch.new_file()) for tiles in tile_groups(grid)]
+    yield from workers.run(tasks, light=True)
+
+
+def _decode(array: SourceArray, grid: Grid, tiles: range, boxes: Boxes, file: str) -> _Located:
+    """Write what these chunks hold of the boxes to a file, end to end. A chunk of padding alone is passed over."""
+    sets = []
+    with OpenFiles() as files, open(file, "wb") as scratch:
+        with reading(array.where):
+            read = array.open(files)
+        for tile in map(grid.tile, tiles):
+            window = tile.extent[grid.leading :]
+            inside = boxes.in_rows(tile.first_row, tile.first_row + tile.rows)
+            inside = inside.clipped(tile.origin, window, grid.shape[grid.leading :])
+            sets.append(inside)
+            if not len(inside.row):
+                continue
+            with reading(array.where):
+                cells = np.ascontiguousarray(read(grid.slices(tile))).reshape(tile.rows, *window)
+            source = Strided(as_bytes(cells), *inside.offsets(cells, tile.first_row))
+            scratch.write(as_bytes(gathered(source, inside.extent, array.dtype)[0]).data)
+    written = joined_boxes(sets)
+    written = written._replace(corner=[0] * len(written.corner))
+    offsets = boundaries(as_column(product(written.extent), len(written.row)))[:-1] * array.dtype.itemsize
+    return _Located(written, in_scratch(file, array.dtype), offsets, written.extent)

@@ -1,0 +1,60 @@
+"""Read an output's plan back from its sidecars: which box of which row holds each stretch of a sequence."""
+
+from itertools import accumulate, pairwise, starmap
+
+import numpy as np
+
+from padcli.arrays import Ints
+from padcli.jobs.output_reader import OutputReader
+from padcli.kernel.boxes import Boxes, Row, kept_boxes, with_run
+from padcli.outputs.manifest import PartInfo
+from padcli.plan.pieces import Pieces, Spans, concatenated
+from padcli.plan.rejoin import rejoin
+
+
+def stored_pieces(output: OutputReader) -> tuple[list[Pieces], Ints]:
+    """Each part's pieces, numbered by the sequences that are left; and the number that each of those had."""
+    pieces = [_part_pieces(output, part) for part in output.parts]
+    is_left = np.zeros(output.manifest.sequences, bool)
+    for in_part in pieces:
+        is_left[in_part.sequence] = True
+    if not is_left.all():
+        renumbered = is_left.cumsum() - 1
+        pieces = [in_part._replace(sequence=renumbered[in_part.sequence]) for in_part in pieces]
+    return pieces, is_left.nonzero()[0]
+
+
+def _part_pieces(output: OutputReader, part: PartInfo) -> Pieces:
+    """Only windows have a start: any other cut leaves a sequence that begins there."""
+    settings = output.settings
+    if "_segments" in part.arrays:
+        row, place, length, sequence, start = output.whole(part.path, "_segments").T
+        (name,) = settings.axes
+        spans = {name: Spans(length, start if settings.in_windows(name) else None, length)}
+        return Pieces(sequence, spans, np.ascontiguousarray(row), place)
+    spans = {}
+    for name in settings.axes:
+        length = output.axis_column(part, name, "lengths")
+        starts = output.axis_column(part, name, "starts") if settings.in_windows(name) else None
+        spans[name] = Spans(length, starts, length)
+    return Pieces(output.column(part, "_index")[:, 0], spans, np.arange(part.rows))
+
+
+def field_boxes(output: OutputReader, name: str, pieces: list[Pieces]) -> list[Boxes]:
+    """For each part, the boxes that its rows add to the field's sequences. What windows repeat is taken once."""
+    settings, ragged = output.settings, output.settings.fields[name].ragged
+    boxes = []
+    for part, in_part in zip(output.parts, pieces):
+        row = Row(tuple(part.arrays[name].shape[output.leading :]), ragged, settings.axes)
+        boxes.append(kept_boxes(in_part, row))
+    if not any(map(settings.in_windows, settings.axes)):
+        return boxes
+    everything = concatenated(pieces)
+    shares = list(starmap(slice, pairwise(accumulate((len(in_part.row) for in_part in pieces), initial=0))))
+    for dim, axis in ragged.items():
+        if settings.in_windows(axis):
+            repeated, added, offset = rejoin(everything.sequence, everything.spans[axis])
+            return [with_run(kept, dim, offset[at], added[at], repeated[at]) for kept, at in zip(boxes, shares)]
+    is_first = np.zeros(len(everything.row), bool)  # every window has all of this field
+    is_first[np.unique(everything.sequence, return_index=True)[1]] = True
+    return [kept.take(is_first[at]) for kept, at in zip(boxes, shares)]

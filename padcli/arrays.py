@@ -32,7 +32,7 @@ def stable_order(keys: Array) -> Ints:
     """A stable argsort of non-negative integers, several times quicker than NumPy's on wide types."""
     top = int(keys.max(initial=0))
     if top < 2**16:
-        return keys.astype(np.uint8 if top < 2**8 else np.uint16).argsort(kind="stable")
+        return keys.astype(np.uint8 if top < 2**8 else np.uint16, copy=False).argsort(kind="stable")
     bits = len(keys).bit_length()
     if top.bit_length() + bits > 63:
         return keys.argsort(kind="stable")

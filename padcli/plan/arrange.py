@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, index_in_run, stable_order
+from padcli.arrays import Array, Ints, index_in_run, stable_order
 from padcli.errors import PolicyError
 from padcli.plan.pieces import Part, Pieces
 from padcli.plan.rng import permutation
@@ -39,27 +39,21 @@ def arrange(
     batch, order = settings.batch, None
     if pieces.place is None:
         order = row_order(pieces.spans[batch.by].length if batch.by else pieces.row, settings)
-    count = int(pieces.row[-1]) + 1
     groups = _groups(pieces, order, settings, limits, buckets)
     in_folders = bool(settings.output.shard_rows) or any(axis.width_varies for axis in settings.axes.values())
     parts: list[Part] = []
-    first_ranks = []
+    first_ranks = []  # for each part, the rank of the first row in each of its batches
     for widths, ranks in groups:
         size = _batch_size(settings, widths)
-        rows = count if ranks is None else len(ranks)
+        rows = int(pieces.row[-1]) + 1 if ranks is None else len(ranks)
         if batch.last == "drop":
             rows -= rows % size
         step = _shard_rows(settings, size) or rows or 1
         for first in range(0, rows, step):
             stop = min(first + step, rows)
-            if pieces.place is not None:
-                in_part = pieces.in_rows(first, stop)
-                in_part = in_part._replace(row=in_part.row - first)
-            else:
-                chosen = slice(first, stop) if ranks is None else ranks[first:stop]
-                in_part = pieces.take(chosen if order is None else order[chosen], row=pieces.row[: stop - first])
+            path = f"part-{len(parts):05}" if in_folders else "."
             leading = (-(-(stop - first) // size), size) if batch.batched else (stop - first,)
-            parts.append(Part(f"part-{len(parts):05}" if in_folders else ".", widths, stop - first, leading, in_part))
+            parts.append(Part(path, widths, stop - first, leading, _in_part(pieces, order, ranks, first, stop)))
             if batch.batched:
                 first_ranks.append(np.arange(first, stop, size) if ranks is None else ranks[first:stop:size])
     if not first_ranks:
@@ -69,6 +63,19 @@ def arrange(
     if batch.order == "shuffle" and len(groups) > 1:  # by first row, the short last batches would end it
         return parts, batches[permutation(len(batches), settings.seed, "batches")]
     return parts, batches[stable_order(np.concatenate(first_ranks))]
+
+
+def _in_part(pieces: Pieces, order: Ints | None, ranks: Ints | None, first: int, stop: int) -> Pieces:
+    """The pieces in rows `first` to `stop` of a group, with the rows counted from there."""
+    if pieces.place is not None:
+        packed = pieces.in_rows(first, stop)
+        return packed._replace(row=packed.row - first) if first else packed
+    rows = pieces.row[: stop - first]
+    if ranks is not None:
+        return pieces.selected(ranks[first:stop] if order is None else order[ranks[first:stop]], rows)
+    if order is not None:
+        return pieces.selected(order[first:stop], rows)
+    return pieces.take(slice(first, stop), rows)
 
 
 def _groups(
@@ -103,16 +110,18 @@ def _groups(
     return refined
 
 
-def _bucket_of(lengths: Ints, buckets: list[int]) -> Ints:
+def _bucket_of(lengths: Ints, buckets: list[int]) -> Array:
     if buckets[-1] > len(lengths):
         return np.searchsorted(buckets, lengths)
-    return np.searchsorted(buckets, np.arange(buckets[-1] + 1))[lengths]  # a table beats a search for each
+    table = np.searchsorted(buckets, np.arange(buckets[-1] + 1))  # it beats a search for each
+    return table.astype(np.min_scalar_type(len(buckets)))[lengths]
 
 
-def _members(keys: Ints) -> list[tuple[int, Ints]]:
+def _members(keys: Array) -> list[tuple[int, Ints]]:
     """Each key that occurs, ascending, with its positions."""
     order = stable_order(keys)
-    edges = pairwise(boundaries(np.bincount(keys)).tolist())
+    starts = keys.searchsorted(np.arange(int(keys[order[-1]]) + 1, dtype=keys.dtype), sorter=order)
+    edges = pairwise([*starts.tolist(), len(keys)])
     return [(key, order[first:stop]) for key, (first, stop) in enumerate(edges) if stop > first]
 
 

@@ -35,11 +35,13 @@ def count_windows(lengths: Ints, name: str, axis: Axis, width: int) -> Ints:
         if getattr(axis, key) >= width:
             raise PolicyError(f"On axis '{name}', {key} must be less than the width, {width}. Lower it.")
     step = width - axis.overlap
-    beyond_first = np.maximum(lengths + (axis.pad_before + axis.pad_after - width), 0)
-    steps: Ints = (beyond_first + step - 1) // step
+    windows: Ints = lengths + (axis.pad_before + axis.pad_after - width + 2 * step - 1)
+    windows //= step
     if axis.overhangs:  # no window starts at or past the end
-        steps = np.where(lengths > 0, np.minimum(steps, (lengths + (axis.pad_before - 1)) // step), 0)
-    return steps + 1
+        np.minimum(windows, (lengths + (axis.pad_before - 1)) // step + 1, out=windows)
+        windows[lengths == 0] = 1
+    np.maximum(windows, 1, out=windows)
+    return windows
 
 
 def split(pieces: Pieces, name: str, axis: Axis, width: int, windows: Ints) -> Pieces:

@@ -51,7 +51,7 @@ class Fitting:
     def _drop(self, dropped: Array, reason: str) -> None:
         if count := int(np.count_nonzero(dropped)):
             self.reasons[reason] = self.reasons.get(reason, 0) + count
-            self.pieces = self.pieces.take((~dropped).nonzero()[0], row=self.pieces.row[: len(dropped) - count])
+            self.pieces = self.pieces.selected((~dropped).nonzero()[0], self.pieces.row[: len(dropped) - count])
 
     def _refuse_long(self, name: str) -> None:
         lengths, width = self.pieces.spans[name].length, self.limits[name]

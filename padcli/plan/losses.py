@@ -23,7 +23,9 @@ class Losses:
         self.dropped = np.zeros(0, np.int64)
         self.split = 0
         all_placed = sum(len(part.pieces.row) for part in parts) == len(pieces.row)
-        if all_placed and len(fitted.row) == len(pieces.row) == sequences:
+        if all_placed and len(fitted.row) == sequences:
+            if len(pieces.row) > sequences:
+                self.split = int(np.count_nonzero(np.bincount(pieces.sequence) > 1))
             return
         made = placed = np.bincount(pieces.sequence, minlength=sequences)
         if not all_placed:

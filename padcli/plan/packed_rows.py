@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, histogram, index_in_run, run_bounds, stable_order
+from padcli.arrays import Ints, boundaries, histogram, index_in_run, stable_order
 from padcli.plan.arrange import row_order
 from padcli.plan.pieces import Pieces, Spans
 from padcli.plan.rng import permutation
@@ -25,42 +25,54 @@ def in_packed_rows(pieces: Pieces, settings: Settings, name: str, width: int) ->
             order = order[by_length]
         renumbered = np.empty(rows, np.int64)
         renumbered[order] = np.arange(rows)
-    return _placed(pieces._replace(row=renumbered[row]), name)
+    return _placed(pieces, renumbered[row], name)
 
 
 def in_concatenated_rows(pieces: Pieces, settings: Settings, name: str, width: int) -> Pieces:
     """`pack: concat`. The sequences as one stream, with a piece for each row that a sequence reaches into."""
     if settings.batch.order != "shuffle":
-        return _placed(_streamed(pieces, name, width), name)
-    pieces = _streamed(pieces.take(permutation(len(pieces.row), settings.seed, "concat")), name, width)
+        pieces = _streamed(pieces, name, width)
+        return _placed(pieces, pieces.row, name)
+    pieces = pieces.selected(permutation(len(pieces.row), settings.seed, "concat"), pieces.row)
+    pieces = _streamed(pieces, name, width)
     full = int(pieces.spans[name].length.sum()) // width
     renumbered = np.append(permutation(full, settings.seed, "rows"), full)  # a short row stays the last
     pieces.row[:] = renumbered[pieces.row]
-    return _placed(pieces, name)
+    return _placed(pieces, pieces.row, name)
 
 
 def _streamed(pieces: Pieces, name: str, width: int) -> Pieces:
     """The sequences end to end, cut at each multiple of the width."""
     offsets = boundaries(pieces.spans[name].length)
     rows = max(-(-int(offsets[-1]) // width), 1)
-    first_row = np.minimum(offsets[:-1] // width, rows - 1)  # an empty sequence may come after the last full row
-    counts = np.maximum((offsets[1:] - 1) // width - first_row, 0) + 1
+    first_row = offsets[:-1] // width
+    np.minimum(first_row, rows - 1, out=first_row)  # an empty sequence may come after the last full row
+    counts = offsets[1:] + (width - 1)  # there may be very many, so the columns are worked on in place
+    counts //= width
+    counts -= first_row
+    np.maximum(counts, 1, out=counts)
     row = index_in_run(counts)
     row += first_row.repeat(counts)
     start = row * width
     start -= offsets[:-1].repeat(counts)  # of the row, counted in the sequence
     original = pieces.spans[name].original.repeat(counts)
-    length = np.minimum(start + width, original)
+    length = start + width
+    np.minimum(length, original, out=length)
     length -= np.maximum(start, 0, out=start)
     return Pieces(pieces.sequence.repeat(counts), {name: Spans(original, start, length)}, row)
 
 
-def _placed(pieces: Pieces, name: str) -> Pieces:
-    """The pieces sorted by row, each with its offset. Empty ones go last, so no segment number is skipped."""
-    row, lengths = pieces.row, pieces.spans[name].length
-    pieces = pieces.take(stable_order(row if lengths.all() else 2 * row + (lengths == 0)))
+def _placed(pieces: Pieces, row: Ints, name: str) -> Pieces:
+    """The pieces sorted into these rows, each with its offset. Empty ones go last, so no segment number is skipped."""
+    counts = np.bincount(row)
+    is_empty = pieces.spans[name].length == 0
+    keys = 2 * row + is_empty if is_empty.any() else row
+    if (keys[1:] < keys[:-1]).any():
+        pieces = pieces.selected(stable_order(keys), np.arange(len(counts)).repeat(counts))
+    else:
+        pieces = pieces._replace(row=row)
     place = boundaries(pieces.spans[name].length)[:-1]
-    place -= place[run_bounds(pieces.row)[:-1]][pieces.row]
+    place -= place[boundaries(counts)[:-1]].repeat(counts)
     return pieces._replace(place=place)
 
 

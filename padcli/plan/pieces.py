@@ -44,10 +44,17 @@ class Pieces(NamedTuple):
         place = None if self.place is None else self.place[which]
         return Pieces(self.sequence[which], spans, self.row[which] if row is None else row, place)
 
+    def selected(self, positions: Ints, row: Ints) -> "Pieces":
+        """The pieces at these positions, bound for new rows. They are not packed yet."""
+        if self.sequence is not self.row:
+            return self.take(positions, row)
+        # As planning began, a piece's position is its sequence's number. That spares a large array and a slow gather.
+        return Pieces(positions, {axis: spans.take(positions) for axis, spans in self.spans.items()}, row)
+
     def repeated(self, counts: Ints) -> "Pieces":
         """Each piece as often as its count says, with a row for each."""
-        which = np.arange(len(counts)).repeat(counts)
-        return self.take(which, row=np.arange(len(which)))
+        positions = self.row.repeat(counts)
+        return self.selected(positions, np.arange(len(positions)))
 
     def with_spans(self, axis: str, spans: Spans) -> "Pieces":
         return self._replace(spans=self.spans | {axis: spans})
@@ -96,6 +103,8 @@ class AxisReport(Struct):
 
 
 class Plan(NamedTuple):
+    """Every row of an output, and what they keep of the sequences."""
+
     sequences: int
     parts: list[Part]
     batches: Ints | None  # (part, batch in the part), in training order

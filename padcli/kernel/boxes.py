@@ -40,11 +40,11 @@ class Boxes(NamedTuple):
         boxes = self
         if window != shape:
             boxes = Boxes(self.sequence, self.row, [], [], [])
-            for start, extent, corner, low, size in zip(*self[2:], origin, window):
-                inside = _most(corner, low)
-                boxes.start.append(start + inside - corner)
-                boxes.extent.append(_most(-_most(-corner - extent, -low - size) - inside, 0))
-                boxes.corner.append(inside - low)
+            for start, extent, corner, low, size in zip(self.start, self.extent, self.corner, origin, window):
+                first, stop = _maximum(corner, low), _minimum(corner + extent, low + size)
+                boxes.start.append(start + first - corner)
+                boxes.extent.append(_maximum(stop - first, 0))
+                boxes.corner.append(first - low)
         return boxes.without_empty()
 
     def without_empty(self) -> "Boxes":
@@ -70,8 +70,12 @@ def joined_boxes(sets: list[Boxes]) -> Boxes:
     return Boxes(np.concatenate(sequences), np.concatenate(rows), *(joined_sizes(sizes, counts) for sizes in columns))
 
 
-def _most(size: Size, least: int) -> Size:
+def _maximum(size: Size, least: int) -> Size:
     return max(size, least) if isinstance(size, int) else np.maximum(size, least)
+
+
+def _minimum(size: Size, most: int) -> Size:
+    return min(size, most) if isinstance(size, int) else np.minimum(size, most)
 
 
 def side_padding(length: Ints, width: int, side: PadSide) -> Size:

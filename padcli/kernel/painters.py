@@ -13,7 +13,8 @@ from padcli.plan.pieces import Pieces
 
 
 class Painter(Protocol):
-    def paint(self, tile: Array, first_row: int, origin: Shape) -> None: ...
+    def paint(self, tile: Array, first_row: int, origin: Shape) -> None:
+        """Set every element of the tile, whose first dimension counts rows."""
 
     def only(self, first_row: int, stop_row: int) -> "Painter":
         """A painter of these rows alone, small enough to send to another machine."""

@@ -1,11 +1,11 @@
-"""The arrays of a part: each field's data, its marks and its sidecars."""
+"""The arrays of a part: each field's data, its mask, positions and segments, and its sidecars."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, Shape
+from padcli.arrays import Array, DType, Ints, Shape, run_bounds
 from padcli.errors import DataError
 from padcli.kernel.boxes import Row
 from padcli.kernel.cast import fitted
@@ -17,6 +17,7 @@ from padcli.policy.settings import Field, Settings
 
 _INT64 = np.dtype(np.int64)
 _MOST_POSITIONS = 2**31  # they are int32
+_SPAN_COLUMNS = {"lengths": "length", "original_lengths": "original", "starts": "start"}  # that each sidecar holds
 
 
 class PadValues(NamedTuple):
@@ -67,6 +68,7 @@ class Target(NamedTuple):
 
 
 def row_of(field: Field, fixed: Mapping[int, int], widths: Mapping[str, int], settings: Settings) -> Row:
+    """The form of a field's rows at these widths."""
     ragged = field.ragged
     shape = [widths[ragged[dim]] if dim in ragged else fixed[dim] for dim in range(len(ragged) + len(fixed))]
     return Row(tuple(shape), ragged, settings.axes)
@@ -75,6 +77,7 @@ def row_of(field: Field, fixed: Mapping[int, int], widths: Mapping[str, int], se
 def values(
     name: str, field: Field, pad_values: PadValues, row: Row, part: Part, reader: Reader, zeroed: bool = False
 ) -> Target:
+    """A field's padded data."""
     painter = DataPainter(
         name, row, part.pieces, reader, pad_values.pad_value, field.pad_mode, pad_values.boundary_value, zeroed
     )
@@ -103,9 +106,9 @@ def companion(name: str, kind: str, row: Row, part: Part) -> Target:
         dtype = np.dtype(bool if kind == "mask" else np.int32)
         dims = tuple(_dim_names(name, row)[dim] for dim in row.ragged)
         return Target(f"{name}.{kind}", dtype, part.leading, painter.row.shape, painter, dims)
-    columns = [span[("original_lengths", "starts", "lengths").index(kind)] for span in spans]
+    columns = [getattr(span, _SPAN_COLUMNS[kind]) for span in spans]
     if part.pieces.place is not None:  # a packed row holds several
-        ends = np.append(part.pieces.row[1:] != part.pieces.row[:-1], True)
+        ends = run_bounds(part.pieces.row)[1:] - 1
         columns = [part.pieces.place[ends] + spans[0].length[ends]]
     return table(f"{name}.{kind}", part.leading, columns)
 
@@ -119,6 +122,7 @@ def table(name: str, leading: Shape, columns: list[Ints | None], filler: int = 0
 
 
 def index(part: Part) -> Target:
+    """The table that says which sequence each row, or each piece of a packed one, is from."""
     sequence, spans, row, place = part.pieces
     if place is None:
         return table("_index", part.leading, [sequence], -1)

@@ -9,6 +9,8 @@ TILE_BYTES = 2**20
 
 
 class Tile(NamedTuple):
+    """Some whole rows of an array, or a window of one row."""
+
     place: Shape  # in the grid
     extent: Shape
     offset: int  # in the array, in bytes
@@ -27,6 +29,7 @@ class Grid(NamedTuple):
 
     @classmethod
     def of(cls, shape: Shape, itemsize: int, leading: int, most_bytes: int = TILE_BYTES) -> "Grid":
+        """The grid of the largest tiles that are no larger than `most_bytes`."""
         chunk, room = [], most_bytes // itemsize
         for size in reversed(shape):
             steps = -(-size // max(room, 1))

@@ -20,6 +20,8 @@ class BoxData(NamedTuple):
 
 
 class Reader(Protocol):
+    """Where a painter gets the data of sequences."""
+
     def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterable[BoxData]:
         """Find one box in each of these sequences."""
 
@@ -28,6 +30,7 @@ class Reader(Protocol):
 
 
 def transfer(reader: Reader, boxes: Boxes, target: Strided, dtype: DType, field: str) -> None:
+    """Copy the boxes into the target. `field` is for the error, if `dtype` cannot hold a value."""
     if not len(boxes.sequence):
         return
     for which, source, stored in reader.read(boxes.sequence, boxes.start, boxes.extent):

@@ -15,6 +15,7 @@ _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 
 
 def check_memory(rows: int, axis: str, settings: Settings) -> None:
+    """Raise an error if the plan of so many rows, which this axis makes, cannot fit in memory."""
     columns = 2 + 3 * len(settings.axes)  # of Pieces
     rearranged = settings.batch.order not in (None, "source") or any(
         other.packed or other.width_varies for other in settings.axes.values()

@@ -12,56 +12,80 @@ from padcli.policy.render import as_document, as_yaml
 from padcli.policy.settings import DIVIDERS, FIXED, Axis, Field, Settings
 from padcli.policy.stated import Policy
 
-Dimension = tuple[str, int]
+Dimension = tuple[str, int]  # a field, and one of its dimensions
 
 
 def with_dims(
     fields: Mapping[str, Field], data: ShapeTable, divided: Collection[str], policy: Policy
 ) -> dict[str, Field]:
     """The fields, each with its dims. `divided` names those that their layout makes ragged on dimension 0."""
-    open_fields = [name for name, field in fields.items() if field.dims is None]
-    if not open_fields:
+    unsettled = [name for name, field in fields.items() if field.dims is None]
+    if not unsettled:
         return dict(fields)
-    whole = np.ones(data.sequences, bool)
-    whole[data.missing] = False
-    shapes = {name: shape[whole] if len(data.missing) else shape for name, shape in data.shapes.items()}
-    stated = {(name, dim): axis for name, field in fields.items() for dim, axis in field.ragged.items()}
-    ragged = [(name, dim) for name in open_fields for dim in _ragged_dims(shapes[name], name in divided)]
-    if not ragged and len(fields) == 1 and shapes[open_fields[0]].shape[1] == 1:
-        ragged = [(open_fields[0], 0)]
+    shapes = data.shapes
+    if len(data.missing):
+        shapes = {name: np.delete(table, data.missing, axis=0) for name, table in shapes.items()}
+    ragged = [(name, dim) for name in unsettled for dim in _ragged_dims(shapes[name], name in divided)]
+    is_lone_vector = len(fields) == 1 and shapes[unsettled[0]].shape[1] == 1
+    if is_lone_vector and not ragged:
+        ragged = [(unsettled[0], 0)]
 
-    axes: list[list[Dimension]] = [[d for d in stated if stated[d] == axis] for axis in dict.fromkeys(stated.values())]
-    known = len(axes)
+    stated = {(name, dim): axis for name, field in fields.items() for dim, axis in field.ragged.items()}
+    axis_of = _named_axes(_same_lengths(stated, ragged, shapes, policy), stated)
+    settled = dict(fields)
+    for name in unsettled:
+        settled[name] = replace(fields[name], dims=_dims_of(name, axis_of))
+
+    axes = set(axis_of.values())
+    all_stated = bool(axes) and axes == set(stated.values())
+    if all_stated or not _is_ambiguous(policy, axes):
+        return settled
+    for name in unsettled:
+        if not axes and shapes[name].shape[1]:  # the example needs an axis
+            settled[name] = replace(settled[name], dims=("time",))
+    raise _ask(settled, len(axes))
+
+
+def _same_lengths(
+    stated: Mapping[Dimension, str], ragged: list[Dimension], shapes: Mapping[str, Ints], policy: Policy
+) -> list[list[Dimension]]:
+    """Groups of dimensions that share an axis. A `ragged` one joins the first whose lengths it has, or starts one."""
+    by_axis: dict[str, list[Dimension]] = {}
+    for dimension, axis in stated.items():
+        by_axis.setdefault(axis, []).append(dimension)
+    groups = list(by_axis.values())
     for name, dim in ragged:
-        for members in axes:
-            other, other_dim = members[0]
-            tolerance = policy.axis(stated.get(members[0], "time")).tolerance
-            if np.abs(shapes[name][:, dim] - shapes[other][:, other_dim]).max(initial=0) <= tolerance:
-                members.append((name, dim))
+        for group in groups:
+            other, other_dim = group[0]
+            gaps = np.abs(shapes[name][:, dim] - shapes[other][:, other_dim])
+            if gaps.max(initial=0) <= policy.axis(stated.get(group[0], "time")).tolerance:
+                group.append((name, dim))
                 break
         else:
-            axes.append([(name, dim)])
-    axis_of = dict(stated)
-    for number, members in enumerate(axes):
-        axis = stated[members[0]] if number < known else _fresh_name(members[0], len(axes), axis_of.values())
-        axis_of |= dict.fromkeys(members, axis)
+            groups.append([(name, dim)])
+    return groups
 
-    settled = dict(fields)
-    for name in open_fields:
-        ndim = max((dim + 1 for field, dim in axis_of if field == name), default=0)
-        settled[name] = replace(fields[name], dims=tuple(axis_of.get((name, dim), FIXED) for dim in range(ndim)))
-    if (len(axes) > known or not axes) and _is_ambiguous(policy, set(axis_of.values())):
-        for name in open_fields:
-            if not axes and shapes[name].shape[1]:
-                settled[name] = replace(settled[name], dims=("time",))
-        raise _ask(settled, len(axes))
-    return settled
+
+def _named_axes(groups: list[list[Dimension]], stated: Mapping[Dimension, str]) -> dict[Dimension, str]:
+    """The axis of each dimension: the one that is stated for its group, or else a new one."""
+    axis_of = dict(stated)
+    for group in groups:
+        axis = stated.get(group[0]) or _fresh_name(group[0], len(groups), axis_of.values())
+        axis_of |= dict.fromkeys(group, axis)
+    return axis_of
+
+
+def _dims_of(field: str, axis_of: Mapping[Dimension, str]) -> tuple[str, ...]:
+    """A field's dims, up to its last ragged one."""
+    axes = {dim: axis for (name, dim), axis in axis_of.items() if name == field}
+    return tuple(axes.get(dim, FIXED) for dim in range(max(axes, default=-1) + 1))
 
 
 def _is_ambiguous(policy: Policy, axes: set[str]) -> bool:
     """Whether the top level sets a limit or a cut, and nothing shows which of these inferred axes it is for."""
     defaults, named = Axis(**policy.defaults(Axis)), axes.intersection(policy.names["axes"])
-    if sum(policy.own("axes", name).get("follows") in (None, False) for name in axes) == 1:
+    leaders = [name for name in axes if policy.own("axes", name).get("follows") in (None, False)]
+    if len(leaders) == 1:
         return False
     if defaults.length != "longest" or defaults.max_length:
         return not axes or named != axes
@@ -69,25 +93,34 @@ def _is_ambiguous(policy: Policy, axes: set[str]) -> bool:
 
 
 def _ragged_dims(shapes: Ints, divided: bool) -> list[int]:
-    """A shape of zeros stands for an empty list, which tells only that some dimension is ragged."""
+    """The dimensions that vary in size. A shape of zeros stands for an empty list, which tells only that one does."""
     if shapes.shape[1] == 1 and divided:
         return [0]
-    shaped = shapes.any(axis=1)
-    told = shapes if shaped.all() else shapes[shaped]
-    varies: Array = (told != told[:1]).any(axis=0)
-    varies[:1] |= divided or (0 < len(told) < len(shapes) and not varies.any())
+    has_shape = shapes.any(axis=1)
+    known = shapes if has_shape.all() else shapes[has_shape]
+    varies: Array = (known != known[:1]).any(axis=0)
+    only_empties_differ = 0 < len(known) < len(shapes) and not varies.any()
+    if divided or only_empties_differ:
+        varies[:1] = True
     return [int(dim) for dim in varies.nonzero()[0]]
 
 
 def _fresh_name(first: Dimension, axes: int, taken: Collection[str]) -> str:
+    """A name for the axis of this dimension, which is one of so many `axes`."""
     field, dim = first
-    name = "time" if axes == 1 else f"axis_{field}" if field.isdigit() else field
+    if axes == 1:
+        name = "time"
+    elif field.isdigit():
+        name = f"axis_{field}"
+    else:
+        name = field
     while name in taken:
         name = f"{name}_{dim}"
     return name
 
 
 def _ask(fields: Mapping[str, Field], axes: int) -> PolicyError:
+    """The error that asks for dims, with these fields' as its example."""
     stated = as_document(Settings(fields=dict(fields)))["fields"]
     kept = ("from", "key", *DIVIDERS, "rows", "dims")
     suggestion = {name: {key: field[key] for key in kept if key in field} for name, field in stated.items()}

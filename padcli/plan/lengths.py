@@ -22,6 +22,8 @@ class ShapeTable(NamedTuple):
 
 
 class AxisLengths(NamedTuple):
+    """Each sequence's length on an axis."""
+
     shortest: Ints  # among the fields on the axis
     longest: Ints
     field: str  # the first of them
@@ -39,19 +41,22 @@ def fixed_sizes(data: ShapeTable, settings: Settings, name: str) -> dict[int, in
     fixed = [dim for dim in range(ndim) if dim not in ragged]
     if not fixed:
         return {}
-    says = np.ones(len(shapes), bool)
+    has_say = np.ones(len(shapes), bool)
     for dim in ragged:
-        says &= shapes[:, dim] > 0
-    says[data.missing] = False
-    if not says.any():
+        has_say &= shapes[:, dim] > 0
+    has_say[data.missing] = False
+    if not has_say.any():
         return {dim: int(shapes[:, dim].max(initial=0)) for dim in fixed}
-    first = int(says.argmax())
+
+    def described(number: int) -> str:
+        return f"{data.name(number, name)} is {tuple(shapes[number].tolist())}"
+
+    first = int(has_say.argmax())
     for dim in fixed:
-        if (differs := says & (shapes[:, dim] != shapes[first, dim])).any():
-            a, b = (f"{data.name(n, name)} is {tuple(shapes[n].tolist())}" for n in (first, int(differs.argmax())))
+        if (differs := has_say & (shapes[:, dim] != shapes[first, dim])).any():
             raise DataError(
-                f"In field '{name}', dimension {dim} should be fixed, but {a} and {b}. "
-                "Name that dimension in dims to pad it too, or mend the data."
+                f"In field '{name}', dimension {dim} should be fixed, but {described(first)} and "
+                f"{described(int(differs.argmax()))}. Name that dimension in dims to pad it too, or mend the data."
             )
     return {dim: int(shapes[first, dim]) for dim in fixed}
 
@@ -65,28 +70,33 @@ def axis_lengths(data: ShapeTable, settings: Settings, axis: str) -> AxisLengths
         if used == axis
     ]
     shortest = longest = np.ascontiguousarray(uses[0][1])
-    if len(uses) > 1:
-        for _, lengths in uses[1:]:
-            shortest, longest = np.minimum(shortest, lengths), np.maximum(longest, lengths)
-        gaps = longest - shortest
-        gaps[data.missing] = 0
-        if (apart := gaps > settings.axes[axis].tolerance).any():
-            number = int(apart.argmax())
-            ordered = sorted(uses, key=lambda use: int(use[1][number]))
-            short, long = (
-                f"'{name}' has {lengths[number]:,} in {data.name(number, name)}"
-                for name, lengths in (ordered[0], ordered[-1])
-            )
-            way = "Give the fields different axes in dims; where one runs with the other, its axis takes follows"
-            if _is_slight(gaps, longest):
-                way = f"Use tolerance: {gaps.max()} to cut each to the shortest, or give them different axes in dims"
-            raise DataError(
-                f"The fields on axis '{axis}' differ in length in {apart.sum():,} of {data.sequences:,} sequences: "
-                f"{short}, but {long}. {way}."
-            )
+    for _, lengths in uses[1:]:
+        shortest, longest = np.minimum(shortest, lengths), np.maximum(longest, lengths)
     own = AxisLengths(shortest, longest, uses[0][0])
+    if len(uses) > 1:
+        _refuse_disagreement(data, axis, settings.axes[axis].tolerance, uses, own)
     leader = settings.axes[axis].leader
     return own if leader is None else _fitted_to_leader(data, settings, axis, own, axis_lengths(data, settings, leader))
+
+
+def _refuse_disagreement(
+    data: ShapeTable, axis: str, tolerance: int, uses: list[tuple[str, Ints]], own: AxisLengths
+) -> None:
+    """`uses` has the name and the lengths of each field on the axis."""
+    gaps = own.longest - own.shortest
+    gaps[data.missing] = 0
+    if not (apart := gaps > tolerance).any():
+        return
+    number = int(apart.argmax())
+    ordered = sorted(uses, key=lambda use: int(use[1][number]))
+    facts = [f"'{name}' has {lengths[number]:,} in {data.name(number, name)}" for name, lengths in ordered]
+    way = "Give the fields different axes in dims; where one runs with the other, its axis takes follows"
+    if _is_slight(gaps, own.longest):
+        way = f"Use tolerance: {gaps.max()} to cut each to the shortest, or give them different axes in dims"
+    raise DataError(
+        f"The fields on axis '{axis}' differ in length in {apart.sum():,} of {data.sequences:,} sequences: "
+        f"{facts[0]}, but {facts[-1]}. {way}."
+    )
 
 
 def _fitted_to_leader(

@@ -16,6 +16,7 @@ _SHIFTING_RULES = ("random", "keep_center", "keep_end", "split")
 
 
 def refuse_misaligned(data: ShapeTable, settings: Settings) -> None:
+    """Raise an error if a cut would shift one of two unlinked axes whose lengths run together."""
     names = [name for name, axis in settings.axes.items() if axis.follows is None]
     shifting = [name for name in names if settings.axes[name].truncate in _SHIFTING_RULES]
     if len(names) < 2 or not shifting:
@@ -29,23 +30,29 @@ def refuse_misaligned(data: ShapeTable, settings: Settings) -> None:
         leader, follower = sorted(pair, key=lambda name: int(lengths[name].sum()))
         if len(histogram(lengths[leader])[0]) < _LEAST_DISTINCT:
             continue
-        if relation := _whole_relation(lengths[leader], lengths[follower]):
-            snippet = inline({follower: {"follows": leader, **{key: n for key, n in relation.items() if n}}})
-            way = f"Set length and truncate on '{leader}', and give '{follower}' only this:\naxes: {snippet}\n"
-            if relation["tolerance"]:
-                way += "That fit is not exact, so check times against how the data was made, as by its hop length. "
-        elif ratio := _ratio(lengths[leader], lengths[follower]):
-            way = (
-                f"Their ratio is about {ratio:.6g}, and follows needs a whole number. Use truncate: keep_start or "
-                "drop, or resample one of them.\n"
+        if way := _way_out(leader, follower, lengths):
+            raise PolicyError(
+                f"The lengths on axes '{leader}' and '{follower}' run together in every sequence, and truncate: "
+                f"{settings.axes[cut].truncate} on '{cut}' would cut them at different places. {way}"
+                "If they are unrelated, give either of them follows: false."
             )
-        else:
-            continue
-        raise PolicyError(
-            f"The lengths on axes '{leader}' and '{follower}' run together in every sequence, and truncate: "
-            f"{settings.axes[cut].truncate} on '{cut}' would cut them at different places. {way}"
-            "If they are unrelated, give either of them follows: false."
+
+
+def _way_out(leader: str, follower: str, lengths: dict[str, Ints]) -> str | None:
+    """What to do about two axes whose lengths run together; None if they do not."""
+    if relation := _whole_relation(lengths[leader], lengths[follower]):
+        stated = {key: number for key, number in relation.items() if number}
+        snippet = inline({follower: {"follows": leader, **stated}})
+        way = f"Set length and truncate on '{leader}', and give '{follower}' only this:\naxes: {snippet}\n"
+        if relation["tolerance"]:
+            way += "That fit is not exact, so check times against how the data was made, as by its hop length. "
+        return way
+    if ratio := _ratio(lengths[leader], lengths[follower]):
+        return (
+            f"Their ratio is about {ratio:.6g}, and follows needs a whole number. Use truncate: keep_start or "
+            "drop, or resample one of them.\n"
         )
+    return None
 
 
 def _whole_relation(shorter: Ints, longer: Ints) -> dict[str, int] | None:

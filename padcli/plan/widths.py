@@ -101,6 +101,7 @@ def cells(field: Field, widths: Mapping[str, int]) -> int:
 
 
 def choose_buckets(lengths: Ints, settings: Settings, name: str, limits: Mapping[str, int]) -> list[int]:
+    """The widths of an axis's buckets: those stated, or those of the stated number that pad least."""
     from padcli.plan.buckets import least_padding_widths
 
     buckets = settings.axes[name].buckets

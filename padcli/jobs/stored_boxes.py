@@ -1,7 +1,7 @@
-"""Make the boxes in an output's rows readable in any order.
+"""Make the boxes in an output's rows readable in the order of their sequences.
 
-Plain arrays are read in place. Chunked ones are decoded once, chunk by chunk, and only the boxes go to scratch files:
-rows may be shuffled or far larger than memory, and the padding may be far larger than the data.
+Plain arrays are read in place, and chunked ones that are in that order are decoded as they are read. Any other is
+decoded once, chunk by chunk, and only its boxes go to scratch files: the padding may be far larger than the data.
 """
 
 import math
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.arrays import Ints, Sizes, as_bytes, as_column, boundaries, joined_sizes, product
-from padcli.dataset.fetch import Fetcher
+from padcli.dataset.fetch import MOST_SPAN, Fetcher, slab_bytes
 from padcli.dataset.reader import FieldReader
 from padcli.errors import reading
 from padcli.formats.base import OpenFiles, SourceArray
@@ -57,11 +57,12 @@ def readable_boxes(
 def _located(
     parts: list[tuple[SourceArray, Boxes]], leading: int, scratch: Scratch, workers: Workers
 ) -> Iterator[_Located]:
+    streams = _can_stream(parts)
     tasks = []
     for array, boxes in parts:
         row_shape = array.shape[leading:]
         boxes = boxes.without_empty()
-        if array.data_file or not len(boxes.row):
+        if array.data_file or streams or not len(boxes.row):
             offsets = boxes.row * (math.prod(row_shape) * array.dtype.itemsize)
             offsets += array.offset
             yield _Located(boxes, array, offsets, list(row_shape))
@@ -69,6 +70,18 @@ def _located(
         grid = Grid.of(array.shape, array.dtype.itemsize, leading)
         tasks += [partial(_decode, array, grid, tiles, boxes, scratch.new_file()) for tiles in tile_groups(grid)]
     yield from workers.run(tasks, light=True)
+
+
+def _can_stream(parts: list[tuple[SourceArray, Boxes]]) -> bool:
+    """Whether chunked arrays would be read once from start to end, a few rows at a time."""
+    if all(array.data_file for array, _ in parts) or any(slab_bytes(array) > MOST_SPAN for array, _ in parts):
+        return False
+    boxes = joined_boxes([boxes for _, boxes in parts])
+    if any(np.any(start) for start in boxes.start[1:]):  # each line of a sequence then runs through all its windows
+        return False
+    sequence_steps = np.diff(boxes.sequence)
+    window_steps = np.diff(as_column(boxes.start[0] if boxes.start else 0, len(boxes.row)))
+    return bool((sequence_steps >= 0).all() and (window_steps[sequence_steps == 0] >= 0).all())
 
 
 def _decode(array: SourceArray, grid: Grid, tiles: range, boxes: Boxes, file: str) -> _Located:

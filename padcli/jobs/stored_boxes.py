@@ -17,7 +17,7 @@ from padcli.dataset.reader import FieldReader
 from padcli.errors import reading
 from padcli.formats.base import OpenFiles, SourceArray
 from padcli.formats.scratch import Scratch, in_scratch
-from padcli.formats.sequences import Sequences, concatenated, repeated
+from padcli.formats.sequences import Sequences, repeated
 from padcli.kernel.boxes import Boxes, joined_boxes
 from padcli.kernel.copy import Strided
 from padcli.kernel.tiles import Grid
@@ -26,7 +26,7 @@ from padcli.outputs.fill import tile_groups
 from padcli.workers import Workers
 
 
-class _Located(NamedTuple):
+class Located(NamedTuple):
     """Boxes in one file. Each lies at its `corner` in a C-ordered block: a padded row, or just itself."""
 
     boxes: Boxes
@@ -34,29 +34,33 @@ class _Located(NamedTuple):
     offsets: Ints  # of each box's block, in bytes
     sizes: Sizes  # of each box's block
 
-    def blocks(self) -> Sequences:
-        count = len(self.offsets)
-        if all(isinstance(size, int) for size in self.sizes):
-            return Sequences.within(self.array, self.offsets, repeated(tuple(map(int, self.sizes)), count))
-        return Sequences.within(self.array, self.offsets, np.stack([as_column(s, count) for s in self.sizes], axis=1))
 
-
-def readable_boxes(
-    parts: list[tuple[SourceArray, Boxes]], leading: int, scratch: Scratch, workers: Workers
-) -> tuple[FieldReader, Boxes]:
-    """A reader for the boxes in each part's array, and those boxes the other way round: from it to their sequences."""
-    located = list(_located(parts, leading, scratch, workers))
-    sizes = joined_sizes([place.sizes for place in located], [len(place.offsets) for place in located])
-    blocks = concatenated([place.blocks() for place in located], lambda at: located[at].array.where)
-    reader = FieldReader(blocks, {dim: size for dim, size in enumerate(sizes) if isinstance(size, int)}, Fetcher())
+def reader_of(located: list[Located]) -> tuple[FieldReader, Boxes]:
+    """A reader for these boxes, and the boxes the other way round: from it to their sequences."""
+    counts = [len(place.offsets) for place in located]
+    count = sum(counts)
+    # The reader needs sizes only for strides, to which dimension 0 adds nothing.
+    sizes = joined_sizes([[0, *place.sizes[1:]][: len(place.sizes)] for place in located], counts)
+    fixed = {dim: size for dim, size in enumerate(sizes) if isinstance(size, int)}
+    if len(fixed) == len(sizes):
+        shapes = repeated(tuple(fixed.values()), count)
+    else:
+        shapes = np.stack([as_column(size, count) for size in sizes], axis=1)
+    if len(located) == 1:
+        blocks = Sequences.within(located[0].array, located[0].offsets, shapes)
+    else:
+        offsets = np.concatenate([place.offsets for place in located])
+        blocks = Sequences([place.array for place in located], np.arange(len(counts)).repeat(counts), offsets, shapes)
+    reader = FieldReader(blocks, fixed, Fetcher())
     reader.point_at(blocks)
     sequence, _, start, extent, corner = joined_boxes([place.boxes for place in located])
-    return reader, Boxes(np.arange(len(sequence)), sequence, corner, extent, start)
+    return reader, Boxes(np.arange(count), sequence, corner, extent, start)
 
 
-def _located(
+def locate(
     parts: list[tuple[SourceArray, Boxes]], leading: int, scratch: Scratch, workers: Workers
-) -> Iterator[_Located]:
+) -> Iterator[Located]:
+    """Where the boxes of each part's array can be read."""
     streams = _can_stream(parts)
     tasks = []
     for array, boxes in parts:
@@ -65,7 +69,7 @@ def _located(
         if array.data_file or streams or not len(boxes.row):
             offsets = boxes.row * (math.prod(row_shape) * array.dtype.itemsize)
             offsets += array.offset
-            yield _Located(boxes, array, offsets, list(row_shape))
+            yield Located(boxes, array, offsets, list(row_shape))
             continue
         grid = Grid.of(array.shape, array.dtype.itemsize, leading)
         tasks += [partial(_decode, array, grid, tiles, boxes, scratch.new_file()) for tiles in tile_groups(grid)]
@@ -84,7 +88,7 @@ def _can_stream(parts: list[tuple[SourceArray, Boxes]]) -> bool:
     return bool((sequence_steps >= 0).all() and (window_steps[sequence_steps == 0] >= 0).all())
 
 
-def _decode(array: SourceArray, grid: Grid, tiles: range, boxes: Boxes, file: str) -> _Located:
+def _decode(array: SourceArray, grid: Grid, tiles: range, boxes: Boxes, file: str) -> Located:
     """Write what these chunks hold of the boxes to a file, end to end. A chunk of padding alone is passed over."""
     sets = []
     with OpenFiles() as files, open(file, "wb") as scratch:
@@ -104,4 +108,4 @@ def _decode(array: SourceArray, grid: Grid, tiles: range, boxes: Boxes, file: st
     written = joined_boxes(sets)
     written = written._replace(corner=[0] * len(written.corner))
     offsets = boundaries(as_column(product(written.extent), len(written.row)))[:-1] * array.dtype.itemsize
-    return _Located(written, in_scratch(file, array.dtype), offsets, written.extent)
+    return Located(written, in_scratch(file, array.dtype), offsets, written.extent)

@@ -4,7 +4,7 @@ from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
-from padcli.arrays import Ints
+from padcli.arrays import Array, Ints
 from padcli.jobs.output_reader import OutputReader
 from padcli.kernel.boxes import Boxes, Row, kept_boxes, with_run
 from padcli.outputs.manifest import PartInfo
@@ -12,16 +12,25 @@ from padcli.plan.pieces import Pieces, Spans, concatenated
 from padcli.plan.rejoin import rejoin
 
 
-def stored_pieces(output: OutputReader) -> tuple[list[Pieces], Ints]:
-    """Each part's pieces, numbered by the sequences that are left; and the number that each of those had."""
+def sequences_left(output: OutputReader) -> Ints:
+    """The numbers of the sequences that were not dropped."""
+    return _is_left(output).nonzero()[0]
+
+
+def _is_left(output: OutputReader) -> Array:
+    is_left = np.ones(output.manifest.sequences, bool)
+    if output.manifest.dropped:
+        is_left[output.whole(".", "_dropped")] = False
+    return is_left
+
+
+def _pieces(output: OutputReader) -> list[Pieces]:
+    """Each part's pieces, numbered among the sequences that are left."""
     pieces = [_part_pieces(output, part) for part in output.parts]
-    is_left = np.zeros(output.manifest.sequences, bool)
-    for in_part in pieces:
-        is_left[in_part.sequence] = True
-    if not is_left.all():
-        renumbered = is_left.cumsum() - 1
-        pieces = [in_part._replace(sequence=renumbered[in_part.sequence]) for in_part in pieces]
-    return pieces, is_left.nonzero()[0]
+    if not output.manifest.dropped:
+        return pieces
+    renumbered = _is_left(output).cumsum() - 1
+    return [in_part._replace(sequence=renumbered[in_part.sequence]) for in_part in pieces]
 
 
 def _part_pieces(output: OutputReader, part: PartInfo) -> Pieces:
@@ -40,10 +49,10 @@ def _part_pieces(output: OutputReader, part: PartInfo) -> Pieces:
     return Pieces(output.column(part, "_index")[:, 0], spans, np.arange(part.rows))
 
 
-def field_boxes(output: OutputReader, name: str, pieces: list[Pieces]) -> list[Boxes]:
+def field_boxes(output: OutputReader, name: str) -> list[Boxes]:
     """For each part, the boxes that its rows add to the field's sequences. What windows repeat is taken once."""
     settings, ragged = output.settings, output.settings.fields[name].ragged
-    boxes = []
+    pieces, boxes = _pieces(output), []
     for part, in_part in zip(output.parts, pieces):
         row = Row(tuple(part.arrays[name].shape[output.leading :]), ragged, settings.axes)
         boxes.append(kept_boxes(in_part, row))

@@ -29,9 +29,7 @@ class RaggedPainter(NamedTuple):
     def of(cls, reader: Reader, boxes: Boxes, sizes: Sizes, offsets: Ints, row_shape: Shape) -> "RaggedPainter":
         """The boxes may come in any order. None is empty."""
         if (boxes.row[1:] <= boxes.row[:-1]).any():
-            firsts, _ = _positions(boxes, sizes, offsets)
-            if (firsts[1:] < firsts[:-1]).any():
-                boxes = boxes.take(stable_order(firsts))
+            boxes = boxes.take(stable_order(_positions(boxes, sizes, offsets)[0]))
         deepest = int(np.max(boxes.extent[0], initial=0)) if sizes else 0
         return cls(reader, boxes, sizes, offsets, row_shape, deepest)
 

@@ -75,6 +75,8 @@ class Part(NamedTuple):
 
 def concatenated(tables: list[Pieces]) -> Pieces:
     """One table of several. Each piece keeps the row that it has in its own."""
+    if len(tables) == 1:
+        return tables[0]
     spans = {}
     for axis in tables[0].spans:
         originals, starts, lengths = zip(*(pieces.spans[axis] for pieces in tables))

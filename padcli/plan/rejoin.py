@@ -17,17 +17,28 @@ class Rejoined(NamedTuple):
 
 
 def rejoin(sequence: Ints, spans: Spans) -> Rejoined:
-    """The windows may come in any order."""
+    """The windows may come in any order. There may be very many, so few columns are held at once."""
     assert spans.start is not None
     order = np.lexsort((spans.start, sequence))
-    first, length = np.maximum(spans.start[order], 0), spans.length[order]
     bounds = run_bounds(sequence[order])
-    previous_end = np.roll(first + length, 1)
-    previous_end[bounds[:-1]] = 0
-    repeated = np.clip(previous_end - first, 0, length)
-    added = length - repeated
-    offset = boundaries(added)[:-1]
-    offset -= offset[bounds[:-1]].repeat(np.diff(bounds))
-    place = np.empty_like(order)
-    place[order] = np.arange(len(order))
-    return Rejoined(repeated[place], added[place], offset[place])
+    repeated = np.empty_like(order)
+    repeated[order] = _overlaps(spans.start[order], spans.length[order], bounds)
+    added = spans.length - repeated
+    in_order = boundaries(added[order])[:-1]
+    in_order -= in_order[bounds[:-1]].repeat(np.diff(bounds))
+    offset = np.empty_like(order)
+    offset[order] = in_order
+    return Rejoined(repeated, added, offset)
+
+
+def _overlaps(start: Ints, length: Ints, bounds: Ints) -> Ints:
+    """How much of each window the one before has too. They are in order, and `bounds` divides them by sequence.
+
+    `start` is overwritten.
+    """
+    first = np.maximum(start, 0, out=start)
+    overlap = np.roll(first + length, 1)
+    overlap[bounds[:-1]] = 0
+    overlap -= first
+    np.clip(overlap, 0, length, out=overlap)
+    return overlap

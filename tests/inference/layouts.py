@@ -1,76 +1,36 @@
-"""Datasets as people save them, each with the right outcome of `padcli pad data`."""
-
-from typing import NamedTuple
+"""Datasets as people save them, each with the fields that `padcli pad data` must find."""
 
 import numpy as np
 from numpy import concatenate as flat
 
+from tests.inference.cases import (
+    DEMOS,
+    DURATIONS,
+    F2,
+    LJ,
+    MEL,
+    MEL2,
+    SQUARE,
+    T2,
+    WIDE,
+    Y2,
+    Case,
+    F,
+    T,
+    U,
+    Y,
+    divided,
+    ends,
+    fields_of,
+    flattened,
+    joined,
+    named,
+    shapes,
+    shards,
+    starts,
+    under,
+)
 from tests.inference.datasets import M, N, each, flags, floats, lengths, offsets, padded, ragged, seqs
-
-T, U = seqs(), seqs(M, first=51)  # tokens, on two axes
-T2 = seqs((7, 2), first=71)  # a second shard
-F, F2 = floats(), floats((7, 2))
-MEL, MEL2 = floats(N, 4), floats((7, 2), 4)
-WIDE = floats([(4, n) for n in N])
-SQUARE = floats([(n, n) for n in N])
-Y, Y2 = np.array([7, 8, 9]), np.array([5, 6])
-DEMOS = ("demo_1", "demo_2", "demo_10")
-LJ = ("LJ001-0001", "LJ001-0002", "LJ002-0001")
-DURATIONS = [np.array(one) for one in ([1, 2], [1, 1, 3], [2])]  # they add up to N
-
-
-class Case(NamedTuple):
-    tree: dict
-    outcome: object  # the fields; for a stop, those of each reading; for an error, words in its message
-    policy: dict | None = None
-    sources: tuple = ("data",)
-
-
-def under(prefix, **members):
-    return {prefix.format(name): array for name, array in members.items()}
-
-
-def fields_of(template, ids="abcdefgh", **fields):
-    """An array for each field {f} and id {}."""
-    return {
-        path: array
-        for name, sequences in fields.items()
-        for path, array in each(template.replace("{f}", name), sequences, ids).items()
-    }
-
-
-def joined(template, ids="abcdefgh", **fields):
-    return Case(fields_of(template, ids, **fields), fields)
-
-
-def divided(prefix, divider, values=offsets, name="tokens"):
-    return Case(under(prefix, **{name: flat(T), divider: values(T)}), {name: T})
-
-
-def shards(template, **fields):
-    """Each field has an array for each shard."""
-    return fields_of(template, ("2", "10"), **fields)
-
-
-def ends(sequences):
-    return offsets(sequences)[1:]
-
-
-def starts(sequences):
-    return offsets(sequences)[:-1]
-
-
-def shapes(sequences):
-    return np.array([sequence.shape for sequence in sequences])
-
-
-def flattened(sequences):
-    return [sequence.ravel() for sequence in sequences]
-
-
-def named(*ids):
-    return Case(each("{}.npy", T, ids), {"data": T[: len(ids)]})
-
 
 ONE_EACH = {
     "files": named(*"abc"),
@@ -132,7 +92,6 @@ ONE_EACH = {
     "folders": joined("{f}/{}.npy", mel=WIDE, pitch=F, phones=U, speaker=Y),
     "folders, unknown words": joined("{f}/{}.npy", foo=MEL, bar=F),
     "folders, unknown and alike": joined("{f}/{}.npy", LJ, foo=T, bar=seqs(first=61)),
-    "folders, one id": joined("{f}/{}.npy", mel=np.stack(MEL[:1]), pitch=np.stack(F[:1])),
     "folders, two ids": joined("{f}/{}.npy", src=T[:2], tgt=U[:2]),
     "folders, numbered fields": joined("{f}/{}.npy", f0=F, mel80=MEL),
     "folders of npy and npz": Case(each("mel/{}.npy", MEL) | each("pitch/{}.npz/arr_0", F), {"mel": MEL, "pitch": F}),
@@ -149,7 +108,6 @@ ONE_EACH = {
     "field last, by a dot": joined("{}.{f}.npy", input_ids=T, labels=U),
     "field first": joined("{f}_{}.npy", "012", x=MEL, y=U),
     "FastSpeech2": joined("{f}/LJSpeech-{f}-{}.npy", LJ, mel=MEL, pitch=F, energy=F, duration=DURATIONS),
-    "FastSpeech2, one id": joined("{f}/LJSpeech-{f}-{}.npy", LJ, mel=np.stack(MEL[:1]), pitch=np.stack(F[:1])),
     "FastSpeech2, speakers": Case(
         {
             f"{name}/{speaker}-{name}-{utt}.npy": array
@@ -194,13 +152,15 @@ ONE_EACH = {
         ("data/a.npz", "data/b.npz"),
     ),
     "shards that repeat their ids": Case(fields_of("{f}.h5/{}", DEMOS, a=T, b=T), {"data": T + T}),
-    "one member": Case({"all.npz/a": T[0]}, {"data": T[:1]}),
-    "lettered fields": joined("{f}/{}.npy", DEMOS, a=T, b=U),
+    "one member": Case({"all.npz/a": T[0]}, {"a": T[:1]}),
     "lettered members": joined("{}.npz/{f}", DEMOS, a=T, b=U),
     "masks of ones": joined("{}.npz/{f}", input_ids=T, attention_mask=[np.ones(n, int) for n in N]),
     "a length in each file": joined("{}.npz/{f}", mel=MEL, tokens=U, length=lengths(T)[:, None]),
     "names that collide": Case(fields_of("a.h5/{}/{f}", DEMOS, **{"a b": T, "a_b": U}), {"a_b": T, "a_b_2": U}),
     "one split": Case(each("train/{}.npy", T), {"train": T}),
+    "two ids of fixed shapes": joined(
+        "clip{}.npz/{f}", "01", mel=np.stack(floats([(3, 4)] * 2)), chroma=np.stack(floats([(3, 2)] * 2))
+    ),
 }
 
 MANY_EACH = {
@@ -422,146 +382,15 @@ DEFAULTS = {
     ),
 }
 
+# These could be read in another way too, so they are asked about, with the right reading first.
+ASKED = {
+    name: (ONE_EACH | MANY_EACH)[name]
+    for name in (
+        *("shard names", "named speakers", "one file", "one file, a letter", "one group", "one member"),
+        *("equal lengths", "equal shapes", "folders with speakers", "npz fields, alike", "names that collide"),
+        *("shards that repeat their ids", "lettered members", "vlen shards, any names", "vlen fields"),
+        *("vlen shards of equal sizes", "object shards of equal sizes"),
+    )
+}
+
 # The outcome is the readings that must be among those offered.
-STOPS = {
-    "one matrix": Case({"x.npy": padded(T)}, [{"x": list(padded(T))}]),
-    "flat shards with no divider": Case(shards("shard_{}.h5/{f}", tokens=[flat(T), flat(T2)]), []),
-    "numbered folders that agree": Case(
-        fields_of("{f}/{}.npy", LJ, layer1=MEL, layer2=MEL), [{"layer1": MEL, "layer2": MEL}, {"data": MEL + MEL}]
-    ),
-    "an id like a field": Case(each("{}.npy", T, ["about", "index", "main"]), [{"data": T}, {"data": T[::2]}]),
-    "labels beside a group": Case(each("a.h5/seqs/{}", T) | {"a.h5/labels": Y}, [{"seqs": T}]),
-    "a table beside groups": Case(each("a.h5/data/{}/obs", MEL, DEMOS) | {"a.h5/meta/bounds": Y}, [{"obs": MEL}]),
-    "y among files": Case(each("seq{}.npy", T, "012") | {"y.npy": Y}, [{"data": T}]),
-    "files of fields or shards": Case(
-        fields_of("{f}.h5/{}", DEMOS, can=T, lift=U), [{"can": T, "lift": U}, {"data": T + U}]
-    ),
-    "flat folders of fields or shards": Case(
-        under("premise/{}.npy", values=flat(T), offsets=offsets(T))
-        | under("reply/{}.npy", values=flat(U), offsets=offsets(U)),
-        [{"premise": T, "reply": U}, {"values": T + U}],
-    ),
-    "one flat array": Case({"tokens.npy": flat(T)}, [{"data": [flat(T)]}]),
-    "a matrix and labels": Case(under("a.npz/{}", X=padded(T), y=Y), [{"X": padded(T), "y": Y}]),
-    "a matrix and label files": Case(under("{}.npy", X=padded(T), y=Y), [{"X": padded(T), "y": Y}]),
-    "padded with lengths": Case(under("a.npz/{}", x=padded(T), lengths=N), [{"x": T}]),
-    "padded with a mask": Case(
-        under("a.npz/{}", input_ids=padded(T), attention_mask=padded(T) > 0), [{"input_ids": T}]
-    ),
-    "padded shards": Case(
-        shards(
-            "shard_{}.npz/{f}", input_ids=[padded(T), padded(T)[:2]], attention_mask=[padded(T) > 0, padded(T)[:2] > 0]
-        ),
-        [{"input_ids": T + T[:2]}],
-    ),
-    "padded shards with lengths": Case(
-        shards("{}.h5/{f}", x=[padded(T), padded(T)[:2]], lengths=[N, N[:2]]), [{"x": T + T[:2]}]
-    ),
-    "shards of rows": Case(
-        shards("shard_{}.h5/{f}", x=seqs((3, 2), 4), y=[Y, Y2]), [{"x": flat(seqs((3, 2), 4)), "y": flat([Y, Y2])}]
-    ),
-    "an unknown divider": divided("a.npz/{}", "ptr")._replace(outcome=[{"tokens": T}]),
-    "an unknown divider, unknown values": divided("{}.npy", "boundaries", name="foo")._replace(outcome=[{"foo": T}]),
-    "an unknown divider in shards": Case(
-        shards("s{}.npz/{f}", tokens=[flat(T), flat(T2)], starts=[starts(T), starts(T2)]), [{"tokens": T + T2}]
-    ),
-    "an unknown name in shards": Case(
-        shards("shard_{}.npz/{f}", tokens=[flat(T), flat(T2)], foo=[offsets(T), offsets(T2)]), [{"tokens": T + T2}]
-    ),
-    "sizes in shards": Case(
-        shards("{f}_{}.npy", tokens=[flat(T), flat(T2)], sizes=[lengths(T), lengths(T2)]), [{"tokens": T + T2}]
-    ),
-    "a column of ids": Case(under("a.npz/{}", x=flat(F), episode_id=np.repeat(Y, N)), [{"x": F}]),
-    "D4RL": Case(under("a.h5/{}", observations=flat(MEL), rewards=flat(F), terminals=flags(F)[::-1]), []),
-    "fields of one file, unknown words": Case(under("a.npz/{}", foo=flat(MEL), bar=flat(T)), []),
-    "two dividers that differ": Case(
-        under("a.npz/{}", x=flat(T), offsets=offsets(T), lengths=[4, 6]), [{"x": T}, {"x": [flat(T)[:4], flat(T)[4:]]}]
-    ),
-    "fields or shards": Case(under("{}.npy", foo=ragged(T), bar=ragged(U)), [{"foo": T, "bar": U}, {"data": U + T}]),
-    "fields or speakers": Case(fields_of("{f}/{}.npy", "123", ann=T, bob=U), [{"ann": T, "bob": U}, {"data": T + U}]),
-    "fields or takes": Case(fields_of("a.h5/{}/{f}", DEMOS, cam0=MEL, cam1=MEL), [{"cam0": MEL, "cam1": MEL}]),
-    "a mean among files": Case(each("{}.npy", MEL, LJ) | {"mean.npy": MEL[0][0]}, [{"data": MEL}]),
-    "labels among files": Case(each("{}.npy", T, "012") | {"labels.npy": Y}, [{"data": T}]),
-    "statistics among files": Case(each("{}.npy", F, LJ) | {"mel_stats.npy": F[0]}, [{"data": F}]),
-    "a mean beside folders": Case(
-        fields_of("{f}/{}.npy", mel=MEL, pitch=F) | {"mean.npy": F[0]}, [{"mel": MEL, "pitch": F}]
-    ),
-    "a mean beside flat": Case(under("{}.npy", x=flat(MEL), offsets=offsets(MEL), mean=MEL[0][0]), [{"x": MEL}]),
-    "a table beside vlen": Case(under("a.h5/{}", x=ragged(T), table=flat(MEL)), [{"x": T}]),
-    "flat of another total": Case(
-        under("a.npz/{}", obs=flat(MEL), acts=flat(T)[:-1], offsets=offsets(T)), [{"obs": MEL}]
-    ),
-    "tables of different lengths": Case(
-        under("a.h5/nodes/{}", x=flat(T), x_offset=offsets(T))
-        | under("a.h5/sites/{}", z=flat(T2), z_offset=offsets(T2)),
-        [{"x": T}, {"z": T2}],
-    ),
-    "one file of fields": Case(
-        under("utt1.npz/{}", mel=MEL[0], pitch=F[0]), [{"mel": MEL[0][None], "pitch": F[0][None]}]
-    ),
-    "one id in names": Case(
-        under("spk-{}-a.npy", mel=MEL[0], pitch=F[0]), [{"mel": MEL[0][None], "pitch": F[0][None]}]
-    ),
-    "fields or speakers in names": Case(
-        fields_of("{f}_{}.npy", "123", ann=T, bob=U), [{"ann": T, "bob": U}, {"data": T + U}]
-    ),
-    "fields as sources": Case(
-        fields_of("{f}.h5/{}", src=T, tgt=U), [{"data": T + U}], None, ("data/src.h5", "data/tgt.h5")
-    ),
-    "numbered vlen": Case(
-        under("a.h5/{}", text1=ragged(T), text2=ragged(U)), [{"text1": T, "text2": U}, {"data": T + U}]
-    ),
-    "vlen of unequal counts": Case(under("a.h5/{}", foo=ragged(T), bar=ragged(T2)), [{"foo": T}, {"data": T2 + T}]),
-    "as many labels as elements": Case(
-        under("a.npz/{}", x=Y, y=Y + 1, lengths=[2, 0, 1]), [{"x": [Y[:2], [], Y[2:]], "y": Y + 1}]
-    ),
-    "a mean for each speaker": Case(
-        fields_of("spk{}/{f}.npy", "12", utt1=T[:2], utt2=U[:2], mean=F2), [{"data": [T[0], U[0], T[1], U[1]]}]
-    ),
-    "a mean as long as the labels": Case(under("{}.npy", x=ragged(T), mean=F[0]), [{"x": T}]),
-}
-
-SPLITS = {
-    "folders": each("train/{}.npy", T) | each("test/{}.npy", U),
-    "dev": each("Train/{}.npy", T) | each("dev/{}.npy", U, "def"),
-    "files": {"train.h5/x": ragged(T), "validation.h5/x": ragged(U)},
-    "numbered files": {"train-0.h5/x": ragged(T), "train-1.h5/x": ragged(T), "valid-0.h5/x": ragged(U)},
-    "groups": {"a.h5/train/x": ragged(T), "a.h5/val/x": ragged(U)},
-    "members": {"a.npz/x_train": ragged(T), "a.npz/x_test": ragged(U)},
-    "camel case": {"trainX.npy": ragged(T), "testX.npy": ragged(U)},
-    "below a split's name": each("train_data/train/{}.npy", T) | each("train_data/test/{}.npy", U),
-    "LibriSpeech": each("train-clean-100/{}.npy", T) | each("dev-clean/{}.npy", U, "def"),
-}
-
-ERRORS = {
-    "a field lacks an id": Case(
-        each("mel/{}.npy", MEL) | each("pitch/{}.npy", F[:2]), ["'pitch'", "'c'", "missing: drop"]
-    ),
-    "a field lacks most ids": Case(each("mel/{}.npy", MEL) | each("pitch/{}.npy", F[:1]), ["'pitch'", "missing: drop"]),
-    "a field lacks one of two": Case(each("mel/{}.npy", MEL[:2]) | each("pitch/{}.npy", F[:1]), ["'pitch'", "'b'"]),
-    "an unknown field lacks an id": Case(each("foo/{}.npy", MEL) | each("bar/{}.npy", F[:2]), ["'bar'", "'c'"]),
-    "a name lacks an id": Case(each("s-mel-{}.npy", MEL) | each("s-pitch-{}.npy", F[:2]), ["'pitch'", "'c'"]),
-    "a group lacks a field": Case(
-        each("a.h5/{}/obs", MEL, DEMOS) | each("a.h5/{}/act", F[:2], DEMOS), ["'act'", "demo_10"]
-    ),
-    "a shard lacks a field": Case(shards("s{}.h5/{f}", x=[ragged(T), ragged(T2)], y=[Y]), ["s10.h5"]),
-    "a shard lacks its divider": Case(shards("s{}.npz/{f}", x=[flat(T), flat(T2)], offsets=[offsets(T)]), ["s10.npz"]),
-    "offsets fall short": Case(under("{}.npy", tokens=flat(T), offsets=[0, 3, 9]), ["offsets.npy", "falls short"]),
-    "offsets decrease": Case(under("a.npz/{}", tokens=flat(T), offsets=[0, 8, 3, 10]), ["offsets", "decreases"]),
-    "lengths overshoot": Case(under("{}.npy", tokens=flat(T), lengths=[3, 5, 3]), ["lengths.npy", "overshoots"]),
-    "one bad shard": Case(
-        shards("s{}.npz/{f}", x=[flat(T), flat(T2)], lengths=[N, [7, 3]]), ["s10.npz/lengths", "overshoots"]
-    ),
-    "all shards bad": Case(
-        shards("shard_{}.npz/{f}", x=[flat(T), flat(T2)], lengths=[M, [7, 3]]), ["shard_2.npz/lengths", "overshoots"]
-    ),
-    "an index falls short": Case(under("a.h5/{}", foo=flat(T), foo_index=[3, 9]), ["foo_index", "falls short"]),
-    "splits of two totals": Case(
-        under("a.npz/{}", obs=flat(MEL), acts=flat(T)[:-1], cuts=[3, 8]), ["obs", "acts"], {"splits": "cuts"}
-    ),
-    "dtypes disagree": Case(each("{}.npy", [T[0], F[1], T[2]]), ["b.npy", "dtype"]),
-    "dimensions disagree": Case(each("{}.npy", [T[0], seqs(N, 2)[1], T[2]], "012"), ["1.npy", "dimensions"]),
-    "vlen dtypes disagree": Case({"s0.h5/x": ragged(T), "s1.h5/x": ragged(F)}, ["s1.h5", "dtype"]),
-    "a damaged file": Case(each("{}.npy", T) | {"d.npy": b""}, ["d.npy"]),
-    "only text": Case({"a.npy": np.array(["a"])}, ["No sequence", "text"]),
-}

@@ -5,8 +5,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.inference import layouts
+from tests.inference.cases import MEL, T, U, fields_of, under
 from tests.inference.datasets import assert_holds, each, floats, offsets, padded, ragged, seqs, write
-from tests.inference.layouts import MEL, T, U, fields_of, under
 from tests.support.cli import arrays, manifest, pad, run
 
 LENGTHS = (9, 2, 14, 5, 5, 1, 20, 7)
@@ -28,7 +28,7 @@ def assert_init_changes_nothing(*arguments):
     return parsed(text)
 
 
-@pytest.mark.parametrize("name", ["FastSpeech2", "odd folder", "datasets and a setting", "dicts", "equal shapes"])
+@pytest.mark.parametrize("name", ["FastSpeech2", "odd folder", "datasets and a setting", "dicts", "groups"])
 def test_inferred_fields_are_stated(name):
     write(layouts.ONE_EACH[name].tree)
     policy = assert_init_changes_nothing()

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from padcli.outputs.fill import WriteTask
 from tests.promises.support import (
     FORKED,
     ROUTES,
@@ -20,7 +21,6 @@ from tests.promises.support import (
     stored_as,
     take_route,
     tree,
-    while_filling,
 )
 from tests.support.cli import manifest, pad, run
 
@@ -30,6 +30,10 @@ MOVING = (("replace", "state.json.new"), ("rename", "fsync", "remove"))
 
 def unpad(out="out", folder="ragged", **options):
     return run("unpad", out, "-o", folder, "--workers", 2, **options)
+
+
+def while_copying(action):
+    return before_call(WriteTask, "__call__", action, lambda task: task.target.name == "data.values")
 
 
 @pytest.fixture(scope="module")
@@ -109,12 +113,12 @@ def test_an_output_that_is_rebuilt_meanwhile():
     pad("data", "--set", "batch.order=descending")
     pad("data", out="other")
     os.utime("out/data.npy", (1, 1))
-    assert "changed while it was read" in unpad(status=1, prepare=while_filling(replace_values)).stderr
+    assert "changed while it was read" in unpad(status=1, prepare=while_copying(replace_values)).stderr
     assert not os.path.exists("ragged")
 
 
 def test_a_signal_or_a_dead_worker_leaves_nothing(large):
-    assert "worker process died" in unpad(large[0] / "npy", status=1, prepare=while_filling(kill())).stderr
+    assert "worker process died" in unpad(large[0] / "npy", status=1, prepare=while_copying(kill())).stderr
     unpad(large[0] / "npy", status=143, prepare=before_call(os, "fork", kill(signal.SIGTERM)))
     assert os.listdir() == []
 

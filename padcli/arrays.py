@@ -1,6 +1,6 @@
 """Array types and the few NumPy idioms that every layer uses."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,7 +32,7 @@ def stable_order(keys: Array) -> Ints:
     """A stable argsort of non-negative integers, several times quicker than NumPy's on wide types."""
     top = int(keys.max(initial=0))
     if top < 2**16:
-        return keys.astype(np.uint8 if top < 2**8 else np.uint16).argsort(kind="stable")
+        return keys.astype(np.uint8 if top < 2**8 else np.uint16, copy=False).argsort(kind="stable")
     bits = len(keys).bit_length()
     if top.bit_length() + bits > 63:
         return keys.argsort(kind="stable")
@@ -97,6 +97,17 @@ def dot(left: Sizes, right: Sizes) -> Size:
 def as_column(size: Size, count: int) -> Ints:
     """An array of `count` sizes, whether one number or an array was given."""
     return np.full(count, size) if isinstance(size, int) else size
+
+
+def joined_sizes(groups: Sequence[Sizes], counts: Sequence[int]) -> Sizes:
+    """The sizes of several groups, of `counts` things each, as those of one. A number that all share stays one."""
+    joined: Sizes = []
+    for sizes in zip(*groups):
+        if all(isinstance(size, int) for size in sizes) and len(set(sizes)) == 1:
+            joined.append(sizes[0])
+        else:
+            joined.append(np.concatenate(list(map(as_column, sizes, counts))))
+    return joined
 
 
 def as_bytes(array: Array) -> Array:

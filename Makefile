@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The libraries that padcli is compared with are large, so they get a venv of their own.
 PEERS ?= build/peers
 
-.PHONY: demo test bench generated clean
+.PHONY: demo test interop bench generated clean
 
 demo: $(VENV)/.base
 	$(BIN)/python docs/sample_data.py build/sample
@@ -18,6 +18,10 @@ test: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+# Checks against torch, transformers, datasets and Keras themselves.
+interop: $(PEERS)/.installed
+	$(PEERS)/bin/python -m pytest -q tests/interop --confcutdir tests/interop
 
 # Options go in BENCH, for example: make bench BENCH="--only headline"
 bench: $(PEERS)/.installed

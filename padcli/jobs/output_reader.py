@@ -16,9 +16,11 @@ from padcli.filenames import MANIFEST
 from padcli.formats import FORMATS
 from padcli.formats.base import BrokenArray, SourceArray, SourceFile
 from padcli.formats.scratch import Scratch
+from padcli.jobs.sidecars import pieces_in
 from padcli.jobs.verify import wrong_sizes
 from padcli.outputs.manifest import PartInfo, read_manifest
 from padcli.outputs.parts import CONTAINERS
+from padcli.plan.pieces import Pieces
 from padcli.tasks import InProcess
 from padcli.words import shown, some
 
@@ -153,12 +155,7 @@ class OutputReader:
         array = self.stored(folder, name)
         return self.read(array, 0, array.shape)
 
-    def column(self, part: PartInfo, name: str) -> Array:
-        """A sidecar without its filler, with a column for each ragged dimension."""
-        array = self.stored(part.path, name)
-        return self.read(array, 0, (part.rows, math.prod(array.shape[self.leading :])))
-
-    def axis_column(self, part: PartInfo, axis: str, kind: str) -> Array:
-        """An axis's lengths or starts, from the first field that has it."""
-        name, field = next(item for item in self.settings.fields.items() if axis in item[1].ragged.values())
-        return self.column(part, f"{name}.{kind}")[:, list(field.ragged.values()).index(axis)]
+    def pieces(self, part: PartInfo) -> Pieces:
+        """A part's plan, read back from its sidecars."""
+        names = [name for name in part.arrays if name.endswith((".lengths", ".starts")) or name.startswith("_")]
+        return pieces_in({name: self.whole(part.path, name) for name in names}, self.settings)

@@ -12,8 +12,6 @@ import xxhash
 from msgspec.structs import replace
 
 from padcli.dataset.cache import ArrayCache
-from padcli.dataset.catalog import Catalog
-from padcli.dataset.discover import SourceTree
 from padcli.disk import stamp_of, write_file
 from padcli.errors import DataError, refuse_url, writing
 from padcli.filenames import MANIFEST
@@ -61,9 +59,7 @@ def plan_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Padde
 
         def reader_of(name: str) -> Reader:
             """Reading may take scratch files, which the first survey did not make."""
-            cache = ArrayCache(workers, Scratch(stack.enter_context(TemporaryDirectory(prefix="padcli-"))))
-            exclude = policy.general().exclude
-            surveyed = survey(policy, Catalog(SourceTree(sources, exclude), exclude, cache), cache)
+            surveyed = survey_only(sources, policy, workers, stack.enter_context(TemporaryDirectory(prefix="padcli-")))
             surveyed.dataset.make_readers(surveyed.fixed)
             return _reader(surveyed, name)
 

@@ -66,10 +66,10 @@ def check_early(policy: Policy) -> None:
                 PadValues.of(name, field, np.dtype(field.dtype))
 
 
-def survey_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Survey:
-    """With no scratch files: enough to plan with, but not to read from."""
+def survey_only(sources: Sequence[str], policy: Policy, workers: Workers, scratch: str | None = None) -> Survey:
+    """With no watch on the files. Without a scratch folder it is enough to plan with, but not to read from."""
     check_early(policy)
-    exclude, cache = policy.general().exclude, ArrayCache(workers, Scratch())
+    exclude, cache = policy.general().exclude, ArrayCache(workers, Scratch(scratch))
     return survey(policy, Catalog(SourceTree(sources, exclude), exclude, cache), cache)
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from padcli.arrays import Array, Ints, boundaries
 from padcli.heap import keep_freed_memory
-from padcli.jobs.batches.sidecars import pieces_in
 from padcli.jobs.batches.source import Batch, BatchSource, PartShape
 from padcli.jobs.output_reader import OutputReader
 from padcli.outputs.manifest import Manifest
@@ -41,11 +40,7 @@ class StoredSource(BatchSource):
         return self.output.whole(".", "_batches")
 
     def pieces(self) -> list[Pieces]:
-        tables = []
-        for part in self.output.parts:
-            names = [name for name in part.arrays if name.endswith((".lengths", ".starts")) or name.startswith("_")]
-            tables.append(pieces_in({name: self.output.whole(part.path, name) for name in names}, self.settings))
-        return tables
+        return list(map(self.output.pieces, self.output.parts))
 
     def read_part(self, part: int, numbers: list[int], filler: bool) -> Iterator[Batch]:
         info, (_, rows, batches, size) = self.output.parts[part], self.parts[part]

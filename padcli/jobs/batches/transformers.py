@@ -9,8 +9,8 @@ import numpy as np
 
 from padcli.arrays import Array
 from padcli.errors import DataError, PolicyError
-from padcli.jobs.batches.sidecars import pieces_in
 from padcli.jobs.batches.source import Batch
+from padcli.jobs.sidecars import pieces_in
 from padcli.kernel.boxes import Row
 from padcli.kernel.cast import checked_cast
 from padcli.kernel.labels import not_ignored

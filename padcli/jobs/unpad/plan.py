@@ -8,7 +8,7 @@ from padcli.arrays import Array, Ints
 from padcli.jobs.output_reader import OutputReader
 from padcli.kernel.boxes import Boxes, Row, kept_boxes, with_run
 from padcli.outputs.manifest import PartInfo
-from padcli.plan.pieces import Pieces, Spans, concatenated
+from padcli.plan.pieces import Pieces, concatenated
 from padcli.plan.rejoin import rejoin
 
 
@@ -35,18 +35,11 @@ def _pieces(output: OutputReader) -> list[Pieces]:
 
 def _part_pieces(output: OutputReader, part: PartInfo) -> Pieces:
     """Only windows have a start: any other cut leaves a sequence that begins there."""
-    settings = output.settings
-    if "_segments" in part.arrays:
-        row, place, length, sequence, start = output.whole(part.path, "_segments").T
-        (name,) = settings.axes
-        spans = {name: Spans(length, start if settings.in_windows(name) else None, length)}
-        return Pieces(sequence, spans, np.ascontiguousarray(row), place)
-    spans = {}
-    for name in settings.axes:
-        length = output.axis_column(part, name, "lengths")
-        starts = output.axis_column(part, name, "starts") if settings.in_windows(name) else None
-        spans[name] = Spans(length, starts, length)
-    return Pieces(output.column(part, "_index")[:, 0], spans, np.arange(part.rows))
+    pieces = output.pieces(part)
+    for name, spans in pieces.spans.items():
+        if not output.settings.in_windows(name):
+            pieces = pieces.with_spans(name, spans._replace(start=None))
+    return pieces
 
 
 def field_boxes(output: OutputReader, name: str) -> list[Boxes]:

@@ -8,9 +8,9 @@ from padcli.arrays import Ints, Shape, Sizes, as_column, boundaries, product
 from padcli.errors import writing
 from padcli.formats.scratch import Scratch
 from padcli.jobs.output_reader import OutputReader
-from padcli.jobs.stored_boxes import locate, reader_of
-from padcli.jobs.stored_checks import check_all_but_values, unchanged, with_checks
-from padcli.jobs.stored_plan import field_boxes, sequences_left
+from padcli.jobs.unpad.boxes import locate, reader_of
+from padcli.jobs.unpad.checks import check_all_but_values, unchanged, with_checks
+from padcli.jobs.unpad.plan import field_boxes, sequences_left
 from padcli.kernel.boxes import Boxes
 from padcli.kernel.ragged import RaggedPainter
 from padcli.kernel.targets import Target, table

@@ -9,7 +9,7 @@ from functools import cached_property
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.discover import SourceTree
 from padcli.dataset.duplicates import Duplicates
-from padcli.dataset.patterns import Exclusion, Match, Pattern
+from padcli.dataset.patterns import Exclusion, Match, Pattern, escaped
 from padcli.dataset.raw import as_raw, has_header, raw_advice, raw_matches
 from padcli.dataset.splits import refuse_mixed_splits
 from padcli.disk import stamp_of
@@ -17,6 +17,7 @@ from padcli.errors import DataError, PolicyError, UnsupportedError
 from padcli.formats import FORMATS
 from padcli.formats.archives import mark_backups
 from padcli.formats.base import BrokenArray, BrokenTable, Listing, SourceArray, SourceFile
+from padcli.policy.render import inline
 from padcli.words import shown, some
 
 _KINDS = ".npy, .npz, HDF5, Zarr, Parquet, Arrow, JSON Lines or Megatron"
@@ -132,10 +133,13 @@ class Catalog:
                     return _unknown_file(match.array)
             self.require_any()
             paths = [array.path for array in self.arrays]
+        way = (
+            f"Name the files in from, as in from: {inline(escaped(paths[0]))}" if is_raw else "padcli init suggests one"
+        )
         return PolicyError(
             f"No {'file' if is_raw else 'array'} matches '{pattern.text}', {purpose}. The sources hold paths such as "
-            f"{', '.join(paths[:: max(len(paths) // 4, 1)][:6])}. Write a pattern for the "
-            "whole path, with {id} where each array is one sequence; padcli init suggests one."
+            f"{', '.join(paths[:: max(len(paths) // 4, 1)][:6])}. Write a pattern for the whole path, with {{id}} "
+            f"where each array is one sequence. {way}."
         )
 
     def require_any(self) -> None:

@@ -1,12 +1,13 @@
 """Walk the sources and list their files, in order, without reading any array."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
 from padcli.dataset.patterns import Exclusion
-from padcli.errors import PolicyError, reading, refuse_url, unreadable
+from padcli.errors import DataError, PolicyError, reading, refuse_url, unreadable
 from padcli.filenames import MANIFEST, RECORDS
 from padcli.formats import FORMATS, Format
 from padcli.formats.base import MOST_DEPTH, BrokenArray, BrokenTable, FolderEntries, SourceFile
@@ -15,6 +16,7 @@ from padcli.words import shown
 
 _BY_SUFFIX = {suffix: format for format in FORMATS.values() for suffix in format.suffixes}
 # Not worth opening to see what they are, as there may be one beside each sequence.
+COMPRESSED = ("gz", "zst", "bz2", "xz")
 _NOT_ARRAYS = {"txt", "md", "json", "csv", "tsv", "yaml", "yml", "lab", "textgrid", "log", "py"}
 _NOT_ARRAYS |= {"wav", "flac", "mp3", "ogg", "opus", "mp4", "png", "jpg", "jpeg"}
 
@@ -76,6 +78,7 @@ class SourceTree:
         shards = [shard for shard in self.shards if not FORMATS[shard.format].is_table] or self.shards
         suffixes = {_suffix(shard.path) for shard in shards} - {""}
         companions = {FORMATS[shard.format].companion for shard in shards}
+        _refuse_compressed_shards(self.unknown, shards)
         for file in self.unknown:
             stem, suffix = os.path.splitext(file.path)
             if suffix and suffix in companions:
@@ -224,6 +227,21 @@ def _is_manifest(file: str) -> bool:
 
 def _suffix(path: str) -> str:
     return os.path.splitext(path)[1][1:].lower()
+
+
+def _refuse_compressed_shards(unknown: Sequence[SourceFile], shards: Sequence[SourceFile]) -> None:
+    """As part2.jsonl.gz is beside part1.jsonl, unless part2.jsonl is there too."""
+    if not (compressed := [file for file in unknown if _suffix(file.path) in COMPRESSED]):
+        return
+    paths = {shard.path for shard in shards}
+    forms = {re.sub("[0-9]+", "0", path) for path in paths}
+    for file in compressed:
+        stem = os.path.splitext(file.path)[0]
+        if stem not in paths and re.sub("[0-9]+", "0", stem) in forms:
+            raise DataError(
+                f"{shown(file.file)} is named like the shards beside it, but is compressed as a whole. "
+                "Decompress it, or leave it out with exclude."
+            )
 
 
 def _is_one_array(file: str) -> bool:

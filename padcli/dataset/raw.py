@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from padcli.dataset.discover import SourceTree, by_signature
+from padcli.dataset.discover import COMPRESSED, SourceTree, by_signature
 from padcli.dataset.patterns import Match, Pattern, escaped
 from padcli.errors import DataError, PolicyError, reading
 from padcli.formats import FORMATS
@@ -13,6 +13,13 @@ from padcli.policy.render import inline
 from padcli.words import shown
 
 _TELLING_BYTES = 6  # a shorter header might be the first values
+_NOT_RAW: dict[tuple[str, ...], str] = {
+    (*COMPRESSED, "tar", "tgz"): "Unpack it first.",
+    ("json",): "If it has an object on each line, rename it to .jsonl; otherwise save it so.",
+    ("csv", "tsv"): "Save it as Parquet, as pandas' to_parquet does.",
+    ("pkl", "pickle", "pt", "pth", "safetensors"): "Load it, and save its arrays with np.savez.",
+    ("wav", "flac", "mp3", "ogg", "opus"): "Decode it, and save the samples with np.save.",
+}
 
 
 def raw_matches(tree: SourceTree, pattern: Pattern) -> list[Match]:
@@ -51,6 +58,10 @@ def has_header(file: str) -> bool:
 
 
 def raw_advice(path: str) -> str:
+    """What to do with a file of no known format. `raw` would misread one whose suffix says what else it is."""
+    suffix = path.rpartition(".")[2].lower()
+    if way := next((way for suffixes, way in _NOT_RAW.items() if suffix in suffixes), None):
+        return way
     field = inline({"from": escaped(path), "raw": "uint16", "end_value": 50256})
     return (
         "If it holds bare numbers, a policy must give their dtype and what divides them. For GPT-2's tokens that is "

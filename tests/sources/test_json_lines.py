@@ -1,5 +1,6 @@
 """JSON Lines have no schema, so a column's type is whatever holds all its lines."""
 
+import gzip
 from pathlib import Path
 
 import numpy as np
@@ -81,3 +82,21 @@ def test_dates_stay_text_and_an_absent_key_is_null():
     pad_field("a.jsonl", group_by="day")
     assert_padded([np.array([1.5, np.nan, np.nan])])
     assert saved_ids() == ["2020-01-02"]
+
+
+def test_another_suffix_is_named_and_not_offered_as_raw():
+    Path("a.json").write_text('{"x": [1, 2]}\n{"x": [3]}\n')
+    message = cli.pad("a.json", status=1).stderr
+    assert "rename it to .jsonl" in message and "raw" not in message
+    cli.pad(Path("a.json").rename("a.jsonl"))
+    assert cli.arrays()["x"].tolist() == [[1, 2], [3, 0]]
+
+
+def test_a_compressed_shard_is_not_passed_over():
+    Path("data").mkdir()
+    Path("data/part1.jsonl").write_bytes(b'{"x": [1, 2]}')
+    Path("data/part2.jsonl.gz").write_bytes(gzip.compress(b'{"x": [3]}'))
+    assert_refused(cli.pad("data", status=1), "part2.jsonl.gz", "Decompress")
+    Path("data/part2.jsonl").write_bytes(b'{"x": [3]}')
+    cli.pad("data")
+    assert cli.arrays()["x"].tolist() == [[1, 2], [3, 0]]

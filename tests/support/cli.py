@@ -23,6 +23,17 @@ for module in pkgutil.walk_packages(padcli.__path__, "padcli."):
     if not module.name.endswith(("__main__", ".linear")):
         importlib.import_module(module.name)
 
+
+def _warm_up():
+    """One run in this process fills the caches of regular expressions and types, which each fork would fill anew."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(f"{folder}/data.npz", **{f"x_{n}/{name}": np.ones(n) for n in (1, 2, 3) for name in ("x", "y")})
+        Path(folder, "policy.yaml").write_text("length: 4")
+        padcli.pad(f"{folder}/data.npz", f"{folder}/out", f"{folder}/policy.yaml", workers=1)
+
+
+_warm_up()
+
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "padcli"]  # for tests that need a process started afresh
 _SECONDS = 60

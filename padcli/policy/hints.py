@@ -30,6 +30,7 @@ _OTHER_NAMES = {
 }
 _DIFFERENCES = {
     "overlap": " With truncate: split, a window starts every length - overlap elements.",
+    "pad_side": " For how far to pad, as Hugging Face's padding says, it is 'length'.",
     "max_length": " It caps the width; 'length' fixes it.",
 }
 

@@ -16,7 +16,7 @@ from padcli.dataset.layouts import whole_arrays
 from padcli.dataset.patterns import Match, Pattern
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import SourceArray
-from padcli.formats.order import natural_key
+from padcli.formats.order import naturally
 from padcli.formats.sequences import concatenated
 from padcli.policy.settings import Field
 from padcli.policy.stated import Policy
@@ -50,14 +50,15 @@ def join_by_name(
     arrays_of = {
         name: [array and array.for_field(fields[name]) for array in map(found[name].get, keys)] for name in fields
     }
-    cache.columns.decode(array for arrays in arrays_of.values() for array in arrays if array and array.is_table)
+    if catalog.table_files:
+        cache.columns.decode(array for arrays in arrays_of.values() for array in arrays if array and array.is_table)
     columns, missing = {}, np.zeros(len(keys), bool)
     for name, field in fields.items():
         arrays = arrays_of[name]
         lacking = np.array([array is None for array in arrays])
         if lacking.all() or (lacking.any() and policy.general().missing == "error"):
             raise _missing(name, field, [key for key, array in zip(keys, arrays) if array is None], found)
-        if any(array and array.is_table for array in arrays):
+        if catalog.table_files and any(array and array.is_table for array in arrays):
             arrays = _plain_columns(arrays, policy.general().missing == "drop", cache)
             lacking |= [bool(array and len(cache.columns.nulls(array))) for array in arrays]
         columns[name] = _column(name, field, arrays, cache)
@@ -115,7 +116,7 @@ def _in_order(found: Mapping[str, Mapping[Key, SourceArray]], pattern: Pattern, 
             return lead[key].path
         return (key[1] or sample.container) + "".join(map(str.__add__, between, (*key[2:], "")))
 
-    return sorted(listed, key=lambda key: (key[0], natural_key(path_of(key))))
+    return sorted(naturally(listed, path_of), key=itemgetter(0))
 
 
 def _listed(

@@ -20,7 +20,7 @@ from padcli.dataset.patterns import Pattern
 from padcli.errors import PadError, reading
 from padcli.formats import FORMATS, hdf5_vlen
 from padcli.formats.base import BrokenArray, OpenFiles
-from padcli.formats.order import natural_key
+from padcli.formats.order import naturally
 from padcli.formats.scratch import Scratch
 from padcli.formats.sequences import Unusable
 from padcli.tasks import InProcess
@@ -263,4 +263,4 @@ def test_natural_order(names):
     def key(name):
         return [int(part) if at % 2 else part for at, part in enumerate(re.split("([0-9]+)", name))], name.encode()
 
-    assert sorted(names, key=natural_key) == sorted(names, key=key)
+    assert naturally(names, str) == sorted(names, key=key)

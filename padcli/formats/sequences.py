@@ -5,6 +5,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import astuple
 
 from padcli.arrays import Array, Ints, Shape, as_column, c_strides
 from padcli.errors import DataError
@@ -95,14 +96,19 @@ def concatenated(parts: Sequence[Sequences], where: Callable[[int], str]) -> Seq
             part if own == ndim else part._replace(shapes=repeated((0,) * ndim, len(part.offset)), strides=None)
             for part, own in zip(parts, ndims)
         ]
-    arrays = [array for part in parts for array in part.arrays]
-    firsts = accumulate((len(part.arrays) for part in parts), initial=0)
-    numbers = [part.array + first for part, first in zip(parts, firsts)]
     strided = any(part.strides is not None for part in parts)
     return Sequences(
-        arrays,
-        np.concatenate(numbers),
+        *_joined_arrays(parts),
         np.concatenate([part.offset for part in parts]),
         np.concatenate([part.shapes for part in parts]),
         np.concatenate([part.stride_table() for part in parts]) if strided else None,
     )
+
+
+def _joined_arrays(parts: Sequence[Sequences]) -> tuple[list[SourceArray], Ints]:
+    """The parts' arrays, and the one that each sequence is in. Ranges of one array's rows each bring a copy of it."""
+    arrays = [array for part in parts for array in part.arrays]
+    if arrays and all(type(array) is SourceArray and astuple(array) == astuple(arrays[0]) for array in arrays):
+        return arrays[:1], repeated(0, sum(len(part.offset) for part in parts))
+    firsts = accumulate((len(part.arrays) for part in parts), initial=0)
+    return arrays, np.concatenate([part.array + first for part, first in zip(parts, firsts)])

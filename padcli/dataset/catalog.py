@@ -16,7 +16,7 @@ from padcli.disk import stamp_of
 from padcli.errors import DataError, PolicyError, UnsupportedError
 from padcli.formats import FORMATS
 from padcli.formats.archives import mark_backups
-from padcli.formats.base import BrokenArray, BrokenTable, Listing, SourceArray, SourceFile
+from padcli.formats.base import BrokenArray, BrokenTable, Listing, SourceArray, SourceFile, broken_among
 from padcli.policy.render import inline
 from padcli.words import shown, some
 
@@ -44,7 +44,7 @@ class Catalog:
         self._exclude = list(exclude)
         self._left_out: list[str] = []
         self.non_tables = self._kept(listing.arrays + [link for link in tree.broken_links if not link.is_table])
-        self._broken = [array for array in self.non_tables if isinstance(array, BrokenArray)]
+        self._broken = broken_among(self.non_tables)
         for array in self._broken:
             if array.file.endswith(".npy") and isinstance(array.cause, ValueError) and _is_headerless(array.file):
                 array.cause = UnsupportedError(f"it is not a .npy file, as it has no header. {raw_advice(array.path)}")
@@ -69,7 +69,7 @@ class Catalog:
 
     @property
     def broken(self) -> list[BrokenArray]:
-        return self._broken + [array for array in self.tables if isinstance(array, BrokenArray)]
+        return self._broken + broken_among(self.tables)
 
     @property
     def headerless(self) -> list[SourceFile]:
@@ -160,6 +160,8 @@ class Catalog:
 
     def refuse_lost_files(self, fields: Sequence[tuple[Pattern, list[Match]]]) -> None:
         """A file that no field reads is an error if it is a SOURCE of no known format, or a shard of a table."""
+        if not self.tree.unknown and not self.table_files:
+            return
         read = {match.array.file for _, matches in fields for match in matches}
         for file in self.tree.unknown:
             if file.file in self.given and file.file not in read:

@@ -252,11 +252,13 @@ def _is_one_array(file: str) -> bool:
 
 def by_signature(file: str) -> Format | None:
     with reading(shown(file)), open(file, "rb", buffering=0) as opened:
-        size = os.fstat(opened.fileno()).st_size
+        size, start = os.fstat(opened.fileno()).st_size, opened.read(64)
         for format in FORMATS.values():
-            places = [0, *(2**power for power in range(9, size.bit_length()) if format.user_block)]
-            if any(os.pread(opened.fileno(), 64, place).startswith(format.signatures) for place in places):
+            if start.startswith(format.signatures):
                 return format
+            for power in range(9, size.bit_length()) if format.user_block else ():
+                if os.pread(opened.fileno(), 64, 2**power).startswith(format.signatures):
+                    return format
     return None
 
 

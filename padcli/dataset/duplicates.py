@@ -59,8 +59,9 @@ def _links(tree: SourceTree) -> Iterator[tuple[SourceFile, SourceFile, str]]:
 
 def _copies(shards: list[SourceFile]) -> Iterator[tuple[SourceFile, SourceFile, str]]:
     """As a.h5.bak, a.h5~ and a.zarr_old are of a.h5 and a.zarr."""
-    by_name = {(shard.file, shard.format): shard for shard in shards}
-    for shard in shards:
+    unusual = [shard for shard in shards if shard.root or not shard.path.partition(".")[2].isalnum()]
+    by_name = {(shard.file, shard.format): shard for shard in shards} if unusual else {}
+    for shard in unusual:
         outer = shard.outer_file
         start = outer.rfind("/") + 1
         dot = outer.find(".", start)

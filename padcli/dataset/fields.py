@@ -9,7 +9,7 @@ import numpy as np
 from padcli.arrays import DType, Ints
 from padcli.elements import common_dtype
 from padcli.errors import DataError, PolicyError
-from padcli.formats.base import BrokenArray, SourceArray
+from padcli.formats.base import SourceArray, broken_among
 from padcli.formats.sequences import Sequences
 
 _DTYPE_OF = attrgetter("dtype", "has_own_dtype")
@@ -68,10 +68,10 @@ class FieldSequences(NamedTuple):
 
 def require_numbers(field: str, arrays: list[SourceArray], key: str | None) -> None:
     """Refuse arrays that cannot be this field's: those without numbers, or without the dicts that its key needs."""
+    if broken := broken_among(arrays):
+        raise broken[0].error()
     for array in arrays:
         content = array.content
-        if isinstance(array, BrokenArray):
-            raise array.error()
         if content in ("text", "other"):
             raise DataError(
                 f"Field '{field}' needs numbers, but it matches {array.where}, which holds {array.holds}. "

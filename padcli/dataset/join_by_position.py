@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries
+from padcli.arrays import Ints, boundaries, histogram
 from padcli.dataset import layouts
 from padcli.dataset.cache import ArrayCache, as_texts, under_key
 from padcli.dataset.catalog import Catalog
@@ -54,7 +54,7 @@ def join_by_position(
     _check_totals(settings, divided)
     grouped = {name: shards for name, shards in divided.items() if shards[0].kind == "group_by"}
     ids = _group_ids(grouped, [name for name in fields if name not in grouped]) if grouped else None
-    return Dataset(settings, fields, np.unique(np.concatenate(missing)), ids, cache)
+    return Dataset(settings, fields, histogram(np.concatenate(missing))[0], ids, cache)
 
 
 def _values(field: Field, matches: list[Match], divided: list[Divided] | None, cache: ArrayCache) -> list[SourceArray]:

@@ -104,6 +104,8 @@ def _name_regex(tokens: list[str], last: bool, seen: set[str], repeated: set[str
             settled.append(token == "*")
         pieces[-1] += re.escape(literal)
     settled[-1] = False
+    if len(tokens) == 3:  # a lone wildcard fits in one way only, and finds it sooner if it is greedy
+        pieces[-1] = pieces[-1].replace("[^/]+?)", "[^/]+)").replace("[^/]*?)", "[^/]*)")
     return "".join(f"(?>{p})" if once else p for p, once in zip(pieces, settled)) + ("" if last else "/")
 
 

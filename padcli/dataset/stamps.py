@@ -1,7 +1,7 @@
 """Tell whether files have changed, by path, size and time."""
 
 import os
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from itertools import chain
 
@@ -31,11 +31,11 @@ class Stamps:
     def digest(self) -> str:
         return xxhash.xxh3_64_hexdigest(os.fsencode("\0".join(self.files)) + self.table.tobytes())
 
-    def check_unchanged(self, workers: Workers, ignored: Container[str] = ()) -> None:
+    def changes(self, workers: Workers) -> dict[str, str]:
+        """The files that are no longer as they were, and whether each has vanished or changed."""
         now = Stamps(self.files, workers).table
-        for at in (now != self.table).any(axis=1).nonzero()[0].tolist():
-            if self.files[at] not in ignored:
-                raise changed_source(self.files[at], "vanished" if now[at, 0] < 0 else "changed")
+        changed = (now != self.table).any(axis=1).nonzero()[0].tolist()
+        return {self.files[at]: "vanished" if now[at, 0] < 0 else "changed" for at in changed}
 
 
 def changed_source(file: str, how: str) -> DataError:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, cast
 
 import numpy as np
 from msgspec import Struct
@@ -210,6 +210,11 @@ class BrokenArray(SourceArray):
 
     def error(self) -> DataError:
         return unreadable(self.where, self.cause)
+
+
+def broken_among(arrays: Iterable[SourceArray]) -> list[BrokenArray]:
+    """By their content, which for many arrays is several times as quick as by their class."""
+    return cast(list[BrokenArray], [array for array in arrays if array.content == "broken"])
 
 
 class BrokenTable(BrokenArray):

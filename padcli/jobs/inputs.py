@@ -72,7 +72,9 @@ class Inputs:
 
     def check_unchanged(self) -> None:
         for stamps in filter(None, (self._array_files, self._containers, self._others)):
-            stamps.check_unchanged(self.workers, self._unread_tables(self.tree))
+            changes = stamps.changes(self.workers)
+            if changes and (read := changes.keys() - self._unread_tables(self.tree)):
+                raise changed_source(min(read), changes[min(read)])
         touched = any(stamp_of(folder)[1] != seen.time for folder, seen in self.tree.folders.items())
         if touched:
             now = self._walk()

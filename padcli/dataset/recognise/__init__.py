@@ -24,7 +24,7 @@ from padcli.dataset.recognise.unpadded import INDEX, unpadded_fields
 from padcli.dataset.splits import refuse_mixed_splits
 from padcli.elements import MixedDtypesError
 from padcli.errors import DataError, PadError, PolicyError
-from padcli.formats.base import BrokenArray, SourceArray
+from padcli.formats.base import SourceArray, broken_among
 from padcli.words import counted, shown, some
 
 __all__ = ["Context", "Reading", "recognise"]
@@ -37,9 +37,8 @@ def recognise(context: Context, number: int | None = None) -> Reading:
     """The one sure reading, or else the one that a question offers under `number`. With neither, the question."""
     context.catalog.require_any()
     sides, left_out = _sides(context)
-    for array in (array for side in sides for array in side):
-        if isinstance(array, BrokenArray):
-            raise array.error()
+    if broken := broken_among(array for side in sides for array in side):
+        raise broken[0].error()
     if len(sides) == 1 and (fields := unpadded_fields(sides[0])):
         spelling = Spelling(fields, {}, [], [])
         return _chosen([Reading(spelling, scanned(spelling, context), {"written by unpad": [INDEX]})], number)

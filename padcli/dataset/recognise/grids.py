@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, run_bounds, stable_order
+from padcli.arrays import Array, DType, Ints, histogram, run_bounds, stable_order
 from padcli.dataset.recognise.levels import Level, level_sets
 from padcli.dataset.recognise.names import (
     FIELD_NAMES,
@@ -218,7 +218,7 @@ def _unlike_their_group(grid: Grid) -> tuple[Array, str]:
     candidates = grid.candidates
     unlike, saying = np.zeros(len(grid.used), bool), grid.used & (candidates.kinds >= 0) & candidates.solid
     step = candidates.kinds.max() + 1
-    pairs = np.unique(grid.group_of[saying] * step + candidates.kinds[saying]) // step
+    pairs = histogram(grid.group_of[saying] * step + candidates.kinds[saying])[0] // step
     mixed = set(pairs[1:][pairs[1:] == pairs[:-1]].tolist())
     sentence = ""
     for group in grid.groups if mixed else ():

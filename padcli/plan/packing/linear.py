@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -40,6 +39,8 @@ def solvable_grain(problem: Problem) -> int:
 
 def linear_programme(problem: Problem) -> tuple[list[RowPattern], int]:
     """Rows that are all but optimal, unless the pivots allowed are spent first; and a lower bound on any packing."""
+    from concurrent.futures import ThreadPoolExecutor
+
     # HiGHS fixes a thread's pool size at its first solve there, and then refuses any other size. A thread of our own
     # neither meets the caller's choice nor makes it for them.
     with ThreadPoolExecutor(1) as thread:

@@ -31,6 +31,7 @@ from padcli.formats.zips import locate, member_start, read_member
 from padcli.signatures import LFS_POINTER, refusal
 
 _VLEN_ROWS_A_TASK = 2**17
+_UNKNOWN_CODEC = re.compile("(?:Unknown codec:|implementation for codec) ('[^']*')")  # as zarr-python's versions say
 _NUMBERS = re.compile(r"[<>|][biufc][0-9]+")
 
 
@@ -98,8 +99,8 @@ class ZarrArray(SourceArray):
         try:
             array = zarr.open_array(store, path=self.in_zip or "", mode="r", zarr_format=3)  # version 2 allows pickles
         except (KeyError, ValueError) as error:
-            if "unknown codec" in str(error).lower():
-                raise unknown("codec", str(error).rpartition(": ")[2]) from None
+            if codec := _UNKNOWN_CODEC.search(str(error)):
+                raise unknown("codec", codec[1]) from None
             raise
         return partial(self._read_with_library, files, array)
 

@@ -23,7 +23,14 @@ def as_column(values, list_type=pa.list_):
     kind = pa.from_numpy_dtype(values[0].dtype)
     for _ in range(values[0].ndim):
         kind = list_type(kind)
-    return pa.array([row.tolist() for row in values], kind)
+    return pa.array([_as_lists(row) for row in values], kind)
+
+
+def _as_lists(row):
+    """Older pyarrow takes a float16 only as NumPy's own scalar."""
+    if row.dtype != np.float16:
+        return row.tolist()
+    return [_as_lists(inner) for inner in row] if row.ndim else row
 
 
 def as_table(columns, list_type=pa.list_):

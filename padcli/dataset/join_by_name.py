@@ -34,12 +34,12 @@ def join_by_name(
     cache: ArrayCache,
 ) -> Dataset:
     placeholders = _placeholders(fields, patterns)
-    in_containers = len(fields) == 1 or all(match.from_root for found in matches.values() for match in found)
-    found = {name: _by_key(name, matches[name], patterns[name], placeholders, in_containers) for name in fields}
+    in_containers = len(fields) == 1 or all(match.from_root for own in matches.values() for match in own)
+    by_key = {name: _by_key(name, matches[name], patterns[name], placeholders, in_containers) for name in fields}
     lead = next(iter(fields))
-    keys = list(found[lead])
-    if any(arrays.keys() != found[lead].keys() for arrays in found.values() if arrays is not found[lead]):
-        keys = _in_order(found, patterns[lead], matches[lead][0])
+    keys = list(by_key[lead])
+    if any(arrays.keys() != by_key[lead].keys() for arrays in by_key.values() if arrays is not by_key[lead]):
+        keys = _in_order(by_key, patterns[lead], matches[lead][0])
     if policy.general().ids:
         if "id" not in placeholders:
             raise policy.error(("ids",), "ids needs the placeholder {id} in from.")
@@ -48,23 +48,23 @@ def join_by_name(
             by_id.setdefault(comparable(str(key[2 + placeholders.index("id")])), []).append(key)
         keys = _listed(by_id, placeholders, listed_ids(policy, catalog, cache, by_id))
     arrays_of = {
-        name: [array and array.for_field(fields[name]) for array in map(found[name].get, keys)] for name in fields
+        name: [array and array.for_field(fields[name]) for array in map(by_key[name].get, keys)] for name in fields
     }
     if catalog.table_files:
         cache.columns.decode(array for arrays in arrays_of.values() for array in arrays if array and array.is_table)
-    columns, missing = {}, np.zeros(len(keys), bool)
+    joined, missing = {}, np.zeros(len(keys), bool)
     for name, field in fields.items():
         arrays = arrays_of[name]
         lacking = np.array([array is None for array in arrays])
         if lacking.all() or (lacking.any() and policy.general().missing == "error"):
-            raise _missing(name, field, [key for key, array in zip(keys, arrays) if array is None], found)
+            raise _missing(name, field, [key for key, array in zip(keys, arrays) if array is None], by_key)
         if catalog.table_files and any(array and array.is_table for array in arrays):
             arrays = _plain_columns(arrays, policy.general().missing == "drop", cache)
             lacking |= [bool(array and len(cache.columns.nulls(array))) for array in arrays]
-        columns[name] = _column(name, field, arrays, cache)
+        joined[name] = _field(name, field, arrays, cache)
         missing |= lacking
-    ids = distinct_ids(_ids(keys, placeholders), lambda: columns[lead].origins)
-    return Dataset(fields, columns, missing.nonzero()[0], ids, cache)
+    ids = distinct_ids(_ids(keys, placeholders), lambda: joined[lead].origins)
+    return Dataset(fields, joined, missing.nonzero()[0], ids, cache)
 
 
 def _placeholders(fields: Mapping[str, Field], patterns: Mapping[str, Pattern]) -> list[str]:
@@ -89,27 +89,27 @@ def _by_key(
     positions = [pattern.positions[placeholder] for placeholder in placeholders]
     texts: Any = itemgetter(*positions) if len(positions) > 1 else itemgetter(slice(positions[0], positions[0] + 1))
     containers: dict[str, str] = {}  # so that the keys share each one's text
-    found: dict[Key, SourceArray] = {}
+    by_key: dict[Key, SourceArray] = {}
     for match in matches:
         container = containers.setdefault(text := match.container, text) if match.from_root and in_containers else ""
         key: Key = (match.array.source, container) + texts(match.captures)  # noqa: RUF005 - quicker
-        if found.setdefault(key, match.array) is not match.array:
+        if by_key.setdefault(key, match.array) is not match.array:
             raise DataError(
-                f"Field '{name}' has '{'/'.join(key[2:])}' twice: in {found[key].where} and {match.array.where}. "
+                f"Field '{name}' has '{'/'.join(key[2:])}' twice: in {by_key[key].where} and {match.array.where}. "
                 "Tell them apart with another placeholder in from, or leave one out with exclude."
             )
-    return found
+    return by_key
 
 
-def _in_order(found: Mapping[str, Mapping[Key, SourceArray]], pattern: Pattern, sample: Match) -> list[Key]:
+def _in_order(by_key: Mapping[str, Mapping[Key, SourceArray]], pattern: Pattern, sample: Match) -> list[Key]:
     """As the first field's arrays would be ordered if none were missing."""
     path = sample.array.path[len(sample.container) :]
     parts = pattern.fullmatch(path if sample.from_root else path.removesuffix(".npy"))
     assert parts is not None
     spans = [parts.span(name) for name in pattern.placeholders]
     between = [path[end:start] for (_, end), (start, _) in zip([(0, 0), *spans], [*spans, (len(path), 0)])]
-    lead = next(iter(found.values()))
-    listed = list({key for arrays in found.values() for key in arrays})
+    lead = next(iter(by_key.values()))
+    listed = list({key for arrays in by_key.values() for key in arrays})
 
     def path_of(key: Key) -> str:
         if key in lead:
@@ -134,8 +134,8 @@ def _listed(
     return list(dict.fromkeys(kept))
 
 
-def _missing(name: str, field: Field, keys: list[Key], found: Mapping[str, Mapping[Key, SourceArray]]) -> DataError:
-    elsewhere = next((arrays[keys[0]].where for arrays in found.values() if keys[0] in arrays), None)
+def _missing(name: str, field: Field, keys: list[Key], by_key: Mapping[str, Mapping[Key, SourceArray]]) -> DataError:
+    elsewhere = next((arrays[keys[0]].where for arrays in by_key.values() if keys[0] in arrays), None)
     return DataError(
         f"Field '{name}' ({field.pattern}) lacks {counted(len(keys), 'sequence')}; the first is "
         f"'{'/'.join(keys[0][2:])}', which {f'is in {elsewhere}' if elsewhere else 'ids lists'}. "
@@ -151,7 +151,7 @@ def _plain_columns(arrays: list[SourceArray | None], drops: bool, cache: ArrayCa
     return [array and plain[array] for array in arrays]
 
 
-def _column(name: str, field: Field, arrays: list[SourceArray | None], cache: ArrayCache) -> FieldSequences:
+def _field(name: str, field: Field, arrays: list[SourceArray | None], cache: ArrayCache) -> FieldSequences:
     present = [array for array in arrays if array is not None]
     require_numbers(name, present, field.key)
     plain = [array for array in present if array.content == "numbers"]

@@ -20,16 +20,16 @@ _HINTS = {
 
 
 def init(sources: Sequence[str], policy: Policy, workers: Workers) -> str:
-    layout = plan_only(sources, policy, workers)
-    found, plan = layout.survey, layout.plan
-    document = as_document(found.pinned(plan.limits, plan.buckets))
+    padded = plan_only(sources, policy, workers)
+    survey, plan = padded.survey, padded.plan
+    document = as_document(survey.pinned(plan.limits, plan.buckets))
     title = f"A policy from {counted(plan.sequences, 'sequence')}, for: padcli pad SOURCE -o OUT -c FILE"
     comments: dict[tuple[str, ...], str] = {
-        ("fields",): "\n".join([title, *found.notes, _ABOUT_FIELDS]),
+        ("fields",): "\n".join([title, *survey.notes, _ABOUT_FIELDS]),
         ("axes",): _ABOUT_AXES,
     }
-    for name, column in found.dataset.fields.items():
-        comments["fields", name] = f"({', '.join(map(str, found.shape(name)))}), {column.layout}"
+    for name, column in survey.dataset.fields.items():
+        comments["fields", name] = f"({', '.join(map(str, survey.shape(name)))}), {column.layout}"
     for name, report in plan.axes.items():
         padding = percent(report.padding, sum(part.rows * part.widths[name] for part in plan.parts))
         lost = counted(report.lost, "element") if report.lost else "nothing"

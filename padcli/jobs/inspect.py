@@ -20,8 +20,8 @@ _BINS = 12
 
 def inspect(sources: Sequence[str], policy: Policy, workers: Workers) -> dict[str, Any]:
     """The figures are for the sequences that `missing` and `drop_shorter_than` leave."""
-    found = survey_only(sources, policy, workers)
-    measured, settings = found.measured, found.settings
+    survey = survey_only(sources, policy, workers)
+    measured, settings = survey.measured, survey.settings
     lengths = {name: axis_lengths(measured, settings, name).shortest for name in settings.axes}
     kept = np.ones(measured.sequences, bool)
     kept[measured.missing] = False
@@ -36,29 +36,29 @@ def inspect(sources: Sequence[str], policy: Policy, workers: Workers) -> dict[st
         "sequences": measured.sequences,
         "missing": len(measured.missing),
         "too_short": measured.sequences - len(measured.missing) - count,
-        "fields": {name: _field(found, name) for name in settings.fields},
-        "axes": {name: _axis(found, name, lengths[name], widths) for name in lengths},
-        "notes": found.notes
+        "fields": {name: _field(survey, name) for name in settings.fields},
+        "axes": {name: _axis(survey, name, lengths[name], widths) for name in lengths},
+        "notes": survey.notes
         + [line for name in lengths for line in advice(fitting[name], widths[name], name, settings)],
     }
 
 
-def _field(found: Survey, name: str) -> dict[str, Any]:
-    field, column = found.settings.fields[name], found.dataset.fields[name]
+def _field(survey: Survey, name: str) -> dict[str, Any]:
+    field, column = survey.settings.fields[name], survey.dataset.fields[name]
     return {
         "from": field.pattern,
         **({"key": field.key} if field.key else {}),
         **dict([field.divider] if field.divider else []),
         "layout": column.layout,
         "arrays": len(set(column.origins)),
-        "dtype": found.pad_values[name].dtype.name,
+        "dtype": survey.pad_values[name].dtype.name,
         "dims": list(field.dims or ()),
-        "shape": found.shape(name),
-        "count": found.measured.sequences - len(found.measured.missing),
+        "shape": survey.shape(name),
+        "count": survey.measured.sequences - len(survey.measured.missing),
     }
 
 
-def _axis(found: Survey, name: str, lengths: Ints, widths: dict[str, int]) -> dict[str, Any]:
+def _axis(survey: Survey, name: str, lengths: Ints, widths: dict[str, int]) -> dict[str, Any]:
     distinct, counts = histogram(lengths)
     before = boundaries(counts)
     count, total, low, high = len(lengths), int(counts @ distinct), int(distinct[0]), int(distinct[-1])
@@ -66,8 +66,8 @@ def _axis(found: Survey, name: str, lengths: Ints, widths: dict[str, int]) -> di
     step = -(-(high - low + 1) // _BINS)
     edges = np.arange(low, high + step + 1, step)
     bins = zip(edges.tolist(), np.diff(before[distinct.searchsorted(edges)]).tolist())
-    leader = found.settings.width_source(name)
-    rules = {rounded(width, found.settings, leader): rule for rule, width in (percentiles | {"longest": high}).items()}
+    leader = survey.settings.width_source(name)
+    rules = {rounded(width, survey.settings, leader): rule for rule, width in (percentiles | {"longest": high}).items()}
     rules.setdefault(widths[name], str(widths[name]))  # the policy's own
     candidates = []
     for width, rule in sorted(rules.items()):
@@ -79,7 +79,7 @@ def _axis(found: Survey, name: str, lengths: Ints, widths: dict[str, int]) -> di
                 "padding": count * width - kept,
                 "lost": total - kept,
                 "truncated": int(counts[distinct > width].sum()),
-                "bytes": count * _row_bytes(found, with_width(widths, found.settings, {leader: width})),
+                "bytes": count * _row_bytes(survey, with_width(widths, survey.settings, {leader: width})),
             }
         )
     return {
@@ -94,10 +94,10 @@ def _axis(found: Survey, name: str, lengths: Ints, widths: dict[str, int]) -> di
     }
 
 
-def _row_bytes(found: Survey, widths: dict[str, int]) -> int:
+def _row_bytes(survey: Survey, widths: dict[str, int]) -> int:
     """Of all the fields, without masks and sidecars."""
     return sum(
-        math.prod(widths[size] if isinstance(size, str) else size for size in found.shape(name))
+        math.prod(widths[size] if isinstance(size, str) else size for size in survey.shape(name))
         * pad_values.dtype.itemsize
-        for name, pad_values in found.pad_values.items()
+        for name, pad_values in survey.pad_values.items()
     )

@@ -100,14 +100,21 @@ def write_stretch(path: str, start: int, segments: Sequence[Segment], direct: bo
 def _buffers(count: int, segment_size: int) -> SimpleQueue[Array]:
     """Buffers that start on a page, each with room for a segment after a partial page."""
     size = (segment_size // _PAGE + 2) * _PAGE
-    # NumPy asks for huge pages for a large array, from which direct writes are up to twice as quick.
-    alignment = _HUGE_PAGE if count > 1 else _PAGE
-    memory = np.empty(count * size + 2 * alignment, np.uint8)
-    memory = memory[-memory.ctypes.data % alignment :]
+    memory = _in_huge_pages(count * size) if count > 1 else np.empty(size + _PAGE, np.uint8)
+    memory = memory[-memory.ctypes.data % _PAGE :]
     buffers: SimpleQueue[Array] = SimpleQueue()
     for buffer in memory[: count * size].reshape(count, size):
         buffers.put(buffer)
     return buffers
+
+
+def _in_huge_pages(size: int) -> Array:
+    """Direct writes from these are up to twice as quick. Memory that malloc reuses has small pages already."""
+    mapping = mmap.mmap(-1, size + 2 * _HUGE_PAGE, mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):  # the system has none
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+    memory = np.frombuffer(mapping, np.uint8)
+    return memory[-memory.ctypes.data % _HUGE_PAGE :]
 
 
 class _File:

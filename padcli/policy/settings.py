@@ -194,6 +194,10 @@ class Settings(Section, frozen=True):
         """The settings by which this axis is cut and placed: its leader's, or else its own."""
         return self.axes[self.axes[axis].leader or axis]
 
+    @property
+    def packed(self) -> bool:
+        return any(axis.packed for axis in self.axes.values())
+
     def in_windows(self, axis: str) -> bool:
         """Whether a sequence may be divided among several rows along this axis."""
         governing = self.governing(axis)

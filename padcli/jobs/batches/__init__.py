@@ -106,7 +106,7 @@ class Batches:
             batches = map(partial(for_transformers, settings=settings), batches)
         if not settings.batch.batched:
             return map(_as_row, batches)
-        if not self._options.style and any(axis.packed for axis in settings.axes.values()):
+        if not self._options.style and settings.packed:
             return map(_with_cu_seqlens, batches)
         return batches
 

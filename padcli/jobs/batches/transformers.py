@@ -29,7 +29,7 @@ def check_settings(settings: Settings) -> None:
             f"style='transformers' needs a field named {INPUT_IDS}, and the fields are: {some(settings.fields)}. "
             f"Name it in the policy, as in fields: {{{INPUT_IDS}: {{from: PATTERN}}}}."
         )
-    if _is_packed(settings) and not settings.batch.batched:
+    if settings.packed and not settings.batch.batched:
         raise PolicyError(
             "With pack, style='transformers' needs batches, as use_cache=False cannot be stacked with rows. "
             "Add batch: {size: N} to the policy."
@@ -43,7 +43,7 @@ def for_transformers(batch: Batch, settings: Settings) -> Batch:
     inputs = {name: _widened(batch[name], name) for name in settings.fields}
     is_real = _marks("mask", INPUT_IDS, batch, pieces, settings)
     attended = _and_stated_mask(is_real, inputs.pop(ATTENTION_MASK, None))
-    if not _is_packed(settings):
+    if not settings.packed:
         inputs[ATTENTION_MASK] = attended.astype(np.int64, order="C")
     elif np.array_equal(attended, is_real):
         inputs["use_cache"] = False  # with a cache or a mask, models do not look for boundaries in position_ids
@@ -68,10 +68,6 @@ def _is_target(batch: Batch, pieces: Pieces, settings: Settings) -> Array:
     if _needs_positions(settings) and len(field.ragged) == 1:  # what precedes a piece must not predict it
         is_target &= _marks("positions", LABELS, batch, pieces, settings) > 0
     return is_target
-
-
-def _is_packed(settings: Settings) -> bool:
-    return any(axis.packed for axis in settings.axes.values())
 
 
 def _needs_positions(settings: Settings) -> bool:

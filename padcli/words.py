@@ -1,6 +1,7 @@
 """Numbers and lists, as messages spell them."""
 
 import os
+import re
 from collections.abc import Iterable
 
 
@@ -32,6 +33,11 @@ def size(count: float) -> str:
 def shown(path: str) -> str:
     """An absolute path, from the current folder if it lies within it."""
     return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def unnumbered(names: Iterable[str]) -> list[str]:
+    """The names with 0 for each number, so that those of one series are equal."""
+    return re.sub("[0-9]+", "0", "\0".join(names)).split("\0")
 
 
 def differing_parts(names: list[list[str]]) -> list[list[str]]:

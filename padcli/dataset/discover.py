@@ -1,7 +1,6 @@
 """Walk the sources and list their files, in order, without reading any array."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
@@ -12,7 +11,7 @@ from padcli.filenames import MANIFEST, RECORDS
 from padcli.formats import FORMATS, Format
 from padcli.formats.base import MOST_DEPTH, BrokenArray, BrokenTable, FolderEntries, SourceFile
 from padcli.formats.order import in_walking_order
-from padcli.words import shown
+from padcli.words import shown, unnumbered
 
 _BY_SUFFIX = {suffix: format for format in FORMATS.values() for suffix in format.suffixes}
 # Not worth opening to see what they are, as there may be one beside each sequence.
@@ -234,10 +233,10 @@ def _refuse_compressed_shards(unknown: Sequence[SourceFile], shards: Sequence[So
     if not (compressed := [file for file in unknown if _suffix(file.path) in COMPRESSED]):
         return
     paths = {shard.path for shard in shards}
-    forms = {re.sub("[0-9]+", "0", path) for path in paths}
-    for file in compressed:
-        stem = os.path.splitext(file.path)[0]
-        if stem not in paths and re.sub("[0-9]+", "0", stem) in forms:
+    forms = set(unnumbered(paths))
+    stems = [os.path.splitext(file.path)[0] for file in compressed]
+    for file, stem, form in zip(compressed, stems, unnumbered(stems)):
+        if stem not in paths and form in forms:
             raise DataError(
                 f"{shown(file.file)} is named like the shards beside it, but is compressed as a whole. "
                 "Decompress it, or leave it out with exclude."

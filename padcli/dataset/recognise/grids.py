@@ -16,12 +16,11 @@ from padcli.dataset.recognise.names import (
     NUMBERED_FIELD,
     STATISTICS,
     divider_kinds,
-    unnumbered,
     words_in,
 )
 from padcli.dataset.splits import splits_in
 from padcli.formats.base import SourceArray
-from padcli.words import some
+from padcli.words import some, unnumbered
 
 MOST_FIELDS = 1024
 _MOST_OPEN_LEVELS = 5

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from padcli.words import unnumbered
+
 FIELD_NAMES = frozenset(("x", "y", "src", "tgt", "input_ids", "labels"))
 STATISTICS = frozenset(("mean", "std", "var", "stats"))
 GENERIC = frozenset(("data", "values", "value", "array", "arrays", "arr", "arr_0", "flat"))  # they name no field
@@ -19,7 +21,6 @@ _DIVIDER_KINDS = {
     "shapes": ("shapes",),
 }
 _DIVIDER_WORD = re.compile(f"(?<![^-_. ])({'|'.join(_DIVIDER_KINDS)})(?![^-_. ])")
-_NUMBER = re.compile("[0-9]+")
 
 
 def words_in(name: str) -> list[str]:
@@ -30,11 +31,6 @@ def divider_kinds(name: str) -> tuple[str, ...]:
     """The kinds of divider that an array of this name is by convention, the likeliest first."""
     word = _DIVIDER_WORD.search(name.lower())
     return _DIVIDER_KINDS[word[1]] if word else ()
-
-
-def unnumbered(names: Sequence[str]) -> list[str]:
-    """The names with 0 for each number, so that those of one series are equal."""
-    return _NUMBER.sub("0", "\0".join(names)).split("\0")
 
 
 def main_series(names: Sequence[str]) -> tuple[str, int]:

@@ -11,11 +11,11 @@ from padcli.dataset.recognise.drafts import Context, Draft, Rank
 from padcli.dataset.recognise.evidence import lengths_agree
 from padcli.dataset.recognise.grids import Candidates, Grid, Group, grids
 from padcli.dataset.recognise.guesses import Guesses
-from padcli.dataset.recognise.names import FIELD_NAMES, HANDFUL, NUMBERED_SHARD, is_series, unnumbered
+from padcli.dataset.recognise.names import FIELD_NAMES, HANDFUL, NUMBERED_SHARD, is_series
 from padcli.dataset.recognise.shards import Proposal, fitting_dividers, rows_draft, shard_drafts
 from padcli.errors import DataError
 from padcli.formats.base import SourceArray
-from padcli.words import some
+from padcli.words import some, unnumbered
 
 _MOST_GUESSED_GRIDS = 4
 

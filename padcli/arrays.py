@@ -1,7 +1,7 @@
 """Array types and the few NumPy idioms that every layer uses."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -157,3 +157,33 @@ class RowSet:
         for block in self.blocks():
             flags[block - rows.start] = True
         return flags
+
+
+class InnerLists(NamedTuple):
+    """The lengths of the inner lists of some sequences that are lists of lists."""
+
+    first: Ints  # the number of each sequence's first list
+    bounds: Ints  # of all the lists, end to end
+
+    @classmethod
+    def joined(cls, parts: Sequence[tuple["InnerLists | None", Ints]]) -> "InnerLists":
+        """The lists of several tables of sequences, each with its shapes. None stands for lists that are even."""
+        firsts, lengths, before = [], [], 0
+        for inner, shapes in parts:
+            firsts.append(before + (boundaries(shapes[:, 0])[:-1] if inner is None else inner.first))
+            lengths.append(shapes[:, 1].repeat(shapes[:, 0]) if inner is None else np.diff(inner.bounds))
+            before += len(lengths[-1])
+        return cls(np.concatenate(firsts), boundaries(np.concatenate(lengths)))
+
+    def lengths(self, numbers: Ints, places: Ints) -> Ints:
+        """The length of one list in each of these sequences."""
+        lists = self.first[numbers] + places
+        return np.asarray(self.bounds[lists + 1] - self.bounds[lists])
+
+    def totals(self, counts: Ints) -> Ints:
+        """The number of elements in each sequence, given how many lists it has."""
+        return np.asarray(self.bounds[self.first + counts] - self.bounds[self.first])
+
+    def flat_shapes(self, shapes: Ints) -> Ints:
+        """The sequences' shapes with their lists end to end, given those of the boxes that hold them."""
+        return np.column_stack([self.totals(shapes[:, 0]), shapes[:, 2:]])

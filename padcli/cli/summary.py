@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from padcli.outputs.manifest import Manifest
     from padcli.plan.pieces import AxisReport
 
-_FOUND = ("from", "key", "stack", "dims", "column", *DIVIDERS)
+_FOUND = ("from", "key", "stack", "dims", "column", "id_from", "across_shards", *DIVIDERS)
 _PARTS_SHOWN = 8
 _PROBLEMS_SHOWN = 20
 _BAR = 40
@@ -84,7 +84,7 @@ def _axis_line(manifest: "Manifest", name: str) -> str:
     wide = some(map(str, widths), _PARTS_SHOWN) if len(widths) <= _PARTS_SHOWN else f"{widths[0]} to {widths[-1]}"
     cells = sum(part.rows * part.widths[name] for part in manifest.parts)
     noun = "widths" if len(widths) > 1 else "width"
-    facts = [f"{noun} {wide}", f"{percent(axis.padding, cells)} padding", _loss(axis)]
+    facts = [f"{noun} {wide}", f"{axis.padding_share(cells)} padding", _loss(axis)]
     if axis.split:
         facts.append(f"{counted(axis.split, 'sequence')} split")
     return f"Axis {name}: {'; '.join(facts)}."

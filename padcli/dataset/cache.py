@@ -11,7 +11,7 @@ import numpy as np
 
 from padcli import words
 from padcli.arrays import Array, RowSet, as_bytes
-from padcli.dataset.dividers import Divider, Division, read_divisions
+from padcli.dataset.dividers import Divider, Division, inexact_id, read_divisions
 from padcli.disk import free_bytes, open_in_place, reserve, writable_map, write_at
 from padcli.errors import DataError, PolicyError, naming_errors, nearest
 from padcli.formats.base import (
@@ -99,8 +99,8 @@ class ArrayCache:
             if rows := self.nulls(array):
                 more = f" and in {len(rows) - 1:,} more" if len(rows) > 1 else ""
                 raise DataError(
-                    f"{array.where} has a null in row {rows.first:,}{more}, and only a null among floats has a value, "
-                    "NaN. Fill it in, or use missing: drop to leave such sequences out."
+                    f"{array.where} has a null in {array.row_name(rows.first)}{more}, and only a null among floats has "
+                    "a value, NaN. Fill it in, or use missing: drop to leave such sequences out."
                 )
 
     def plain(self, arrays: Sequence[SourceArray]) -> list[SourceArray | str]:
@@ -129,16 +129,20 @@ class ArrayCache:
 
     def divisions(self, dividers: Sequence[Divider]) -> list[Division | str]:
         """The division that each divider gives, or else a phrase that says what is wrong with it."""
-        dividers = list(map(self._plain_divider, dividers, self.plain([divider.array for divider in dividers])))
+        arrays = [one.array.as_ids() if one.kind == "group_by" else one.array for one in dividers]
+        dividers = list(map(self._plain_divider, dividers, self.plain(arrays)))
         pending = [divider for divider in dict.fromkeys(dividers) if divider not in self._divisions]
         self._divisions.update(zip(pending, self.map(read_divisions, pending, attrgetter("array"))))
         return [self._divisions[divider] for divider in dividers]
 
     def _plain_divider(self, divider: Divider, plain: SourceArray | str) -> Divider:
         if isinstance(plain, str):
-            self._divisions[divider] = plain
+            if divider.kind != "padded_mask":  # whose rows may differ in width
+                self._divisions[divider] = plain
+            elif nulls := self.nulls(divider.array):
+                self._divisions[divider] = f"{divider.array.row_name(nulls.first)} is null"
         elif plain.nulls:
-            self._divisions[divider] = f"row {plain.nulls.first:,} is null"
+            self._divisions[divider] = f"{plain.row_name(plain.nulls.first)} is null"
         else:
             return divider._replace(array=plain)
         return divider
@@ -155,7 +159,7 @@ class ArrayCache:
 
     def texts(self, arrays: Sequence[SourceArray]) -> list[list[str]]:
         """The values of each array, as text."""
-        return self.map(_texts, self.require_plain(arrays, "ids"), lambda array: array)
+        return self.map(_texts, self.require_plain([array.as_ids() for array in arrays], "ids"), lambda array: array)
 
     def in_place(self, arrays: Sequence[SourceArray]) -> list[SourceArray]:
         """The same arrays, those that must be decoded replaced by copies in scratch files."""
@@ -197,10 +201,12 @@ def as_texts(values: Iterable[object]) -> list[str]:
 def _texts(arrays: Sequence[SourceArray]) -> list[list[str]]:
     texts = []
     for array in arrays:
-        values = array.read().reshape(-1).tolist()
+        if problem := inexact_id(stored := array.read().reshape(-1)):
+            raise DataError(f"Cannot read ids from {array.where}: {problem}.")
+        values = [None if value != value else value for value in stored.tolist()]
         if array.nulls or None in values:
             row = array.nulls.first if array.nulls else values.index(None)
-            raise DataError(f"{array.where} has a null in row {row:,}. Fill it in, or remove that row.")
+            raise DataError(f"{array.where} has a null in {array.row_name(row)}. Fill it in, or remove that row.")
         texts.append(as_texts(values))
     return texts
 

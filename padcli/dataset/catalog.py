@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 
@@ -10,10 +10,10 @@ import numpy as np
 
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.discover import SourceTree
-from padcli.dataset.mixups import Duplicates, refuse_mixed_splits
+from padcli.dataset.mixups import Duplicates, refuse_declared_splits, refuse_mixed_splits
 from padcli.dataset.patterns import Exclusion, Match, Pattern
 from padcli.errors import DataError, PolicyError
-from padcli.formats import KINDS, in_file_order, list_arrays
+from padcli.formats import KINDS, in_file_order, list_arrays, suffix_of
 from padcli.formats.base import ARRAY_SUFFIX, SourceArray
 from padcli.formats.listing import BrokenArray, SourceFile, broken_among
 from padcli.formats.raw import as_raw, raw_advice
@@ -21,8 +21,6 @@ from padcli.formats.refused import foreign_kind
 from padcli.policy.render import inline
 from padcli.stamps import stamp_of
 from padcli.words import escaped, shown, some
-
-_RAW_SUFFIXES = (".bin", ".raw", ".dat")
 
 
 class Catalog:
@@ -32,9 +30,15 @@ class Catalog:
     pattern means their columns only if it matches nothing else.
     """
 
-    def __init__(self, tree: SourceTree, exclude: Iterable[str], cache: ArrayCache) -> None:
+    def __init__(
+        self, tree: SourceTree, exclude: Iterable[str], cache: ArrayCache, asked: Collection[str] | None = None
+    ) -> None:
+        """`asked` has the names of the columns that the policy may read, if it names them all."""
         self.tree, self.given, self._cache = tree, tree.given, cache
-        self.table_files = [shard for shard in tree.shards if shard.format.is_table]
+        self._all_table_files = [shard for shard in tree.shards if shard.format.is_table]
+        for file in self._all_table_files:
+            file.asked = asked
+        self.table_files = [file for file in self._all_table_files if not file.is_beside]
         others = [shard for shard in tree.shards if not shard.format.is_table]
         listing = list_arrays(others, cache.workers, cache.scratch)
         self.attributes, self.stamps = listing.attributes, listing.stamps
@@ -50,14 +54,37 @@ class Catalog:
     @cached_property
     def tables(self) -> list[SourceArray]:
         """The columns of all tables, and the tables that cannot be read."""
-        self.tree.tables_listed |= bool(self.table_files)
-        if pending := [file for file in self.table_files if file.file not in self._columns]:
+        return self._listed(self.table_files) + self._kept([link for link in self.tree.broken_links if link.is_table])
+
+    def _listed(self, files: Sequence[SourceFile]) -> list[SourceArray]:
+        """The columns of these tables."""
+        self.tree.tables_listed |= bool(files)
+        if pending := [file for file in files if file.file not in self._columns]:
             listing = list_arrays(pending, self._cache.workers, self._cache.scratch)
             self._columns.update({file.file: [] for file in pending})
             for array in listing.arrays:
                 self._columns[array.file].append(array)
-        columns = [array for file in self.table_files for array in self._columns[file.file]]
-        return self._kept(columns + [link for link in self.tree.broken_links if link.is_table])
+        return self._kept([array for file in files for array in self._columns[file.file]])
+
+    def columns_beside(self, column: SourceArray) -> dict[str, SourceArray]:
+        """The columns of the table or the records that this one is in, by name. Empty if it is no column."""
+        if column.is_table:
+            return {other.inner: other for other in self._columns[column.file]}
+        if not column.is_column:
+            return {}
+        above = column.path.rpartition("/")[0]
+        siblings = (other for other in self.non_tables if other.file == column.file and other.is_column)
+        return {a.path.rpartition("/")[2]: a for a in siblings if a.path.rpartition("/")[0] == above}
+
+    def column_beside(self, column: SourceArray, name: str) -> SourceArray | None:
+        """The column of this name in the same struct as another, or else in the same table."""
+        columns = self.columns_beside(column)
+        return columns.get(f"{column.inner.rpartition('/')[0]}/{name}") or columns.get(name)
+
+    def _named_tables(self, pattern: Pattern) -> list[SourceArray]:
+        """The columns of the CSV or JSON files that the pattern names with their suffix."""
+        names = Pattern(pattern.table or "")
+        return self._listed([file for file in self._all_table_files if names.fullmatch(file.path)])
 
     @property
     def arrays(self) -> list[SourceArray]:
@@ -68,11 +95,6 @@ class Catalog:
     @property
     def broken(self) -> list[BrokenArray]:
         return self._broken + broken_among(self.tables)
-
-    @property
-    def headerless(self) -> list[SourceFile]:
-        """The files of no known format that may well hold bare numbers."""
-        return [file for file in self.tree.unknown if file.file in self.given or file.path.endswith(_RAW_SUFFIXES)]
 
     def without(self, patterns: Sequence[str]) -> "Catalog":
         """The catalog as it would be if these patterns were in `exclude` too."""
@@ -106,10 +128,13 @@ class Catalog:
         if pattern.text not in self._selected:
             matches = pattern.select(self.non_tables)
             broken = self._broken
-            if not matches and not pattern.names_file:
-                matches = pattern.select([array for array in self.tables if not isinstance(array, BrokenArray)])
-                suffixes = {_suffix(match.array) for match in matches}
-                broken = [a for a in self.broken if not (a.is_table and matches) or _suffix(a) in suffixes]
+            if not matches and pattern.table:
+                broken = broken_among(columns := self._named_tables(pattern))
+                matches = _columns_matching(pattern, columns)
+            elif not matches and not pattern.names_file:
+                matches = _columns_matching(pattern, self.tables)
+                suffixes = {suffix_of(match.array.file) for match in matches}
+                broken = [a for a in self.broken if not (a.is_table and matches) or suffix_of(a.file) in suffixes]
             for array in broken:
                 may_be_shard = array.may_be_container and (not matches or any(match.from_root for match in matches))
                 if _may_be_records(array, pattern, matches):
@@ -125,6 +150,7 @@ class Catalog:
         if not matches:
             raise self._no_match(pattern, purpose, raw is not None)
         self.duplicates.refuse(match.array for match in matches)
+        refuse_declared_splits((match.array for match in matches if match.from_root), self.tree)
         containers = {(match.array.source, match.container): match.array for match in matches if match.from_root}
         refuse_mixed_splits([(array, path) for (_, path), array in containers.items()], self.given)
         return matches
@@ -140,6 +166,11 @@ class Catalog:
 
     def _no_match(self, pattern: Pattern, purpose: str, is_raw: bool) -> Exception:
         paths = [file.path for file in self.tree.every_file]
+        if pattern.table and (columns := self._named_tables(pattern)):
+            return PolicyError(
+                f"No column matches '{pattern.text}', {purpose}. {shown(columns[0].file)} has the columns "
+                f"{some((column.inner for column in columns if column.file == columns[0].file), 12)}. Name one of them."
+            )
         if not is_raw or not paths:
             unknown = {file.file for file in self.tree.unknown}
             for match in raw_matches(self.tree, pattern):
@@ -160,7 +191,7 @@ class Catalog:
         """Raise if the sources hold no array. Tables do not count if headerless files beside them are larger."""
         if self.non_tables:
             return
-        headerless = self.headerless
+        headerless = self.tree.headerless
         if headerless and _total_bytes(headerless) >= _total_bytes(self.table_files):
             raise _unknown_file(headerless[0])
         if self.tables:
@@ -177,19 +208,42 @@ class Catalog:
 
     def refuse_lost_files(self, fields: Sequence[tuple[Pattern, list[Match]]]) -> None:
         """A file that no field reads is an error if it is a SOURCE of no known format, or a shard of a table."""
-        if not self.tree.unknown and not self.table_files:
+        if not self.tree.unknown and not self._all_table_files:
             return
         read = {match.array.file for _, matches in fields for match in matches}
         for file in self.tree.unknown:
             if file.file in self.given and file.file not in read:
                 raise _unknown_file(file)
+        unread = [file for file in self._all_table_files if file.file not in read]
         for pattern, matches in fields:
             shards = {_family(match.array): match for match in matches if match.array.is_table}
-            if not shards:
-                continue
-            for array in self.tables:
-                if array.file not in read and array.root and (match := shards.get(_family(array))):
-                    _refuse_lacking(array, match, pattern)
+            for column in self._listed([file for file in unread if _family(file) in shards]):
+                if column.root:
+                    _refuse_lacking(column, shards[_family(column)], pattern)
+        if any(matches[0].from_root and matches[0].array.is_table for _, matches in fields):
+            self.refuse_passed_over_shards(read)
+
+    def refuse_passed_over_shards(self, read: Collection[str]) -> None:
+        """Raise for a CSV or JSON file that is named like these shards, as part-1.json is beside part-0.jsonl."""
+        for file in self.tree.passed_over_like(read):
+            raise DataError(
+                f"{shown(file)} is named like the shards beside it, but its suffix differs, so it would be passed "
+                "over. Save all the shards in one format, or leave it out with exclude."
+            )
+
+
+def _columns_matching(pattern: Pattern, columns: list[SourceArray]) -> list[Match]:
+    """The matches among columns. Shards with no rows are left out, as their types say nothing."""
+    if not pattern.has_wildcards:  # a wide table has as many patterns as columns
+        columns = [column for column in columns if column.path.endswith(pattern.last_name)]
+    matches = pattern.select([column for column in columns if column.content != "broken"])
+    if not pattern.placeholders:
+        matches = [match for match in matches if match.array.shape[0]] or matches
+    typed = [match.array for match in matches if match.array.content in ("numbers", "vlen")]
+    if len(matches) < 2 or not typed:
+        return matches
+    widest = max(typed, key=lambda array: (array.dtype.kind == "f", array.content == "vlen"))
+    return [Match(match.array.like(widest), match.from_root, match.captures) for match in matches]
 
 
 def _refuse_lacking(column: SourceArray, match: Match, pattern: Pattern) -> None:
@@ -202,13 +256,9 @@ def _refuse_lacking(column: SourceArray, match: Match, pattern: Pattern) -> None
         )
 
 
-def _family(array: SourceArray) -> tuple[str, str]:
+def _family(array: SourceArray | SourceFile) -> tuple[str, str]:
     """A key that is equal for files of one suffix in one folder, or in folders that differ only in numbers."""
-    return re.sub("[0-9]+", "", os.path.dirname(array.file)), _suffix(array)
-
-
-def _suffix(array: SourceArray) -> str:
-    return os.path.splitext(array.file)[1]
+    return re.sub("[0-9]+", "", os.path.dirname(array.file)), suffix_of(array.file).partition(".")[0]
 
 
 def _unknown_file(file: SourceFile | SourceArray) -> DataError:

@@ -10,6 +10,7 @@ import numpy as np
 
 from padcli.arrays import DType, Ints
 from padcli.dataset.cache import ArrayCache
+from padcli.dataset.groups import Groups
 from padcli.dataset.reader import MOST_SPAN, Fetcher, FieldReader, slab_bytes
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import Sequences, SourceArray
@@ -35,6 +36,13 @@ class FieldSequences(NamedTuple):
     divided: bool = False  # whether its layout makes dimension 0 ragged
     dividers: Sequence[SourceArray] = ()
     steps: Sequence[SourceArray] = ()  # with `stack`, all its arrays; each origin is then a sequence's first step
+    numbers: Ints | None = None  # which of the origins' sequences each is, if they are not all in order
+    ids: list[str] | None = None  # of each sequence, if it is joined by id
+    groups: Groups | None = None  # with `group_by`
+
+    @property
+    def is_list_column(self) -> bool:
+        return self.origins[0].is_table and self.layout == "vlen elements"
 
     def empty_origins(self) -> list[SourceArray]:
         """The shards that hold no sequence."""
@@ -42,12 +50,38 @@ class FieldSequences(NamedTuple):
             return []
         return [array for array, count in zip(self.origins, np.diff(self.bounds)) if not count]
 
-    def where(self, number: int) -> str:
-        """A sequence's name in a message: its array, and its row there if the array has several."""
+    def take(self, numbers: Ints) -> "FieldSequences":
+        """The sequences of these numbers. For -1 it has an empty one."""
+        present = np.maximum(numbers, 0)
+        sequences = self.sequences.take(present)
+        sequences.shapes[numbers < 0] = 0
+        ids = self.ids and [self.ids[at] for at in present.tolist()]
+        return self._replace(
+            sequences=sequences, numbers=present if self.numbers is None else self.numbers[present], ids=ids
+        )
+
+    def origin_numbers(self) -> Ints:
+        """Which of the origins each sequence is from, or begins in."""
+        numbers = np.arange(len(self.sequences.offset)) if self.numbers is None else self.numbers
+        return numbers if self.bounds is None else self.bounds.searchsorted(numbers, "right") - 1
+
+    def origin_of(self, number: int) -> SourceArray:
+        return self.origins[self._place(number)[0]]
+
+    def _place(self, number: int) -> tuple[int, int]:
+        """The number of a sequence's origin, and its own number there."""
+        number = number if self.numbers is None else int(self.numbers[number])
         if self.bounds is None:
-            return self.origins[number].where
+            return number, 0
         at = int(self.bounds.searchsorted(number, "right")) - 1
-        return f"{self.origins[at].where}[{number - self.bounds[at]}]"
+        return at, number - int(self.bounds[at])
+
+    def where(self, number: int) -> str:
+        """A sequence's name in a message: its array, and its id or its row there if the array has several."""
+        at, row = self._place(number)
+        if self.bounds is None:
+            return self.origins[at].where
+        return f"{self.origins[at].where}[{row if self.ids is None else f'id {self.ids[number]}'}]"
 
     def dtype(self, field: str) -> DType:
         """The dtype that the field's sequences share. Empty ones have no say."""
@@ -62,16 +96,15 @@ class FieldSequences(NamedTuple):
         """Refuse times that count in different units, or from different epochs. Empty sequences have no say."""
         sequences = self.sequences
         if any(map(_TIME_UNIT_OF, self.origins)):
-            numbers = np.arange(len(self.origins)) if self.bounds is None else self.bounds[:-1]
-            units = [(array.time_unit, at) for array, at in zip(self.origins, numbers.tolist()) if 0 not in array.shape]
+            units = {array.time_unit: array.where for array in reversed(self.origins) if 0 not in array.shape}
         elif any(map(_TIME_UNIT_OF, sequences.arrays)):  # they were unpacked from objects
             numbers = sequences.filled().nonzero()[0]
             used, firsts = np.unique(sequences.array[numbers], return_index=True)
-            units = [(sequences.arrays[array].time_unit, at) for array, at in zip(used, numbers[firsts].tolist())]
+            units = {sequences.arrays[array].time_unit: self.where(at) for array, at in zip(used, numbers[firsts])}
         else:
             return
-        if others := [(unit, at) for unit, at in units if unit != units[0][0]]:
-            first, second = (f"{unit or 'plain numbers'} in {self.where(at)}" for unit, at in (units[0], others[0]))
+        if len(units) > 1:
+            first, second, *_ = (f"{unit or 'plain numbers'} in {where}" for unit, where in sorted(units.items()))
             raise DataError(
                 f"Field '{field}' has {first} but {second}, so equal numbers would mean different times. "
                 "Save them all in one unit, or pad them in separate runs."
@@ -107,6 +140,8 @@ class Dataset:
         self.locations, self.fields, self.ids, self.cache = locations, fields, ids, cache
         self.missing = missing  # the sequences that some field lacks
         self.matched: list[SourceArray] = []  # by a field's `from` or by `ids`, including those that `ids` passes over
+        self.sort_columns: dict[str, FieldSequences] = {}  # that only `sort_by` reads
+        self.beside: dict[tuple[str, str], str] = {}  # which of those a field has beside it, by the name in `sort_by`
         self.readers: dict[str, FieldReader] = {}
         for name, field in fields.items():
             field.require_one_time_unit(name)
@@ -120,7 +155,12 @@ class Dataset:
 
     def shape_table(self) -> ShapeTable:
         shapes = {name: field.sequences.shapes for name, field in self.fields.items()}
-        return ShapeTable(len(self), shapes, self.missing, self.where)
+        inner = {name: field.sequences.inner for name, field in self.fields.items() if field.sequences.inner}
+        return ShapeTable(len(self), shapes, self.missing, self.where, inner)
+
+    def forget_layout(self) -> None:
+        """Free the memory of the groups and the sort columns, once every sequence is in order."""
+        self.fields, self.sort_columns = {name: field._replace(groups=None) for name, field in self.fields.items()}, {}
 
     def make_readers(self, fixed: Mapping[str, Mapping[int, int]], fetcher: Fetcher | None = None) -> None:
         """Give each field a reader, which can read once `prepare_readers` has run.
@@ -128,25 +168,30 @@ class Dataset:
         `fixed` has the size of each field's fixed dimensions.
         """
         fetcher = fetcher or Fetcher()
-        self.readers = {name: FieldReader(field.sequences, fixed[name], fetcher) for name, field in self.fields.items()}
+        for name, field in self.fields.items():
+            sizes = fixed[name] if field.sequences.inner is None else {dim - 1: n for dim, n in fixed[name].items()}
+            self.readers[name] = FieldReader(field.sequences.flattened(), sizes, fetcher)
 
     def prepare_readers(self, settings: Mapping[str, Location], reordered: bool) -> None:
         """Decode to scratch files whatever would be decoded twice, or fill memory, if it were read as needed."""
         for name, reader in self.readers.items():
-            sequences = reader.sequences
-            coded = [array for array in sequences.arrays if not array.data_file and array.nbytes]
-            if coded and not _windows_are_long(sequences, settings[name]):
-                if not reordered:
-                    coded = [array for array in coded if slab_bytes(array) > MOST_SPAN]
-                located = self._chunks_located(coded, sequences)
-                sequences = sequences._replace(arrays=[located.get(array, array) for array in sequences.arrays])
-                coded = [array for array in coded if array not in located]
-            if coded:
-                copies = dict(zip(coded, self.cache.in_place(coded)))
-                arrays = [copies.get(array, array) for array in sequences.arrays]
-                shifts = np.array([copy.offset - array.offset for copy, array in zip(arrays, sequences.arrays)])
-                sequences = sequences._replace(arrays=arrays, offset=sequences.offset + shifts[sequences.array])
-            reader.point_at(sequences)
+            reader.point_at(self.readable(reader.sequences, settings[name], reordered))
+
+    def readable(self, sequences: Sequences, field: Location, reordered: bool) -> Sequences:
+        """The same sequences, in copies of those of their arrays that cannot well be read as they are."""
+        coded = [array for array in sequences.arrays if not array.data_file and array.nbytes]
+        if coded and not _windows_are_long(sequences, field):
+            if not reordered:
+                coded = [array for array in coded if slab_bytes(array) > MOST_SPAN]
+            located = self._chunks_located(coded, sequences)
+            sequences = sequences._replace(arrays=[located.get(array, array) for array in sequences.arrays])
+            coded = [array for array in coded if array not in located]
+        if not coded:
+            return sequences
+        copies = dict(zip(coded, self.cache.in_place(coded)))
+        arrays = [copies.get(array, array) for array in sequences.arrays]
+        shifts = np.array([copy.offset - array.offset for copy, array in zip(arrays, sequences.arrays)])
+        return sequences._replace(arrays=arrays, offset=sequences.offset + shifts[sequences.array])
 
     def _chunks_located(self, arrays: list[SourceArray], sequences: Sequences) -> dict[SourceArray, SourceArray]:
         """Those of a field's arrays whose chunks can be read where they lie, each with the array that does so."""

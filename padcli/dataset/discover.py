@@ -5,18 +5,36 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from padcli.dataset.patterns import Exclusion
+from padcli.dataset.patterns import Exclusion, Pattern
 from padcli.disk import MANIFEST, RECORDS
 from padcli.errors import DataError, PolicyError, naming_errors, refuse_url, unreadable
-from padcli.formats import BY_SUFFIX, COMPRESSED, by_signature, index_beside, is_store, read_folder
+from padcli.formats import (
+    BY_COMMON_SUFFIX,
+    BY_SUFFIX,
+    COMPRESSED,
+    by_signature,
+    index_beside,
+    is_store,
+    read_folder,
+    suffix_of,
+)
 from padcli.formats.base import MOST_DEPTH
-from padcli.formats.listing import BrokenArray, BrokenTable, Format, SourceFile, in_walking_order
+from padcli.formats.listing import (
+    NO_FORMAT,
+    BrokenArray,
+    BrokenTable,
+    FolderEntries,
+    Format,
+    SourceFile,
+    in_walking_order,
+)
 from padcli.stamps import stamp_of
 from padcli.words import shown, unnumbered
 
 # Not worth opening to see what they are, as there may be one beside each sequence.
-_NOT_ARRAYS = {"txt", "md", "json", "csv", "tsv", "yaml", "yml", "lab", "textgrid", "log", "py"}
+_NOT_ARRAYS = {"txt", "md", "yaml", "yml", "lab", "textgrid", "log", "py"}
 _NOT_ARRAYS |= {"wav", "flac", "mp3", "ogg", "opus", "mp4", "png", "jpg", "jpeg"}
+_RAW_SUFFIXES = (".bin", ".raw", ".dat")
 
 
 class Folder(Struct, gc=False):
@@ -33,7 +51,8 @@ class SourceTree:
     Files of one array that are given from one folder count as one source, so that fields can be joined across them.
     """
 
-    def __init__(self, sources: Sequence[str], exclude: Iterable[str]) -> None:
+    def __init__(self, sources: Sequence[str], exclude: Iterable[str], tables: Iterable[str] = ()) -> None:
+        """`tables` has the patterns of the CSV and JSON files that the policy names."""
         self.sources = sources  # as they were typed
         self.shards: list[SourceFile] = []
         self.broken_links: list[BrokenArray] = []
@@ -44,6 +63,8 @@ class SourceTree:
         self.given: dict[str, int | None] = {}  # each SOURCE's path, and its number unless it may share that
         self.unknown: list[SourceFile] = []  # files of no known format
         self.every_file: list[SourceFile] = []  # of any kind, for fields with `raw`
+        self.passed_over: list[SourceFile] = []  # CSV and JSON beside other data, which no pattern names
+        self.declared: dict[str, FolderEntries] = {}  # the folders that say how they are to be read
         self.has_links = False
         self.tables_listed = False  # by a catalog, which does so only if it needs them
         self._exclusion = Exclusion(exclude)
@@ -56,6 +77,11 @@ class SourceTree:
             self.has_links = self.has_links or (len(sources) > 1 and os.path.islink(file))
             self.given[file] = None if is_lone else self._source
             self._add_source(file)
+        if self.passed_over:
+            self._add_common_tables([Pattern(text) for text in tables])
+        if any(shard.format.is_table for shard in self.shards):
+            self._drop_compressed_copies()
+            self.other_files += self.passed_over_like(shard.file for shard in self.shards if shard.format.is_table)
         if self.unknown:
             self._check_unknown()
 
@@ -72,12 +98,48 @@ class SourceTree:
         tops = tuple(f"{folder}/" for folder in same)
         return [folder for folder in self.folders if f"{folder}/".startswith(tops)] if tops else []
 
+    def _add_common_tables(self, named: list[Pattern]) -> None:
+        """Make shards of the CSV and JSON files that are all that their SOURCE holds, or that a pattern names."""
+        known = set(self.other_files)
+        has_other_data = {file.source for file in (*self.shards, *self.headerless)}
+        candidates, self.passed_over = [file for file in self.passed_over if file.file not in known], []
+        for file in candidates:
+            file.is_beside = file.source in has_other_data
+            if file.is_beside and not any(pattern.fullmatch(file.path) for pattern in named):
+                self.passed_over.append(file)
+            else:
+                file.format = BY_COMMON_SUFFIX[suffix_of(file.path)]
+                self.other_files.append(file.file)
+        if len(self.passed_over) < len(candidates):
+            added = [file for file in candidates if file.format is not NO_FORMAT]
+            self.shards = sorted(self.shards + added, key=lambda shard: shard.source)
+
+    def passed_over_like(self, shards: Iterable[str]) -> list[str]:
+        """The CSV and JSON files that are passed over, though they are named as one more of these shards would be."""
+        stems = set(map(_stem, shards)) if self.passed_over else set()
+        forms, others = set(unnumbered(stems)), [f.file for f in self.passed_over if _stem(f.file) not in stems]
+        return [file for file, form in zip(others, unnumbered(map(_stem, others))) if form in forms]
+
+    def _drop_compressed_copies(self) -> None:
+        """Pass over a.jsonl.gz if a.jsonl lies beside it."""
+        files = {shard.file for shard in self.shards}
+        for shard in self.shards:
+            if "." in suffix_of(shard.path) and os.path.splitext(shard.file)[0] in files:
+                shard.format = NO_FORMAT
+                self.other_files.remove(shard.file)
+        self.shards = [shard for shard in self.shards if shard.format is not NO_FORMAT]
+
+    @property
+    def headerless(self) -> list[SourceFile]:
+        """The files of no known format that may well hold bare numbers."""
+        return [file for file in self.unknown if file.file in self.given or file.path.endswith(_RAW_SUFFIXES)]
+
     def _check_unknown(self) -> None:
         """Raise for a file of no known format that is named like the shards, as it is a damaged one of them."""
         known = set(self.other_files)
         self.unknown = [file for file in self.unknown if file.file not in known]
         shards = [shard for shard in self.shards if not shard.format.is_table] or self.shards
-        suffixes = {_suffix(shard.path) for shard in shards} - {""}
+        suffixes = {suffix_of(shard.path) for shard in shards} - {""}
         companions = {shard.format.companion for shard in shards}
         _refuse_compressed_shards(self.unknown, shards)
         for file in self.unknown:
@@ -85,7 +147,7 @@ class SourceTree:
             if suffix and suffix in companions:
                 broken = SourceFile(stem, 0, file.file, file.source)
                 self.broken_links.append(BrokenArray.at(broken, "its index is missing, unlike those of the others"))
-            elif _suffix(file.path) in suffixes and file.file not in self.given:
+            elif suffix_of(file.path) in suffixes and file.file not in self.given:
                 raise unreadable(shown(file.file), "it is empty or damaged, unlike others with its suffix")
 
     def _add_source(self, file: str) -> None:
@@ -96,7 +158,7 @@ class SourceTree:
             return
         elif os.path.isdir(file):
             self._walk(file, name, 0, None, ())
-        elif format := by_signature(file) or BY_SUFFIX.get(_suffix(name)):
+        elif format := by_signature(file) or (BY_SUFFIX | BY_COMMON_SUFFIX).get(suffix_of(name)):
             self._add(name, file, format)
         else:
             self._add_other(name, file, is_unknown=True)
@@ -137,6 +199,8 @@ class SourceTree:
             self.folders[folder] = Folder(status.st_dev, status.st_ino, (status.st_size, status.st_mtime_ns))
             format, entries = read_folder(folder, path, is_file, owner)
             self.other_files += [f"{folder}/{name}" for name in entries.metadata]
+            if entries.splits or entries.has_episodes:
+                self.declared[folder] = entries
             if format is not None and entries.is_array:
                 pieces = self._pieces(folder, {name: is_file[name] for name in is_file.keys() - entries.metadata})
                 self.shards.append(SourceFile(path, root, folder, self._source, format, pieces))
@@ -160,8 +224,11 @@ class SourceTree:
                 self._add_if_known(file, prefix + name)
 
     def _add_if_known(self, file: str, path: str) -> None:
-        suffix = _suffix(path)
-        if suffix in _NOT_ARRAYS:
+        suffix = suffix_of(path)
+        if suffix in BY_COMMON_SUFFIX:
+            self._add_other(path, file, is_unknown=False)
+            self.passed_over.append(self.every_file[-1])
+        elif suffix in _NOT_ARRAYS:
             self._add_other(path, file, is_unknown=False)
         elif not os.path.exists(file):
             cause = f"it is a broken link, to {os.readlink(file)}" if os.path.islink(file) else "it is missing"
@@ -196,6 +263,10 @@ def absolute(path: str) -> str:
     return os.path.abspath(path) if ".." not in path else os.path.realpath(path)
 
 
+def _stem(file: str) -> str:
+    return file[: -len(suffix_of(file)) - 1]
+
+
 def _entries(folder: str) -> dict[str, bool]:
     """For each name, whether it is a plain file and no link."""
     with os.scandir(folder) as scan:
@@ -211,13 +282,9 @@ def _is_manifest(file: str) -> bool:
     return b'"format_version"' in start and b'"padcli"' in start
 
 
-def _suffix(path: str) -> str:
-    return os.path.splitext(path)[1][1:].lower()
-
-
 def _refuse_compressed_shards(unknown: Sequence[SourceFile], shards: Sequence[SourceFile]) -> None:
-    """Raise for a file such as part2.jsonl.gz beside part1.jsonl, unless part2.jsonl is there too."""
-    if not (compressed := [file for file in unknown if _suffix(file.path) in COMPRESSED]):
+    """Raise for a file such as part2.npy.gz beside part1.npy, unless part2.npy is there too."""
+    if not (compressed := [file for file in unknown if suffix_of(file.path) in COMPRESSED]):
         return
     paths = {shard.path for shard in shards}
     forms = set(unnumbered(paths))
@@ -232,7 +299,7 @@ def _refuse_compressed_shards(unknown: Sequence[SourceFile], shards: Sequence[So
 
 def _is_one_array(file: str) -> bool:
     """Whether the file holds a single array. One of no known format does, if a field reads it with `raw`."""
-    format = BY_SUFFIX.get(_suffix(file)) or by_signature(file)
+    format = (BY_SUFFIX | BY_COMMON_SUFFIX).get(suffix_of(file)) or by_signature(file)
     return format is None or format.one_array
 
 

@@ -1,11 +1,13 @@
 """Read the arrays that say where a plain array's sequences begin and end."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence, Sized
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, boundaries, run_bounds
+from padcli.arrays import Array, Ints, boundaries, run_bounds, stable_order
 from padcli.formats.base import Box, OpenFiles, SourceArray
 from padcli.policy.settings import Value
 
@@ -57,6 +59,8 @@ def read_divisions(dividers: Sequence[Divider]) -> list[Division | str]:
 
 def _division(divider: Divider) -> Division:
     kind, content, shape = divider.kind, divider.array.content, divider.array.shape
+    if content == "vlen" and kind == "padded_mask" and divider.array.is_table:
+        return _from_mask_lists(divider.array)
     if content not in ("numbers", "objects") and (kind, content) != ("group_by", "text"):
         raise _MisfitError("it does not hold plain numbers")
     if divider.column is not None and kind not in ("end_value", "padded_value"):
@@ -79,9 +83,9 @@ def _division(divider: Divider) -> Division:
     if kind == "end_flags":
         return _from_ends(divider)
     if kind == "group_by" and divider.array.group_count is not None:
-        return _from_group_numbers(_whole_numbers(group_ids(divider)), divider.array.group_count)
+        return _from_group_numbers(_whole_numbers(_read(divider).reshape(-1)), divider.array.group_count)
     if kind == "group_by":
-        return _from_groups(group_ids(divider))
+        return _from_groups(*_keys(divider))
     numbers = _whole_numbers(_read(divider))
     if kind in ("shapes", "padded_lengths", "lengths"):
         return _from_sizes(kind, numbers if numbers.ndim == 2 else numbers[:, None])
@@ -184,32 +188,91 @@ def joined_ends(divisions: Sequence[Division]) -> Division:
     return Division(len(bounds) - 1, bounds, marks=sum(division.marks for division in divisions))
 
 
-def group_ids(divider: Divider) -> Array:
-    """The id of each element, from the array that `group_by` names."""
-    return _unboxed(_read(divider).reshape(-1), _NO_ID)
-
-
-def _from_groups(ids: Array) -> Division:
-    if ids.dtype.kind not in "biufSU" or (ids != ids).any():
+def _keys(divider: Divider) -> tuple[Array | None, Array]:
+    """The distinct ids, ascending, and the number among them of each element's; or None, and ids that are integers."""
+    if divider.array.group_count is not None:
+        return np.arange(divider.array.group_count), _whole_numbers(_read(divider).reshape(-1))
+    if divider.array.content == "text":
+        return _coded_texts(divider)
+    ids = _unboxed(_read(divider).reshape(-1), _NO_ID)
+    if ids.dtype.kind not in "biufSU" or (ids.dtype.kind == "f" and np.isnan(ids).any()):
         raise _MisfitError(_NO_ID)
-    scattered = bool((ids[1:] < ids[:-1]).any())
-    if not scattered:
-        bounds = run_bounds(ids)
-        return Division(len(bounds) - 1, bounds, ids=ids[bounds[:-1]], runs=len(bounds) - 1)
-    distinct, firsts, counts = np.unique(ids, return_index=True, return_counts=True)
-    ascending = bool((np.diff(firsts) > 0).all())
-    runs = 1 + int(np.count_nonzero(ids[1:] != ids[:-1]))
-    return Division(len(distinct), boundaries(counts), scattered=True, ids=distinct, ascending=ascending, runs=runs)
+    if problem := inexact_id(ids):
+        raise _MisfitError(problem)
+    if ids.dtype.kind in "iu" and len(ids) and int(ids.max()) - int(ids.min()) < _MOST:
+        return None, ids
+    return np.unique(ids, return_inverse=True)
 
 
-def _from_group_numbers(numbers: Ints, count: int) -> Division:
-    """The division into the groups 0 to `count` - 1, empty ones included, given each element's group."""
-    if (is_outside := (numbers < 0) | (numbers >= count)).any():
+def grouped_order(divider: Divider) -> Ints:
+    """The stable argsort of the array that `group_by` names."""
+    return _order_of(_keys(divider)[1])
+
+
+def _order_of(keys: Array) -> Ints:
+    keys = keys if keys.itemsize == 8 else keys.astype(np.int64)
+    return stable_order(keys - keys.min() if len(keys) else keys)
+
+
+def coded_ids(divider: Divider) -> tuple[Array, Array]:
+    """The distinct ids in the array that `group_by` names, ascending, and the number among them of each element's."""
+    distinct, keys = _keys(divider)
+    if distinct is not None:
+        return distinct, keys
+    order = _order_of(keys) if (keys[1:] < keys[:-1]).any() else slice(None)
+    bounds = run_bounds(keys := keys[order])
+    codes: Array = np.empty(len(keys), _code_dtype(keys))
+    codes[order] = np.arange(len(bounds) - 1, dtype=codes.dtype).repeat(np.diff(bounds))
+    return keys[bounds[:-1]], codes
+
+
+def _code_dtype(ids: Sized) -> type:
+    return np.int32 if len(ids) < 2**31 else np.int64
+
+
+def _coded_texts(divider: Divider) -> tuple[Array, Array]:
+    """Each text is kept once, as a long table repeats its ids very often."""
+    numbers: dict[object, int] = defaultdict(count().__next__)
+    codes: Array = np.empty(divider.array.shape[0], _code_dtype(range(divider.array.shape[0])))
+    for box, block in _blocks(divider):
+        codes[box[0]] = np.fromiter(map(numbers.__getitem__, block.reshape(-1).tolist()), codes.dtype, len(block))
+    if None in numbers:
+        raise _MisfitError(f"{divider.array.row_name(int((codes == numbers[None]).argmax()))} is null")
+    texts = _unboxed(np.fromiter(numbers, object, len(numbers)), _NO_ID)
+    distinct, ranks = np.unique(texts, return_inverse=True)
+    return distinct, ranks.astype(codes.dtype)[codes]
+
+
+def inexact_id(ids: Array) -> str | None:
+    """What is wrong if some ids are floats too large to tell neighbouring integers apart."""
+    if ids.dtype.kind != "f" or not (is_large := np.abs(ids) >= 2.0 ** (np.finfo(ids.dtype).nmant + 1)).any():
+        return None
+    return (
+        f"it has the id {ids[is_large.argmax()]:.0f}, and {ids.dtype.name} rounds integers that large, so different "
+        "ids may have become equal. Save the ids as integers or text"
+    )
+
+
+def _from_groups(ids: Array | None, keys: Array) -> Division:
+    is_scattered = bool((keys[1:] < keys[:-1]).any())
+    if ids is None:
+        ordered = np.sort(keys) if is_scattered else keys
+        bounds = run_bounds(ordered)
+        ids = ordered[bounds[:-1]]
+    else:
+        bounds = boundaries(np.bincount(keys, minlength=len(ids)))
+    if not is_scattered:
+        return Division(len(ids), bounds, ids=ids, runs=len(ids))
+    runs, records = (1 + int(np.count_nonzero(one[1:] != one[:-1])) for one in (keys, np.maximum.accumulate(keys)))
+    return Division(len(ids), bounds, scattered=True, ids=ids, ascending=records == len(ids), runs=runs)
+
+
+def _from_group_numbers(numbers: Ints, groups: int) -> Division:
+    """The division into so many groups, numbered from 0 and empty ones included, given each element's group."""
+    if (is_outside := (numbers < 0) | (numbers >= groups)).any():
         at = int(is_outside.argmax())
-        raise _MisfitError(f"entry {at:,} is {numbers[at]}, and the file has sequences 0 to {count - 1}")
-    scattered = bool((numbers[1:] < numbers[:-1]).any())
-    bounds = boundaries(np.bincount(numbers, minlength=count))
-    return Division(count, bounds, scattered=scattered, ids=np.arange(count), runs=len(run_bounds(numbers)) - 1)
+        raise _MisfitError(f"entry {at:,} is {numbers[at]}, and the file has sequences 0 to {groups - 1}")
+    return _from_groups(np.arange(groups), numbers)._replace(ascending=True)
 
 
 def _is_data(block: Array, divider: Divider) -> Array:
@@ -244,3 +307,21 @@ def _from_padding(divider: Divider) -> Division:
     if scattered and len(widths) > 1:
         raise _MisfitError("what it marks in a row is not one box")
     return Division(rows, shapes=counts[:, None] if scattered else shapes, corners=lows, scattered=scattered)
+
+
+def _from_mask_lists(mask: SourceArray) -> Division:
+    """The data in rows that are padded to several widths, as a tokenizer pads each batch. `bounds` has the widths."""
+    widths, lows, counts = [], [], []
+    with OpenFiles() as files:
+        for span in mask.spans():
+            values, bounds = mask.lists(span, files)
+            places = _flags(values).nonzero()[0]
+            first, stop = places.searchsorted(bounds[:-1]), places.searchsorted(bounds[1:])
+            places = np.append(places, 0)
+            if ((stop > first) & (places[stop - 1] - places[first] >= stop - first)).any():
+                raise _MisfitError("its rows differ in width, and what it marks in one of them has a hole")
+            widths.append(np.diff(bounds))
+            lows.append(np.where(stop > first, places[first] - bounds[:-1], 0))
+            counts.append(stop - first)
+    shapes, corners = (np.concatenate(parts)[:, None] for parts in (counts, lows))
+    return Division(len(shapes), boundaries(np.concatenate(widths)), shapes, corners)

@@ -1,10 +1,7 @@
 """Join fields that have an array for each sequence on their placeholders, and keep those that `ids` lists."""
 
-import os
-import re
-import unicodedata
-from collections.abc import Container, Mapping
-from itertools import combinations
+from collections.abc import Mapping
+from itertools import combinations, compress
 from operator import itemgetter
 from typing import Any
 
@@ -13,6 +10,7 @@ import numpy as np
 from padcli.dataset.cache import ArrayCache, under_key
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset, FieldSequences, distinct_ids, require_numbers
+from padcli.dataset.ids import Key, lacking_error, listed_keys, respelt
 from padcli.dataset.layouts import whole_arrays
 from padcli.dataset.patterns import Match, Pattern
 from padcli.dataset.stacks import stacked
@@ -21,11 +19,8 @@ from padcli.formats.base import ARRAY_SUFFIX, SourceArray, concatenated
 from padcli.formats.listing import naturally
 from padcli.policy.settings import Location
 from padcli.policy.stated import Policy
-from padcli.words import counted, shown
 
-Key = tuple[Any, ...]  # a source, a container, and the text of each placeholder
 Steps = dict[Key, dict[str, SourceArray]]  # each sequence's arrays, by the text of their step and in its order
-Scope = tuple[int, str]  # a source, and a container in it
 
 
 def join_by_name(
@@ -35,10 +30,14 @@ def join_by_name(
     policy: Policy,
     catalog: Catalog,
     cache: ArrayCache,
+    is_block: bool = False,
 ) -> Dataset:
-    """The dataset in which arrays of different fields are one sequence if their placeholders are equal."""
-    placeholders = _placeholders(fields, patterns)
-    in_containers = len(fields) == 1 or all(match.from_root for own in matches.values() for match in own)
+    """The dataset in which arrays of different fields are one sequence if their placeholders are equal.
+
+    If it `is_block`, it is still to be joined to other fields by its `{id}`, and `ids` and nulls wait for that.
+    """
+    placeholders, top = _placeholders(fields, patterns), policy.top_level()
+    in_containers = len(fields) == 1 or all(match.from_root for name in fields for match in matches[name])
     by_key, steps = {}, {}
     for name, field in fields.items():
         words = [*placeholders, field.stack] if field.stack else placeholders
@@ -49,15 +48,18 @@ def join_by_name(
     _require_same_steps(fields, steps)
     lead = next(iter(fields))
     keys = list(by_key[lead])
-    if any(arrays.keys() != by_key[lead].keys() for arrays in by_key.values() if arrays is not by_key[lead]):
+    unlike = [name for name, arrays in by_key.items() if name != lead and arrays.keys() != by_key[lead].keys()]
+    for name in unlike:
+        spellings = respelt(name, by_key[name], by_key[lead])
+        by_key[name] = {spellings.get(key, key): array for key, array in by_key[name].items()}
+        steps[name] = {spellings.get(key, key): arrays for key, arrays in steps.get(name, {}).items()}
+    if unlike:
         keys = _in_order(by_key, patterns[lead], placeholders, matches[lead][0])
-    if policy.top_level().ids:
+    if top.ids and not is_block:
         if "id" not in placeholders:
-            raise policy.error(("ids",), "ids needs the placeholder {id} in from.")
-        by_id: dict[str, list[Key]] = {}
-        for key in keys:
-            by_id.setdefault(comparable(str(key[2 + placeholders.index("id")])), []).append(key)
-        keys = _listed(by_id, placeholders, listed_ids(policy, catalog, cache, by_id))
+            raise policy.error(("ids",), "ids needs the placeholder {id} in from, group_by or id_from.")
+        keys = listed_keys(keys, 2 + placeholders.index("id"), policy, catalog, cache)
+
     arrays_of = {
         name: [array and array.for_field(fields[name]) for array in map(by_key[name].get, keys)] for name in fields
     }
@@ -66,18 +68,23 @@ def join_by_name(
     for name, field in fields.items():
         arrays = arrays_of[name]
         lacking = np.array([array is None for array in arrays])
-        if lacking.all() or (lacking.any() and policy.top_level().missing == "error"):
+        if lacking.all() or (lacking.any() and top.missing == "error"):
             first = int(lacking.argmax())
-            raise _missing(name, field, int(lacking.sum()), keys[first], _ids(keys, placeholders)[first], by_key)
+            elsewhere = next((own[keys[first]].where for own in by_key.values() if keys[first] in own), None)
+            absent = list(compress(keys, lacking))
+            raise lacking_error(name, field, absent, _ids(keys, placeholders)[first], elsewhere, by_key[name])
         missing |= lacking
         if field.stack:
             stacks = [[step.for_field(field) for step in steps[name].get(key, {}).values()] for key in keys]
             joined[name] = stacked(name, field, stacks, cache)
             continue
         if any(array and array.needs_decoding for array in arrays):
-            arrays = _plain_columns(arrays, policy.top_level().missing == "drop", cache)
+            arrays = _plain_columns(arrays, is_block or top.missing == "drop", cache)
             missing |= [bool(array and len(cache.nulls(array))) for array in arrays]
         joined[name] = _field(name, field, arrays, cache)
+    if is_block:
+        own_ids = _block_ids(lead, keys, placeholders)
+        joined = {name: field._replace(ids=own_ids) for name, field in joined.items()}
     ids = distinct_ids(_ids(keys, placeholders), lambda: joined[lead].origins) if placeholders else None
     return Dataset(fields, joined, missing.nonzero()[0], ids, cache)
 
@@ -162,32 +169,6 @@ def _in_order(
     return sorted(naturally(listed, path_of), key=itemgetter(0))
 
 
-def _listed(
-    by_id: Mapping[str, list[Key]], placeholders: list[str], lists: Mapping[Scope | None, list[str]]
-) -> list[Key]:
-    """The keys of the listed ids, in the lists' order. An id that no array has gets a key of its own."""
-    kept: list[Key] = []
-    scopes = {key[:2] for keys in by_id.values() for key in keys}
-    for scope, ids in lists.items():
-        source, container = scope or (0, "")
-        container = container if scope in scopes else ""  # a list apart from the sequences is for its whole source
-        for name in ids:
-            mine = [k for k in by_id.get(name, ()) if not scope or (k[0] == source and k[1].startswith(container))]
-            kept += mine or [(source, container, *(name if p == "id" else "?" for p in placeholders))]
-    return list(dict.fromkeys(kept))
-
-
-def _missing(
-    name: str, field: Location, count: int, first: Key, first_id: str, by_key: Mapping[str, Mapping[Key, SourceArray]]
-) -> DataError:
-    elsewhere = next((arrays[first].where for arrays in by_key.values() if first in arrays), None)
-    return DataError(
-        f"Field '{name}' ({field.pattern}) lacks {counted(count, 'sequence')}; the first is "
-        f"'{first_id}', which {f'is in {elsewhere}' if elsewhere else 'ids lists'}. "
-        "Add what is missing, or use missing: drop to leave such sequences out."
-    )
-
-
 def _plain_columns(arrays: list[SourceArray | None], drops: bool, cache: ArrayCache) -> list[SourceArray | None]:
     present = [array for array in arrays if array is not None]
     plain = dict(zip(present, cache.require_plain(present, "a placeholder in from")))
@@ -224,68 +205,9 @@ def _ids(keys: list[Key], placeholders: list[str]) -> list[str]:
     return ["/".join(key[2:]) for key in keys]
 
 
-def ids_file(policy: Policy) -> str | None:
-    """The absolute path of the text file, if `ids` names one."""
-    if (ids := policy.top_level().ids) is None or ids.endswith(ARRAY_SUFFIX):
-        return None
-    path = os.path.abspath(os.path.join(policy.ids_folder, ids))
-    return path if os.path.isfile(path) else None
-
-
-def comparable(name: str) -> str:
-    """An id in the form that is compared. An accent may be one character or two, as macOS and editors differ."""
-    return name if name.isascii() else unicodedata.normalize("NFC", name)
-
-
-def listed_ids(
-    policy: Policy, catalog: Catalog, cache: ArrayCache, known: Container[str]
-) -> dict[Scope | None, list[str]]:
-    """The ids that the setting `ids` lists, by the scope that each list is for; None is every scope.
-
-    `known` has the ids that the sources hold.
-    """
-    if file := ids_file(policy):
-        return {None: _checked(list(filter(None, (_id_in(line, known) for line in _lines(file)))), shown(file))}
-    stated = policy.top_level().ids or ""
-    if not (matches := catalog.select(Pattern(stated))):
-        tried = shown(os.path.abspath(os.path.join(policy.ids_folder, stated)))
-        raise policy.error(
-            ("ids",), f"ids is neither a text file ({tried}) nor an array in the source. Check the path."
-        )
-    lists: dict[Scope | None, list[str]] = {}
-    matches = [match for match in matches if 0 not in match.array.shape] or matches  # a shard may list none
-    for match, texts in zip(matches, cache.texts([match.array for match in matches])):
-        scope = match.array.source, match.container
-        lists[scope] = _checked(lists.get(scope, []) + texts, match.array.where)
-    return lists
-
-
-def _lines(file: str) -> list[str]:
-    try:
-        with open(file, encoding="utf-8-sig") as opened:
-            return list(opened)
-    except UnicodeDecodeError:
-        raise PolicyError(f"The ids list {shown(file)} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise PolicyError(f"Cannot read the ids list {shown(file)}: {error.strerror}. Check it.") from None
-
-
-def _id_in(line: str, known: Container[str]) -> str:
-    """The id that a line starts with.
-
-    A line may go on after `|`, a tab or a comma. An id may hold those too, so the longest known one counts.
-    """
-    stops = [separator.start() for separator in re.finditer("[|\t,]", line)] + [len(line)]
-    starts = [comparable(re.sub('^"(.*)"$', r"\1", line[:stop].strip())) for stop in stops]
-    return next((start for start in reversed(starts) if start in known), starts[0])
-
-
-def _checked(ids: list[str], where: str) -> list[str]:
-    if not ids:
-        raise DataError(f"The ids list {where} is empty, so no sequence is left. List an id on each line.")
-    ids, seen = [comparable(name) for name in ids], set()
-    for name in ids:
-        if name in seen:
-            raise DataError(f"The ids list {where} has '{name}' twice, which would repeat it. Keep one.")
-        seen.add(name)
-    return ids
+def _block_ids(name: str, keys: list[Key], placeholders: list[str]) -> list[str]:
+    """The text by which each sequence is joined to fields that have no placeholders."""
+    if "id" not in placeholders and len(placeholders) != 1:
+        raise PolicyError(f"Field '{name}' is joined to others by its id, so its from needs the placeholder {{id}}.")
+    place = 2 + (placeholders.index("id") if "id" in placeholders else 0)
+    return [key[place] for key in keys]

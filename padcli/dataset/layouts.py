@@ -1,6 +1,6 @@
 """Where the sequences of plain arrays lie: an array each, a row each, or as a divider says.
 
-Elements that lie apart, as with an unsorted `group_by` or a mask with holes, are first gathered in a scratch file.
+Elements that lie apart, as under a mask with holes, are first gathered in a scratch file.
 """
 
 from collections.abc import Mapping, Sequence
@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, RowSet, Shape, as_bytes, as_column, boundaries, c_strides
-from padcli.dataset.cache import as_texts
-from padcli.dataset.dividers import OPEN_ENDED, PADDED, Divider, Division, group_ids
-from padcli.disk import open_in_place, writable_map
+from padcli.arrays import Ints, RowSet, Shape, as_bytes, as_column, boundaries, c_strides
+from padcli.dataset.dividers import OPEN_ENDED, PADDED, Divider, Division, coded_ids
+from padcli.disk import open_in_place
 from padcli.errors import AdvisedError, DataError
 from padcli.formats.base import (
-    OpenFiles,
     Sequences,
     SourceArray,
     covering_boxes,
@@ -142,9 +140,9 @@ def sequences_with(divided: Divided, rows: RowSet, ragged: Sequence[int]) -> Int
         return np.arange(division.sequences)
     has_some = np.zeros(division.sequences, bool)
     if division.scattered:
-        ids = group_ids(divided.divider)
+        _, codes = coded_ids(divided.divider)
         for block in rows.blocks():
-            has_some[division.ids.searchsorted(ids[block])] = True
+            has_some[codes[block]] = True
     else:
         bounds = closed_bounds(divided, 0)
         for block in rows.blocks():
@@ -206,31 +204,33 @@ def reshaped(divided: Divided, flattened: Sequences) -> Sequences:
     return flattened._replace(shapes=shapes, strides=None)
 
 
+def unpadded(divided: Divided, lists: Sequences) -> Sequences:
+    """The part of each row of a list column that a mask of the same widths marks."""
+    _, bounds, counts, corners, *_ = divided.division
+    assert counts is not None and corners is not None
+    if lists.inner or not np.array_equal(lists.shapes[:, 0], np.diff(bounds)):
+        raise divided.error("their rows differ in width")
+    shapes = np.hstack([counts, lists.shapes[:, 1:]])
+    skipped = corners[:, 0] * lists.shapes[:, 1:].prod(axis=1) * divided.values.dtype.itemsize
+    return lists._replace(offset=lists.offset + skipped, shapes=shapes)
+
+
 def gathered(divided: Divided, dim: int, file: str) -> Sequences:
-    """The sequences as they lie in `file` once they are gathered."""
+    """The sequences under a mask with holes, as they lie in `file` once they are gathered."""
     values, divider, division = divided
-    if divider.kind == "group_by":
-        return flat(divided._replace(values=in_scratch(file, values.dtype, values.shape, values.has_own_dtype)), dim)
     assert division.shapes is not None
     bounds, rest = boundaries(division.shapes[:, 0]), values.shape[1 : dim + 1] + values.shape[dim + 2 :]
     copy = in_scratch(file, values.dtype, (int(bounds[-1]), *rest), values.has_own_dtype)
-    sequences = flat(Divided(copy, divider._replace(kind="offsets"), Division(division.sequences, bounds)), 0)
+    return along_first(Divided(copy, divider._replace(kind="offsets"), Division(division.sequences, bounds)), dim)
+
+
+def along_first(divided: Divided, dim: int) -> Sequences:
+    """The sequences of a flat array whose first dimension is their dimension `dim`."""
+    sequences = flat(divided, 0)
     if not dim:
         return sequences
-    order = [*range(1, dim + 1), 0, *range(dim + 1, len(copy.shape))]
+    order = [*range(1, dim + 1), 0, *range(dim + 1, len(divided.values.shape))]
     return sequences._replace(shapes=sequences.shapes[:, order], strides=sequences.stride_table()[:, order])
-
-
-def gather_groups(values: SourceArray, divider: Divider, dim: int, file: str) -> None:
-    """Write the values sorted by their ids along `dim`, to a file whose room is reserved."""
-    order = group_ids(divider).argsort(kind="stable")
-    place = np.empty_like(order)
-    place[order] = np.arange(len(order))
-    destination = writable_map(file, values.dtype, values.shape)
-    with OpenFiles() as files:
-        for box, block in values.blocks(files):
-            index: tuple[Array | slice, ...] = (*box[:dim], place[box[dim]], *box[dim + 1 :])
-            destination[index] = block
 
 
 def gather_masked(values: SourceArray, mask: SourceArray, dim: int, file: str) -> None:
@@ -241,34 +241,3 @@ def gather_masked(values: SourceArray, mask: SourceArray, dim: int, file: str) -
     with open_in_place(file) as scratch:
         for box in covering_boxes(mask.shape, (1, 1), cells[0, 0].nbytes):
             scratch.write(as_bytes(np.ascontiguousarray(cells[box][kept[box].astype(bool)])).data)
-
-
-def gather_labels(field: str, divided: Divided, file: str, nulls: RowSet) -> None:
-    """Write the one value that each group has. A group with one of the rows in `nulls` is to be dropped."""
-    values, groups, ids = divided.values, divided.division.ids, group_ids(divided.divider)
-    if not (sizes := np.diff(divided.division.bounds)).all():
-        raise DataError(
-            f"Field '{field}' has dims [], so each group needs one value, but the group {groups[sizes.argmin()]} has "
-            f"no element in {values.where}. Give the field an axis in dims."
-        )
-    labels = np.empty((len(groups), *values.shape[1:]), values.dtype)
-    is_dropped = np.zeros(len(groups), bool)
-    is_dropped[sequences_with(divided, nulls, ()) if nulls else []] = True
-    with OpenFiles() as files:
-        for box, block in values.blocks(files):
-            labels[(slice(None), *box[1:])][groups.searchsorted(ids[box[0]])] = block
-        for box, block in values.blocks(files):
-            group = groups.searchsorted(ids[box[0]])
-            label = labels[(slice(None), *box[1:])][group]
-            differs = (label != block) & ((label == label) | (block == block))  # NaN equals NaN here
-            differs[is_dropped[group]] = False
-            if differs.any():
-                at = np.unravel_index(differs.argmax(), block.shape)
-                row = box[0].start + int(at[0])
-                raise DataError(
-                    f"Field '{field}' has dims [], so each group needs one value, but in {values.where} the group "
-                    f"{as_texts([ids[row].item()])[0]} has both {block[at]} (row {row:,}) and {label[at]}. "
-                    "Give the field an axis in dims to keep them all, or mend the data."
-                )
-    with open_in_place(file) as scratch:
-        scratch.write(as_bytes(labels).data)

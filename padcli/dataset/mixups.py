@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import count
 
 from padcli.dataset.discover import SourceTree
 from padcli.errors import DataError, PolicyError
+from padcli.formats import suffix_of
 from padcli.formats.base import SourceArray
 from padcli.formats.listing import SourceFile
 from padcli.policy.render import inline
@@ -18,6 +20,7 @@ _WORDS = re.compile(
     r"(?i:(?:(train(?:ing)?)|(e?val|valid(?:ation)?|dev)|(test(?:ing)?))(?:_?(?:set|data))?)"
     r"(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
 )
+_N_OF_M = re.compile(r"(.*?)([0-9]+)-of-([0-9]+)[^/]*", re.DOTALL)
 _UNNUMBERED = str.maketrans("123456789", "0" * 9)
 
 
@@ -119,3 +122,39 @@ def refuse_mixed_splits(paths: Sequence[tuple[SourceArray, str]], given: Collect
                     "To mix them, give both as SOURCEs, or match both with * in from."
                 )
             above += (split,)
+
+
+def refuse_declared_splits(arrays: Iterable[SourceArray], tree: SourceTree) -> None:
+    """Raise if the arrays come from several splits of one `DatasetDict`, whatever those are called."""
+    files = {array.file for array in arrays} if tree.declared else set()
+    for folder, entries in tree.declared.items():
+        used = [name for name in entries.splits if any(file.startswith(f"{folder}/{name}/") for file in files)]
+        if len(used) > 1:
+            first, second = (shown(f"{folder}/{name}") for name in used[:2])
+            raise PolicyError(
+                f"{first} and {second} are different splits of a DatasetDict, and padcli does not mix those unasked. "
+                "Pad each by itself, with its folder as the SOURCE. To mix them, give both folders as SOURCEs."
+            )
+
+
+def incomplete_series(files: Iterable[str], given: Collection[str]) -> tuple[str, list[str]]:
+    """What is wrong with the shards that are named as N-of-M among these files; empty if nothing is.
+
+    If there are several values of M, the second result has each as it is written. Shards given as SOURCEs were chosen.
+    """
+    series: dict[tuple[str, str], dict[str, set[int]]] = {}
+    for file in files:
+        if "-of-" in file and file not in given and (found := _N_OF_M.fullmatch(file)):
+            series.setdefault((found[1], suffix_of(file)), {}).setdefault(found[3], set()).add(int(found[2]))
+    for (start, _), totals in series.items():
+        if len(totals) > 1:
+            names = " and ".join(f"-of-{total}" for total in totals)
+            return f"The shards {shown(start)}* are named {names}, so some may be left from an earlier run", list(
+                totals
+            )
+        ((total, numbers),) = totals.items()
+        if len(numbers) < int(total):
+            first = 1 if int(total) in numbers else 0
+            absent = next(number for number in count(first) if number not in numbers)
+            return f"Only {len(numbers):,} of the {int(total):,} shards {shown(start)}* are there: {absent} is not", []
+    return "", []

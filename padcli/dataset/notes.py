@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset
+from padcli.dataset.mixups import incomplete_series
 from padcli.dataset.patterns import Exclusion, Pattern
 from padcli.errors import DataError
 from padcli.formats import index_beside
@@ -62,10 +63,14 @@ def file_notes(dataset: Dataset, catalog: Catalog) -> list[str]:
     arrays = (array for field in dataset.fields.values() for array in (*field.origins, *field.dividers, *field.steps))
     read = {array.outer_file if array.root else array.file for array in arrays}
     notes = [f"Read {counted(len(read), 'file')}."]
+    if problem := incomplete_series(read, catalog.given)[0]:
+        notes.append(f"{problem}.")
     containers = (shard for shard in catalog.tree.shards if not shard.format.one_array)
     if unread := [file for file in dict.fromkeys(shard.outer_file for shard in containers) if file not in read]:
         notes.append(f"Nothing was read from {some(map(shown, unread))}.")
-    if others := _unread_kinds(catalog, read):
+    if tables := [file.file for file in catalog.tree.passed_over if file.file not in read]:
+        notes.append(f"Passed over {some(map(shown, tables))}: only a pattern that spells the suffix reads such files.")
+    if others := _unread_kinds(catalog, read.union(tables)):
         notes.append(f"Passed over {counted(len(others), 'file')} that padcli does not read: {_by_suffix(others)}.")
     return notes
 

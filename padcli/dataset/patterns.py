@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from padcli.errors import PolicyError
+from padcli.formats import BY_COMMON_SUFFIX, suffix_of
 from padcli.formats.base import ARRAY_SUFFIX, SourceArray
 
 _TOKEN = re.compile(r"(\\[\\*{}]|\*\*+|\*|\{[A-Za-z_][A-Za-z0-9_]*\})")
@@ -38,10 +39,12 @@ class Pattern:
     def __init__(self, text: str) -> None:
         self.text = text
         self.names_file = text.endswith(ARRAY_SUFFIX)
+        self.table = _table_in(text)  # the pattern of the CSV or JSON files whose suffix it spells
         tokens = [_TOKEN.split(name) for name in _names_in(text)]
         wild = [token for name in tokens for token in name[1::2] if token[0] != "\\"]
         uses = Counter(token[1:-1] for token in wild if token[0] == "{")
         self.placeholders = list(uses)
+        self.has_wildcards, self.last_name = bool(_TOKEN.search(text)), "".join(_names_in(text)[-1:])
         repeated = {name for name, count in uses.items() if count > 1}
         if sum(token.startswith("**") for token in wild) > _MOST_DEEP_WILDCARDS or len(repeated) > _MOST_REPEATED:
             raise PolicyError(f"The pattern '{text}' has over three ** or repeated placeholders. Use fewer.")
@@ -82,6 +85,26 @@ class Pattern:
 
 def _names_in(pattern: str) -> list[str]:
     return [name for name in pattern.removesuffix(ARRAY_SUFFIX).split("/") if name not in ("", ".")]
+
+
+def _table_in(pattern: str) -> str | None:
+    names = _names_in(pattern)
+    files = [at for at, name in enumerate(names[:-1]) if suffix_of(f"_{name}") in BY_COMMON_SUFFIX]
+    return "/".join(names[: files[0] + 1]) if files else None
+
+
+def names_asked_for(patterns: Iterable[str]) -> frozenset[str] | None:
+    """The names in these patterns, among which are those of all the columns that they match. None if that is not so."""
+    names = [_names_in(text) for text in patterns if not text.endswith(ARRAY_SUFFIX)]
+    if any(_TOKEN.search(own[-1]) for own in names if own) or any(_has_open_struct(own) for own in names):
+        return None
+    return frozenset(name for own in names for name in own)
+
+
+def _has_open_struct(names: list[str]) -> bool:
+    """Whether a wildcard may stand for the name of a struct, as in `*/x`, and not only for files and folders."""
+    files = [at for at, name in enumerate(names[:-1]) if "." in name]
+    return any(map(_TOKEN.search, names[files[-1] + 1 if files else 0 :]))
 
 
 def _name_regex(tokens: list[str], last: bool, seen: set[str], repeated: set[str]) -> str:
@@ -143,7 +166,7 @@ class Exclusion:
         )
 
     def covers(self, array: SourceArray) -> bool:
-        """Whether a pattern matches the array, or a group that holds it."""
+        """Whether a pattern matches the array, or a folder, a file or a group that holds it."""
         path, root = array.path, array.root
-        folders = [path[:at] for at, letter in enumerate(path) if letter == "/" and at > root]
-        return any(self.names(folder, root) for folder in folders) or self.names(path, root, True)
+        ends = [at for at, letter in enumerate(path) if letter == "/"]
+        return any(self.names(path[:at], root if at > root else 0) for at in ends) or self.names(path, root, True)

@@ -9,10 +9,10 @@ import numpy as np
 from padcli.arrays import DType, as_bytes
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.dataset import FieldSequences, require_numbers
+from padcli.dataset.groups import exactly, shared_dtype
 from padcli.errors import DataError, naming_errors
 from padcli.formats.base import OpenFiles, Sequences, SourceArray, in_scratch, mixed_dimensions, whole_box
 from padcli.formats.scratch import Scratch, ScratchFile
-from padcli.kernel.elements import common_dtype
 from padcli.policy.settings import Location
 
 Stack = Sequence[SourceArray]  # one sequence's steps, in order; none if the field lacks the sequence
@@ -26,7 +26,7 @@ def stacked(name: str, field: Location, stacks: Sequence[Stack], cache: ArrayCac
         _require_alike(name, stack)
         if stack and len(stack[0].shape) != len(steps[0].shape):
             raise mixed_dimensions(*(f"{step.where} is {step.shape}" for step in (steps[0], stack[0])))
-    dtype = _shared_dtype(name, field, steps)
+    dtype = shared_dtype(name, field, steps)
     if cache.scratch.folder is None:
         places = [(os.devnull, 0)] * len(stacks)
     else:
@@ -55,14 +55,6 @@ def _require_alike(name: str, stack: Stack) -> None:
             )
 
 
-def _shared_dtype(name: str, field: Location, steps: Sequence[SourceArray]) -> DType:
-    """The steps' own dtype. If they differ and the field has a `dtype`, one that holds them all exactly."""
-    where = {dtype: step.where for dtype, step in {step.dtype: step for step in reversed(steps)}.items()}
-    wide = np.result_type(*where)
-    is_exact = wide.kind in "iu" or all(dtype.kind not in "iu" or dtype.itemsize < 8 for dtype in where)
-    return wide if field.dtype and is_exact else common_dtype(where, [], name)
-
-
 def _write_stacks(scratch: Scratch, dtype: DType, stacks: Sequence[Stack]) -> list[tuple[str, int]]:
     """Write the steps end to end. Returns the file and the offset of each stack."""
     places = []
@@ -71,6 +63,6 @@ def _write_stacks(scratch: Scratch, dtype: DType, stacks: Sequence[Stack]) -> li
             places.append((file.name, file.append(b"")))
             for step in stack:
                 with naming_errors(step.where):
-                    values = np.ascontiguousarray(step.open(files)(whole_box(step.shape)), dtype)
-                file.append(as_bytes(values).data)
+                    values = np.ascontiguousarray(step.open(files)(whole_box(step.shape)))
+                file.append(as_bytes(exactly(values, dtype, step)).data)
     return places

@@ -29,6 +29,11 @@ class FormatModule(Protocol):
         """Only for a format with `folder_marks`: what the folder holds, or None if it is not this format's."""
 
 
+def _texts(*suffixes: str) -> tuple[str, ...]:
+    """The suffixes of text files, as they are and compressed."""
+    return tuple(suffix + more for suffix in suffixes for more in ("", ".gz", ".zst"))
+
+
 _HDF5_SUFFIXES = ("h5", "hdf5", "hdf", "he5", "h5ad", "nwb")
 _ARROW_STREAM = b"\xff" * 4
 
@@ -49,17 +54,26 @@ FORMATS = {
             headers=(_ARROW_STREAM,),
             is_table=True,
         ),
-        Format("tables.jsonl", ("jsonl", "ndjson"), is_table=True),
-        Format("tables.folders", folder_marks=("state.json", "dataset_info.json", "meta")),
+        Format("tables.jsonl", _texts("jsonl", "ndjson"), is_table=True, common_suffixes=_texts("json")),
+        Format("tables.csv", is_table=True, common_suffixes=_texts("csv", "tsv")),
+        Format("tables.folders", folder_marks=("state.json", "dataset_dict.json", "dataset_info.json", "meta")),
         Format("refused", signatures=tuple(signature for kind in REFUSED for signature in kind)),
     )
 }
 BY_SUFFIX = {suffix: format for format in FORMATS.values() for suffix in format.suffixes}
+BY_COMMON_SUFFIX = {suffix: format for format in FORMATS.values() for suffix in format.common_suffixes}
 COMPRESSED = ("gz", "zst", "bz2", "xz")
-KINDS = ".npy, .npz, HDF5, Zarr, Parquet, Arrow, JSON Lines or Megatron"
+KINDS = ".npy, .npz, HDF5, Zarr, Parquet, Arrow, JSON, CSV or Megatron"
 _NO_PYARROW = "tables need the extra 'arrow'. Install it: pip install 'padcli[arrow]'."
 _START_BYTES = 512
 _TORCH_ZIP = re.compile(rb"PK\x03\x04.{26}[^/]+/data\.pkl", re.DOTALL)  # the name of its first member
+
+
+def suffix_of(path: str) -> str:
+    """A file's suffix in lower case and with no dot. That of a compressed table has two parts, as `jsonl.gz` does."""
+    stem, last = os.path.splitext(path.lower())
+    both = os.path.splitext(stem)[1][1:] + last
+    return both if both in BY_SUFFIX or both in BY_COMMON_SUFFIX else last[1:]
 
 
 def flush_open_files(files: Sequence[str]) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from padcli.arrays import Array, DType, Ints, RowSet, Shape, as_column, c_strides
+from padcli.arrays import Array, DType, InnerLists, Ints, RowSet, Shape, as_column, c_strides
 from padcli.errors import DataError, naming_errors
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.kernel.elements import NUMBER_KINDS
@@ -109,6 +109,7 @@ class SourceArray(Struct, gc=False, eq=False):
     is_stream: ClassVar[bool] = False  # its format says that it holds many sequences, and not where they end
     is_column: ClassVar[bool] = False  # of a table or of records, so that its name is a field's
     is_table: ClassVar[bool] = False  # in a table's file, which may only describe the arrays beside it
+    is_partition: ClassVar[bool] = False  # a column that a Hive folder's name gives, as `lang=en` does
     has_own_dtype: ClassVar[bool] = True  # Python numbers have none
 
     @property
@@ -125,6 +126,10 @@ class SourceArray(Struct, gc=False, eq=False):
     def where(self) -> str:
         """Its name in a message."""
         return shown(f"{self.outer_file}/{self.inner}" if self.root else self.file)
+
+    def row_name(self, row: int) -> str:
+        """The name of one of its rows in a message."""
+        return f"row {row:,}"
 
     @property
     def is_risky(self) -> bool:
@@ -166,6 +171,19 @@ class SourceArray(Struct, gc=False, eq=False):
 
     def for_field(self, field: Location) -> "SourceArray":
         """The array as a field with these settings reads it; the same object every time."""
+        return self
+
+    def as_ids(self) -> "SourceArray":
+        """The array as ids are read from it: as text, where numbers would lose how they are written, as 007 would."""
+        return self
+
+    @property
+    def sorts_by_value(self) -> bool:
+        """Whether its values, as ids, ascend as numbers do."""
+        return self.content == "numbers"
+
+    def like(self, other: "SourceArray") -> "SourceArray":
+        """The array in the wider type of another shard of its column, if it has no type of its own."""
         return self
 
     def open(self, files: OpenFiles) -> BoxReader:
@@ -228,6 +246,10 @@ class SourceArray(Struct, gc=False, eq=False):
 
     def decode(self, span: Span, files: OpenFiles, scratch: ScratchFile) -> Any:
         """On a worker: find where these rows lie, or else add them to the scratch file. The result is for `decoded`."""
+        raise NotImplementedError
+
+    def lists(self, span: Span, files: OpenFiles) -> tuple[Array, Ints]:
+        """On a worker: the values of these rows of a list column, end to end, and the boundaries between the rows."""
         raise NotImplementedError
 
     def decoded(self, results: list[Any], scratch: Scratch) -> "DecodedArray":
@@ -296,6 +318,7 @@ class Sequences(NamedTuple):
     offset: Ints  # in bytes: in the `data_file` of an array that is read in place, or in any other once decoded
     shapes: Ints  # (sequences, dimensions)
     strides: Ints | None = None  # the same, in elements; None if each sequence is in C order
+    inner: InnerLists | None = None  # if they are uneven lists, which lie end to end; the shapes are of their boxes
 
     @classmethod
     def within(cls, array: SourceArray, offset: Ints, shapes: Ints, strides: Shape | None = None) -> "Sequences":
@@ -306,7 +329,12 @@ class Sequences(NamedTuple):
     def take(self, which: Array) -> "Sequences":
         """The sequences that these indices or flags select."""
         strides = None if self.strides is None else self.strides[which]
-        return Sequences(self.arrays, self.array[which], self.offset[which], self.shapes[which], strides)
+        inner = self.inner and self.inner._replace(first=self.inner.first[which])
+        return Sequences(self.arrays, self.array[which], self.offset[which], self.shapes[which], strides, inner)
+
+    def flattened(self) -> "Sequences":
+        """The sequences as they lie, which for uneven lists is with one dimension fewer."""
+        return self if self.inner is None else self._replace(shapes=self.inner.flat_shapes(self.shapes), inner=None)
 
     def stride_table(self) -> Ints:
         """Each sequence's strides, whether or not they are stored."""
@@ -394,6 +422,7 @@ def concatenated(parts: Sequence[Sequences], where: Callable[[int], str]) -> Seq
         np.concatenate([part.offset for part in parts]),
         np.concatenate([part.shapes for part in parts]),
         np.concatenate([part.stride_table() for part in parts]) if strided else None,
+        InnerLists.joined([(part.inner, part.shapes) for part in parts]) if any(p.inner for p in parts) else None,
     )
 
 

@@ -5,7 +5,7 @@ In natural order shard_2 comes before shard_10, folder by folder, and bytes sett
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from operator import attrgetter
 from typing import ClassVar, NamedTuple, TypeVar, cast
@@ -20,7 +20,7 @@ T = TypeVar("T")
 A = TypeVar("A", bound=SourceArray)
 _NUMBER = re.compile("0*([0-9]+)")
 _DIGITS_AS_ZERO = str.maketrans("123456789", "0" * 9)
-_LITTER = ("__MACOSX", "lost+found")
+_LITTER = {"__MACOSX", "lost+found", "_metadata", "_common_metadata", "_SUCCESS", "_temporary"}
 
 
 class Format(NamedTuple):
@@ -34,7 +34,8 @@ class Format(NamedTuple):
     folder_suffix: str = ""  # and so is one whose name ends so
     one_array: bool = False  # a file is a single array, and listing it takes its size and time
     headers: tuple[bytes, ...] = ()  # how else its files start; not enough to take a file of another suffix for one
-    is_table: bool = False  # it needs pyarrow, and its files are listed only when they are asked for
+    is_table: bool = False  # its files are listed only when they are asked for
+    common_suffixes: tuple[str, ...] = ()  # of its files too, but also of many that only describe the data beside them
     companion: str = ""  # its files are indices, each beside a file of this suffix that holds the values
 
 
@@ -50,6 +51,8 @@ class SourceFile(Struct, gc=False):
     source: int  # the number of its SOURCE
     format: Format = NO_FORMAT
     pieces: Sequence[str] = ()  # the files in such a folder, by their paths from it
+    is_beside: bool = False  # a table that lies beside other data, and is read only by a pattern that spells its suffix
+    asked: Collection[str] | None = None  # of a table: the names in the policy's patterns; None if any column may serve
     is_backup: bool = False  # an archive beside other data, which may be its own files once more
 
     @property
@@ -64,6 +67,8 @@ class FolderEntries(NamedTuple):
     names: Sequence[str] | None = None  # the entries to walk, in order; None for all, in natural order
     metadata: Sequence[str] = ()  # files whose change changes the result
     is_container: bool = False  # patterns may start here, and the folders below are the format's too
+    splits: Sequence[str] = ()  # the folders in it that are different splits of a dataset
+    has_episodes: bool = False  # its tables hold the steps of episodes, which the column `episode_index` tells apart
     is_array: bool = False  # the folder is one array, whose pieces are all the files below it
 
 
@@ -137,7 +142,7 @@ def naturally(items: Iterable[T], path_of: Callable[[T], str]) -> list[T]:
 
 
 def in_walking_order(names: Iterable[str]) -> list[str]:
-    """A folder's entries in natural order, without the hidden ones."""
+    """A folder's entries in natural order, without the hidden ones and what other programs leave there."""
     return naturally([name for name in names if name[0] != "." and name not in _LITTER], str)
 
 

@@ -23,8 +23,7 @@ from padcli.workers import Workers
 _TELLING_BYTES = 6  # a shorter header might be the first values
 _NOT_RAW: dict[tuple[str, ...], str] = {
     (*COMPRESSED, "tar", "tgz"): "Unpack it first.",
-    ("json",): "If it has an object on each line, rename it to .jsonl; otherwise save it so.",
-    ("csv", "tsv"): "Save it as Parquet, as pandas' to_parquet does.",
+    ("xlsx", "xls", "ods"): "Save it as CSV.",
     ("wav", "flac", "mp3", "ogg", "opus"): "Decode it, and save the samples with np.save.",
 }
 _HEADER_BYTES = 1024

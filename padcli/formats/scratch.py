@@ -31,9 +31,11 @@ class ScratchFile:
         self.name, self.size = scratch.new_file(), 0
         self._file: IO[bytes] | None = None
 
-    def append(self, data: bytes | memoryview) -> int:
-        """Add these bytes, and return the offset at which they start."""
+    def append(self, data: bytes | memoryview, aligned: bool = False) -> int:
+        """Add these bytes, and return the offset at which they start. If `aligned`, that suits any dtype."""
         self._file = self._file or open_in_place(self.name)
+        if aligned:
+            self.size += self._file.write(bytes(-self.size % 16))
         offset = self.size
         self.size += self._file.write(data)
         return offset

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from padcli.jobs.pad import plan_only
 from padcli.policy.render import as_yaml
 from padcli.policy.stated import Policy
-from padcli.words import counted, percent
+from padcli.words import counted
 from padcli.workers import Workers
 
 _ABOUT_FIELDS = "In dims, a word is a ragged axis and _ is fixed. Also: pad_value, pad_mode, mask, positions."
@@ -32,7 +32,7 @@ def init(sources: Sequence[str], policy: Policy, workers: Workers) -> str:
     for name, column in survey.dataset.fields.items():
         comments["fields", name] = f"({', '.join(map(str, survey.shape(name)))}), {column.layout}"
     for name, report in plan.axes.items():
-        padding = percent(report.padding, sum(part.rows * part.widths[name] for part in plan.parts))
+        padding = report.padding_share(sum(part.rows * part.widths[name] for part in plan.parts))
         lost = counted(report.lost, "element") if report.lost else "nothing"
         comments["axes", name] = f"{padding} padding, {lost} lost"
     hints = [f"# {hint}" for key, hint in _HINTS.items() if key not in document]

@@ -8,8 +8,8 @@ import numpy as np
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog, raw_matches
 from padcli.dataset.discover import SourceTree, absolute
-from padcli.dataset.join_by_name import ids_file
-from padcli.dataset.patterns import Pattern
+from padcli.dataset.ids import ids_file
+from padcli.dataset.patterns import Pattern, names_asked_for
 from padcli.disk import MANIFEST, RECORDS
 from padcli.errors import DataError, PolicyError
 from padcli.formats import flush_open_files, is_store
@@ -28,10 +28,15 @@ class Inputs:
     """The files that a run reads. Each is stamped before it is read, so that any later change shows."""
 
     def __init__(
-        self, sources: Sequence[str], exclude: Sequence[str], workers: Workers, raw: Sequence[str] = ()
+        self,
+        sources: Sequence[str],
+        exclude: Sequence[str],
+        workers: Workers,
+        raw: Sequence[str] = (),
+        tables: Sequence[str] = (),
     ) -> None:
-        """`raw` has the patterns of the fields that read whole files, which may be of any kind."""
-        self.sources, self.exclude, self.workers, self.raw = sources, exclude, workers, raw
+        """`raw` has the patterns of the files that are read whole, and `tables` those of named CSV and JSON files."""
+        self.sources, self.exclude, self.workers, self.raw, self.tables = sources, exclude, workers, raw, tables
         self.tree = self._walk()
         flush_open_files(self.tree.other_files)
         self._containers = Stamps(self.tree.other_files, workers)
@@ -44,10 +49,11 @@ class Inputs:
         _check_early(policy)
         fields = policy.listed_fields()
         raw = [field.pattern or name for name, field in fields.items() if field.raw]
-        return cls(sources, policy.top_level().exclude, workers if workers.local else LocalWorkers(1), raw)
+        tables = list(dict.fromkeys(filter(None, (Pattern(text).table for text in policy.patterns()))))
+        return cls(sources, policy.top_level().exclude, workers if workers.local else LocalWorkers(1), raw, tables)
 
     def _walk(self) -> SourceTree:
-        tree = SourceTree(self.sources, self.exclude)
+        tree = SourceTree(self.sources, self.exclude, self.tables)
         if self.raw:
             known = set(tree.files)
             tree.other_files += [file for file in dict.fromkeys(self._raw_files(tree)) if file not in known]
@@ -56,10 +62,12 @@ class Inputs:
     def _raw_files(self, tree: SourceTree) -> list[str]:
         return [match.array.file for text in self.raw for match in raw_matches(tree, Pattern(text))]
 
-    def catalog(self, cache: ArrayCache, stated: list[str]) -> Catalog:
-        catalog = Catalog(self.tree, self.exclude, cache)
+    def catalog(self, cache: ArrayCache, policy: Policy) -> Catalog:
+        """List the arrays, and depend on the further files that they and the policy name."""
+        asked = names_asked_for(policy.patterns()) if policy.lists_fields or "from" in policy.own() else None
+        catalog = Catalog(self.tree, self.exclude, cache, asked)
         self._array_files = self._array_files or Stamps(self.tree.array_files, self.workers, catalog.stamps)
-        self.also([*stated, *catalog.linked])
+        self.also([*stated_files(policy), *catalog.linked])
         return catalog
 
     def also(self, files: Sequence[str]) -> None:
@@ -77,6 +85,7 @@ class Inputs:
             paths=list(map(absolute, self.sources)),
             exclude=list(self.exclude),
             raw=list(self.raw),
+            tables=list(self.tables),
             others=list(self._others.files),
             fingerprint="".join(stamps.digest for stamps in (self._array_files, self._containers, self._others)),
         )
@@ -156,7 +165,7 @@ def stated_files(policy: Policy) -> list[str]:
 def changed_since(description: SourcesInfo, workers: Workers) -> bool:
     """Whether the sources that a manifest describes have changed or are gone."""
     try:
-        now = Inputs(description.paths, description.exclude, workers, description.raw)
+        now = Inputs(description.paths, description.exclude, workers, description.raw, description.tables)
     except (DataError, PolicyError):
         return True
     now.also(description.others)

@@ -12,7 +12,7 @@ from padcli.errors import PolicyError
 from padcli.jobs.survey import Survey
 from padcli.kernel.boxes import Boxes
 from padcli.kernel.copy import Reader
-from padcli.kernel.labels import TargetCounter, count_targets, shares_of
+from padcli.kernel.labels import TargetCounter, count_targets, for_counting, shares_of
 from padcli.kernel.output_arrays import FieldRows, OutputArray, index_array, table
 from padcli.outputs.manifest import FORMAT_VERSION, ArrayInfo, Manifest, PartInfo
 from padcli.outputs.parts import PartArrays
@@ -35,8 +35,11 @@ class PaddedDataset(NamedTuple):
         """Each field and its sidecars, and then the index. `part` is one of the plan's, or some rows of one."""
         survey, arrays = self.survey, []
         for name, reader in survey.dataset.readers.items():
-            field = FieldRows(name, survey.settings, survey.fixed[name], survey.pad_values[name], reader)
-            arrays += [field.values(part), *field.companions(part)]
+            lists = survey.measured.inner.get(name), survey.dataset.fields[name].is_list_column
+            field = FieldRows(name, survey.settings, survey.fixed[name], survey.pad_values[name], reader, *lists)
+            axes = survey.settings.fields[name].ragged.values()
+            own = part._replace(pieces=part.pieces.on_axes(axes, survey.settings))
+            arrays += [field.values(own), *field.companions(own)]
         return [*arrays, index_array(part)]
 
     def folders(self) -> list[PartArrays]:
@@ -71,7 +74,7 @@ class PaddedDataset(NamedTuple):
     def _advice(self) -> list[str]:
         """Sentences on what buckets or packing would save, if neither is used."""
         settings, parts = self.survey.settings, self.plan.parts
-        if any(axis.width_varies or axis.packed for axis in settings.axes.values()):
+        if self.survey.measured.inner or any(axis.width_varies or axis.packed for axis in settings.axes.values()):
             return []
         sentences = []
         for name, width in parts[0].widths.items():
@@ -109,6 +112,9 @@ class Planner:
 
     def _count_targets(self, name: str, boxes: Boxes) -> Ints:
         reader, ignore = self.reader_of(name), self.survey.settings.fields[name].ignore
+        reader = for_counting(
+            reader, self.survey.measured.inner.get(name), self.survey.pad_values[name].dtype, ignore, name
+        )
         shares = []
         for share in map(boxes.take, shares_of(boxes, TASK_BYTES // 2)):  # labels take two bytes each or more
             shares.append((reader if self.workers.local else reader.only(share.sequence), share))

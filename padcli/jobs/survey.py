@@ -8,17 +8,18 @@ from msgspec.structs import replace
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset
-from padcli.dataset.join_by_name import ids_file
+from padcli.dataset.ids import ids_file
 from padcli.dataset.notes import array_notes, file_notes, require_every_source, unmatched_notes
 from padcli.dataset.patterns import Pattern
 from padcli.dataset.reader import Fetcher
 from padcli.dataset.scan import scan
 from padcli.errors import PolicyError, QuestionError
 from padcli.formats.scratch import Scratch
-from padcli.jobs.inputs import Inputs, stated_files
+from padcli.jobs.inputs import Inputs
 from padcli.kernel.output_arrays import PadValues
 from padcli.plan.dims import with_dims
 from padcli.plan.lengths import ShapeTable, fixed_sizes
+from padcli.plan.uneven import check_uneven
 from padcli.policy.render import as_document
 from padcli.policy.resolve import label_notes, resolve
 from padcli.policy.settings import SameAs, Settings
@@ -64,7 +65,7 @@ def open_sources(
 ) -> Survey:
     """Open the sources. Without a scratch folder the result is enough to plan with, but not to read from."""
     cache = ArrayCache(workers, scratch or Scratch())
-    catalog = inputs.catalog(cache, stated_files(policy))
+    catalog = inputs.catalog(cache, policy)
     reading = _recognised(policy, catalog, cache)
     if reading is None:
         fields = policy.listed_fields()
@@ -79,10 +80,10 @@ def open_sources(
     cache.forget()
     shapes = dataset.shape_table()
     divided = [name for name, field in dataset.fields.items() if field.divided]
-    settings = resolve(
-        policy, with_dims(fields, shapes, divided, policy), lambda name: dataset.fields[name].dtype(name)
-    )
+    with_axes = with_dims(fields, shapes, divided, policy)
+    settings = resolve(policy, with_axes, lambda name: dataset.fields[name].dtype(name), dataset.beside)
     settings = replace(settings, ids=ids_file(policy) or settings.ids)
+    check_uneven(shapes, settings)
     fixed = {name: fixed_sizes(shapes, settings, name) for name in settings.fields}
     pad_values = {
         name: PadValues.of(name, field, np.dtype(field.dtype) if field.dtype else dataset.fields[name].dtype(name))
@@ -92,9 +93,24 @@ def open_sources(
     unpadded = [name for name, field in fields.items() if field.dims is None and not settings.fields[name].ragged]
     if unpadded:
         notes.append(f"Copied unpadded, as nothing varies in size: {some(unpadded)}.")
+    if shapes.inner:
+        notes.append(f"The inner lists of {some(shapes.inner)} are uneven; inner_lengths has the length of each.")
     notes += array_notes(dataset) + file_notes(dataset, catalog)
+    _put_in_order(dataset, settings, pad_values, catalog)
     dataset.make_readers(fixed, fetcher)
     return Survey(settings, dataset, shapes, pad_values, fixed, reading is not None, notes)
+
+
+def _put_in_order(dataset: Dataset, settings: Settings, pad_values: dict[str, PadValues], catalog: Catalog) -> None:
+    """Sort the elements where `sort_by` asks, and elsewhere check that groups are in time order."""
+    is_sorted = any(axis.sort_by for axis in settings.axes.values())
+    if is_sorted or any(field.groups for field in dataset.fields.values()):
+        from padcli.dataset.order import refuse_falling_times, sort_dataset
+
+        refuse_falling_times(dataset, settings, catalog)
+        if is_sorted:
+            sort_dataset(dataset, settings, {name: values.dtype for name, values in pad_values.items()})
+    dataset.forget_layout()
 
 
 def _recognised(policy: Policy, catalog: Catalog, cache: ArrayCache) -> "Reading | None":

@@ -4,6 +4,7 @@ Plain arrays are read in place, and chunked ones that are in that order are deco
 decoded once, chunk by chunk, and only its boxes go to scratch files: the padding may be far larger than the data.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from functools import partial
@@ -47,6 +48,7 @@ def unpad(out: str, folder: str, workers: Workers) -> tuple[Manifest, int]:
 
     with writing(folder), new_folder(folder, last="_index.npy") as staging, blaming_changes(check, Exception):
         output.refuse(damage(output.out, blocks_of(output.manifest), workers))
+        _refuse_uneven_lists(output)
         index = sequences_left(output)
         workspace = Workspace(staging, Scratch().new_file, shared=True)
         _write([table("_index", index.shape, [index])], workspace, workers)
@@ -57,6 +59,17 @@ def unpad(out: str, folder: str, workers: Workers) -> tuple[Manifest, int]:
                 _write(_field_arrays(output, name, count, Scratch(scratch), workers), workspace, workers)
         check()
     return output.manifest, count
+
+
+def _refuse_uneven_lists(output: OutputReader) -> None:
+    for part, name in itertools.product(output.parts, output.settings.fields):
+        if f"{name}.inner_lengths" in part.arrays:
+            elements = output.whole(part.path, f"{name}.inner_lengths").sum(axis=-1)
+            if (elements != output.whole(part.path, f"{name}.lengths").prod(axis=-1)).any():
+                raise DataError(
+                    f"Field '{name}' has inner lists of uneven lengths, which unpad cannot write. Take them from its "
+                    f"rows with {name}.inner_lengths."
+                )
 
 
 def _field_arrays(output: OutputReader, name: str, count: int, scratch: Scratch, workers: Workers) -> list[OutputArray]:

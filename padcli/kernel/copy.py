@@ -196,6 +196,18 @@ def gathered(source: Strided, extent: Sizes, dtype: DType) -> tuple[Array, Ints]
     return values, offsets
 
 
+def whole_sequences(reader: Reader, numbers: Ints, shapes: Ints, dtype: DType, field: str) -> tuple[Array, Ints]:
+    """The sequences of these numbers and shapes, end to end and each in C order; and the boundaries between them."""
+    bounds = boundaries(shapes.prod(axis=1))
+    values, filled = np.empty(bounds[-1], dtype), np.diff(bounds).nonzero()[0]
+    if len(filled):
+        extent: Sizes = [int(size[0]) if (size == size[0]).all() else size for size in shapes[filled].T]
+        corner: Sizes = [0] * len(extent)
+        destination = Strided(as_bytes(values), bounds[filled] * dtype.itemsize, c_strides(extent))
+        transfer(reader, Boxes(numbers[filled], filled, corner, extent, corner), destination, dtype, field)
+    return values, bounds
+
+
 class MisfitError(Exception):
     """A value that the dtype cannot hold. Workers know only its sequence's number."""
 

@@ -5,10 +5,24 @@ from itertools import pairwise
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, Size, Sizes, as_column, boundaries, index_in_run, pick, product, run_bounds
+from padcli.arrays import (
+    Array,
+    DType,
+    InnerLists,
+    Ints,
+    Size,
+    Sizes,
+    as_column,
+    boundaries,
+    index_in_run,
+    pick,
+    product,
+    run_bounds,
+)
 from padcli.kernel.boxes import Boxes, source_boxes, with_run
-from padcli.kernel.copy import Reader, gathered
+from padcli.kernel.copy import Reader, fitted, gathered
 from padcli.kernel.output_arrays import row_of
+from padcli.kernel.uneven import UnevenReader
 from padcli.plan.lengths import ShapeTable, fixed_sizes
 from padcli.plan.pieces import Pieces, Plan, Spans, pieces_of, rejoin
 from padcli.policy.settings import Settings, Value
@@ -116,6 +130,12 @@ class TargetCounter:
         if len(filled):
             counts[filled] = self.count_in(name, boxes.take(filled))
         return counts
+
+
+def for_counting(reader: Reader, inner: InnerLists | None, dtype: DType, ignore: Value | None, name: str) -> Reader:
+    """A field's reader, or for uneven lists one that has no target after the end of a list."""
+    assert ignore is not None
+    return reader if inner is None else UnevenReader(reader, inner, fitted(ignore, dtype, "ignore", name), name)
 
 
 def count_targets(reader: Reader, boxes: Boxes, ignore: Value | None) -> Ints:

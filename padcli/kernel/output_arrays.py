@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, Shape, run_bounds
+from padcli.arrays import Array, DType, InnerLists, Ints, Shape, run_bounds
 from padcli.errors import DataError
 from padcli.kernel.boxes import Row
 from padcli.kernel.copy import Reader, fitted
 from padcli.kernel.painters import DataPainter, MaskPainter, Painter, SidecarPainter
+from padcli.kernel.uneven import InnerPainter, UnevenReader
 from padcli.plan.pieces import Part
 from padcli.policy.settings import Field, Settings
 
@@ -120,7 +121,7 @@ class OutputArray(NamedTuple):
 
     @property
     def sidecar(self) -> bool:
-        return isinstance(self.painter, SidecarPainter)
+        return isinstance(self.painter, SidecarPainter) or self.name.endswith(".inner_lengths")
 
 
 def row_of(field: Field, fixed: Mapping[int, int], widths: Mapping[str, int], settings: Settings) -> Row:
@@ -138,6 +139,8 @@ class FieldRows(NamedTuple):
     fixed: Mapping[int, int]  # the size of each fixed dimension
     pad_values: PadValues
     reader: Reader
+    inner: InnerLists | None = None  # if it has uneven lists
+    is_lists: bool = False  # whether its sequences came as lists
 
     def row(self, part: Part) -> Row:
         return row_of(self.settings.fields[self.name], self.fixed, part.widths, self.settings)
@@ -146,7 +149,8 @@ class FieldRows(NamedTuple):
         """Its padded data in a part. `zeroed` says that the tiles will come full of zeros."""
         row, (dtype, pad_value, boundary_value) = self.row(part), self.pad_values
         pad_mode = self.settings.fields[self.name].pad_mode
-        painter = DataPainter(self.name, row, part.pieces, self.reader, pad_value, pad_mode, boundary_value, zeroed)
+        reader = self.reader if self.inner is None else UnevenReader(self.reader, self.inner, pad_value, self.name)
+        painter = DataPainter(self.name, row, part.pieces, reader, pad_value, pad_mode, boundary_value, zeroed)
         return OutputArray(self.name, dtype, part.leading, row.shape, painter, _dim_names(self.name, row))
 
     def companions(self, part: Part) -> list[OutputArray]:
@@ -156,7 +160,8 @@ class FieldRows(NamedTuple):
         cut = not packed and any(self.settings.governing(axis).cuts for axis in row.ragged.values())
         wanted = {"mask": field.mask, "positions": field.positions, "segments": packed and field.segments}
         wanted |= {"lengths": bool(row.ragged), "original_lengths": cut, "starts": cut}
-        return [companion(self.name, kind, row, part) for kind in wanted if wanted[kind]]
+        wanted["inner_lengths"] = self.is_lists and list(row.ragged) == [0, 1]
+        return [companion(self.name, kind, row, part, self.inner) for kind in wanted if wanted[kind]]
 
 
 def _dim_names(field: str, row: Row) -> tuple[str, ...]:
@@ -168,8 +173,15 @@ def _dim_names(field: str, row: Row) -> tuple[str, ...]:
     return tuple(names)
 
 
-def companion(name: str, kind: str, row: Row, part: Part) -> OutputArray:
-    """A field's mask, positions, segments, lengths, original_lengths or starts."""
+def companion(name: str, kind: str, row: Row, part: Part, inner: InnerLists | None = None) -> OutputArray:
+    """A field's mask, positions, segments, lengths, inner_lengths, original_lengths or starts."""
+    if kind == "inner_lengths" or (kind == "mask" and inner):
+        ndim = 2 if kind == "mask" else 1
+        dtype: DType = np.dtype(bool if kind == "mask" else np.int64)
+        of_lists = InnerPainter(row.ragged_only(), part.pieces, inner)
+        return OutputArray(
+            f"{name}.{kind}", dtype, part.leading, row.shape[:ndim], of_lists, _dim_names(name, row)[:ndim]
+        )
     spans = [part.pieces.spans[axis] for axis in row.ragged.values()]
     if kind == "positions" and (longest := int(spans[0].length.max())) > _MOST_POSITIONS:
         raise DataError(

@@ -12,23 +12,12 @@ from padcli.errors import DataError, PolicyError
 from padcli.kernel.elements import as_numpy
 from padcli.kernel.output_arrays import PadValues
 from padcli.policy.resolve import resolve
-from padcli.policy.settings import DIVIDERS, FIXED, LONE_FIELD, Field, Settings
+from padcli.policy.settings import FIXED, LONE_FIELD, Field, Location, Settings
 from padcli.policy.stated import Policy
+from padcli.policy.values import keys_of
 
-_FOR_FILES = {
-    *DIVIDERS,
-    "from",
-    "key",
-    "rows",
-    "column",
-    "raw",
-    "ids",
-    "missing",
-    "exclude",
-    "buckets",
-    "size",
-    "max_elements",
-}
+_FOR_FILES = {*keys_of(Location).keys() - {"dims", "dtype", "decode"}, "ids", "missing", "exclude"}
+_FOR_FILES |= {"buckets", "size", "max_elements"}
 _REMEMBERED = 256
 _settings: dict[bytes, Settings] = {}
 _pad_values: dict[tuple[object, ...], PadValues] = {}
@@ -157,4 +146,4 @@ def _resolved(
             )
         else:
             fields[name] = policy.field(name, {"dims": (FIXED,) * ((axis or 0) % ndim) + ("time",)})
-    return resolve(policy, fields, lambda name: np.dtype(labels_dtype))
+    return resolve(policy, fields, lambda name: np.dtype(labels_dtype), columns=())

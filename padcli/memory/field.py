@@ -2,15 +2,16 @@
 
 import struct
 from collections.abc import Iterator, Mapping
+from copy import copy
 from itertools import chain
 from operator import attrgetter, countOf
 from typing import Any
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, Sizes, boundaries, dot, pick, sequence_strides
+from padcli.arrays import Array, DType, InnerLists, Ints, Sizes, as_bytes, boundaries, dot, pick, sequence_strides
 from padcli.errors import DataError
-from padcli.kernel.copy import BoxData, Strided
+from padcli.kernel.copy import BoxData, MisfitError, Strided, whole_sequences
 from padcli.kernel.elements import NUMBER_KINDS, as_sequence, shape_table, voted_dtype
 
 _JOINED_BYTES = 2048  # sequences smaller than this on average are quicker to join than to copy one by one
@@ -24,8 +25,9 @@ class MemoryField:
         self.plain: list[bool] | None = None  # which were Python numbers, whose dtype has no say
         self.fixed: Mapping[int, int] = {}
         self.joined: Array | None = None
+        self.inner: InnerLists | None = None  # if they are uneven lists; `shapes` then has those of their boxes
         if countOf(map(type, sequences), np.ndarray) != len(sequences):
-            if self._join_lists():
+            if self._join_lists() or self._join_uneven_lists():
                 return
             self._convert()
         self.dtypes: list[DType] = self._dtypes()
@@ -51,6 +53,44 @@ class MemoryField:
         self.dtypes, self.shapes, self.joined = [values.dtype], self._lengths(), values.view(np.uint8)
         self.offsets = boundaries(self.shapes[:, 0] * values.itemsize)
         return True
+
+    def _join_uneven_lists(self) -> bool:
+        """Whether they are lists of uneven lists, which are then converted and joined."""
+        documents = self.arrays
+        if not all(isinstance(document, list | tuple) for document in documents):
+            return False
+        if not all(hasattr(item, "__len__") and getattr(item, "ndim", 1) for item in chain.from_iterable(documents)):
+            return False
+        if all(len(set(map(len, document))) <= 1 for document in documents):
+            return False
+        counts = self._lengths()[:, 0]
+        lists = _InnerListsField(self.name, list(chain.from_iterable(documents)), boundaries(counts))
+        self.inner = InnerLists(boundaries(counts)[:-1], boundaries(lists.shapes[:, 0]))
+        self.shapes = np.zeros((len(counts), 1 + lists.shapes.shape[1]), np.int64)
+        self.shapes[:, 0] = counts
+        self.shapes[counts > 0, 1:] = np.maximum.reduceat(lists.shapes, self.inner.first[counts > 0])
+        owners = np.arange(len(counts)).repeat(counts)
+        is_odd = (lists.shapes[:, 1:] != self.shapes[owners, 2:]).any(axis=1) & (lists.shapes[:, 0] > 0)
+        if lists.inner or is_odd.any():
+            raise DataError(
+                f"In field '{self.name}', a third level of lists is uneven, and only two may be. Pad it first."
+            )
+        self.dtypes = [lists.dtype()]
+        try:
+            values, _ = whole_sequences(lists, np.arange(len(owners)), lists.shapes, self.dtypes[0], self.name)
+        except MisfitError as error:
+            raise error.explained(lambda number, _: lists.where(number)) from None
+        self.joined = as_bytes(values)
+        self.offsets = boundaries(self.inner.flat_shapes(self.shapes).prod(axis=1) * values.itemsize)
+        return True
+
+    def flattened(self) -> "MemoryField":
+        """The field as it lies, which for uneven lists is with one dimension fewer."""
+        if self.inner is None:
+            return self
+        field = copy(self)
+        field.shapes, field.fixed = self.inner.flat_shapes(self.shapes), {dim - 1: n for dim, n in self.fixed.items()}
+        return field
 
     def _dtypes(self) -> list[DType]:
         dtypes = [array.dtype for array in self.arrays]
@@ -108,6 +148,13 @@ class MemoryField:
             return self.dtypes[0]
         return np.result_type(*{array.dtype for array in self.arrays if array.size} or self.dtypes)
 
+    def with_values(self, values: Array) -> "MemoryField":
+        """A field of the same shapes, whose sequences lie end to end in `values`."""
+        field = copy(self)
+        field.dtypes, field.joined = [values.dtype], as_bytes(values)
+        field.offsets = boundaries(self.shapes.prod(axis=1) * values.itemsize)
+        return field
+
     def only(self, numbers: Ints) -> "MemoryField":
         return self
 
@@ -129,3 +176,15 @@ class MemoryField:
             if len(which := np.flatnonzero([array.dtype == dtype for array in arrays])):
                 buffers = [arrays[at] for at in which]
                 yield BoxData(which, Strided(buffers, offsets[which] * dtype.itemsize, pick(strides, which)), dtype)
+
+
+class _InnerListsField(MemoryField):
+    """The inner lists of a field's sequences. `bounds` says which sequence each is in."""
+
+    def __init__(self, name: str, lists: list[Any], bounds: Ints) -> None:
+        self.bounds = bounds
+        super().__init__(name, lists)
+
+    def where(self, number: int) -> str:
+        sequence = int(self.bounds.searchsorted(number, "right")) - 1
+        return f"list {number - self.bounds[sequence]} of sequence {sequence}"

@@ -11,18 +11,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from padcli.arguments import as_integer
-from padcli.arrays import Array, Ints, as_column, histogram
+from padcli.arrays import Array, DType, InnerLists, Ints, as_column, histogram
 from padcli.errors import DataError, PolicyError
 from padcli.kernel.boxes import Boxes, Row, side_padding
 from padcli.kernel.copy import MisfitError
-from padcli.kernel.labels import TargetCounter, count_targets
+from padcli.kernel.labels import TargetCounter, count_targets, for_counting
 from padcli.kernel.output_arrays import FieldRows, OutputArray, Tiling, companion, index_array
+from padcli.kernel.sorting import Sort, Unsorted, sorted_values
 from padcli.machine import default_workers
 from padcli.memory.arguments import as_array, as_fields, check_lengths, pad_values_for, settings_for, whole_lengths
 from padcli.memory.field import MemoryField
 from padcli.plan.lengths import ShapeTable, fixed_sizes
 from padcli.plan.pieces import Part
 from padcli.plan.planner import make_plan
+from padcli.plan.uneven import check_uneven
 from padcli.policy.settings import LABELS, LONE_FIELD, Settings
 
 _NONE = np.zeros(0, np.int64)
@@ -39,13 +41,19 @@ class Padded(tuple[Any, Any]):
 
     _part: Part
     _rows: dict[str, Row]
+    _inner: Mapping[str, InnerLists]
     _lone: bool
 
     def _companion(self, kind: str) -> Any:
         arrays = {}
         for name, row in self._rows.items():
-            if len(row.ragged) == 1 or (row.ragged and kind not in ("positions", "segments")):
-                arrays[name] = painted(companion(name, kind, row, self._part))
+            applies = {
+                "positions": len(row.ragged) == 1,
+                "segments": len(row.ragged) == 1,
+                "inner_lengths": list(row.ragged) == [0, 1],
+            }
+            if applies.get(kind, bool(row.ragged)):
+                arrays[name] = painted(companion(name, kind, row, self._part, self._inner.get(name)))
         return arrays.get(LONE_FIELD) if self._lone else arrays
 
     @cached_property
@@ -62,6 +70,11 @@ class Padded(tuple[Any, Any]):
     def segments(self) -> Any:
         """1 for a row's first sequence, 2 for its second, and 0 on padding."""
         return self._companion("segments")
+
+    @cached_property
+    def inner_lengths(self) -> Any:
+        """For lists of lists with two ragged dimensions, the elements kept of each inner list, and 0 on padding."""
+        return self._companion("inner_lengths")
 
     @cached_property
     def original_lengths(self) -> Any:
@@ -123,7 +136,12 @@ def pad_sequences(
     lists, lone = as_fields(sequences)
     fields = {name: MemoryField(name, column) for name, column in lists.items()}
     resolved = _settings(fields, axis, settings)
-    part = _planned(fields, resolved)
+    dtypes = {name: np.dtype(own.dtype) if own.dtype else fields[name].dtype() for name, own in resolved.fields.items()}
+    table = _shape_table(fields)
+    check_uneven(table, resolved)
+    if any(other.sort_by for other in resolved.axes.values()):
+        fields |= _sorted(fields, table, resolved)
+    part = _planned(fields, table, resolved, dtypes)
     if rows is not None:
         if (rows := as_integer(rows, "rows")) < part.rows:
             raise DataError(f"rows is {rows:,}, but the sequences take {part.rows:,}. Raise it, or leave it out.")
@@ -131,8 +149,8 @@ def pad_sequences(
     padded, lengths, forms = {}, {}, {}
     for name, setting in resolved.fields.items():
         field = fields[name]
-        pad_values = pad_values_for(name, setting, np.dtype(setting.dtype) if setting.dtype else field.dtype())
-        field_rows = FieldRows(name, resolved, field.fixed, pad_values, field)
+        pad_values = pad_values_for(name, setting, dtypes[name])
+        field_rows = FieldRows(name, resolved, field.fixed, pad_values, field.flattened(), field.inner)
         forms[name] = row = field_rows.row(part)
         try:
             output_array = field_rows.values(part, zeroed=True)
@@ -142,7 +160,7 @@ def pad_sequences(
         if row.ragged:
             lengths[name] = painted(companion(name, "lengths", row, part))
     result = Padded((padded[LONE_FIELD], lengths.get(LONE_FIELD)) if lone else (padded, lengths))
-    result._part, result._rows, result._lone = part, forms, lone
+    result._part, result._rows, result._inner, result._lone = part, forms, table.inner, lone
     return result
 
 
@@ -154,14 +172,33 @@ def _settings(fields: Mapping[str, MemoryField], axis: int | None, options: Mapp
     return settings
 
 
-def _planned(fields: Mapping[str, MemoryField], settings: Settings) -> Part:
+def _shape_table(fields: Mapping[str, MemoryField]) -> ShapeTable:
     shapes = {name: field.shapes for name, field in fields.items()}
-    table = ShapeTable(len(next(iter(shapes.values()))), shapes, _NONE, _where)
+    inner = {name: field.inner for name, field in fields.items() if field.inner}
+    return ShapeTable(len(next(iter(shapes.values()))), shapes, _NONE, _where, inner)
+
+
+def _sorted(fields: Mapping[str, MemoryField], table: ShapeTable, settings: Settings) -> dict[str, MemoryField]:
+    """New fields in place of those that `sort_by` orders."""
+    sorts = [Sort.of(name, str(axis.sort_by), table, settings) for name, axis in settings.axes.items() if axis.sort_by]
+    names = [name for sort in sorts for name in sort.dims]
+    unsorted = {name: Unsorted(fields[name], table.shapes[name], fields[name].widest_dtype()) for name in names}
+    try:
+        ordered = sorted_values(sorts, unsorted, np.arange(table.sequences))
+    except MisfitError as error:
+        raise error.explained(_where) from None
+    return {name: fields[name].with_values(values) for name, values in ordered.items()}
+
+
+def _planned(
+    fields: Mapping[str, MemoryField], table: ShapeTable, settings: Settings, dtypes: Mapping[str, DType]
+) -> Part:
     for name, field in fields.items():
         field.fixed = fixed_sizes(table, settings, name)
 
     def count_in(name: str, boxes: Boxes) -> Ints:
-        return count_targets(fields[name], boxes, settings.fields[name].ignore)
+        field, ignore = fields[name], settings.fields[name].ignore
+        return count_targets(for_counting(field.flattened(), field.inner, dtypes[name], ignore, name), boxes, ignore)
 
     (part,) = make_plan(table, settings, TargetCounter(table, settings, count_in).without_targets).parts
     return part

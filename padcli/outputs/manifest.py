@@ -95,6 +95,7 @@ class SourcesInfo(Struct, omit_defaults=True):
     others: list[str]
     fingerprint: str
     raw: list[str] = []  # the patterns of the fields that read whole files
+    tables: list[str] = []  # the patterns of the CSV and JSON files that the policy names
 
 
 class Manifest(Struct, omit_defaults=True):

@@ -38,7 +38,9 @@ class PartArrays(NamedTuple):
         """The arrays in its HDF5 file or Zarr store, which has a copy of the lengths so that it stands alone."""
         if output.format == "npy":
             return []
-        return [array for array in self.arrays if not array.sidecar or array.name.endswith(".lengths")]
+        return [
+            array for array in self.arrays if not array.sidecar or array.name.endswith((".lengths", ".inner_lengths"))
+        ]
 
     def loose(self, output: Output) -> dict[str, OutputArray]:
         """The arrays that are .npy files, by their names from OUT."""

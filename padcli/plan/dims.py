@@ -1,9 +1,10 @@
 """Work out the dims that a policy leaves out, from the shapes."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 
 import numpy as np
 from msgspec.structs import replace
+from xxhash import xxh3_128_intdigest
 
 from padcli.arrays import Array, Ints
 from padcli.errors import PolicyError
@@ -25,13 +26,17 @@ def with_dims(
     shapes = data.shapes
     if len(data.missing):
         shapes = {name: np.delete(table, data.missing, axis=0) for name, table in shapes.items()}
-    ragged = [(name, dim) for name in unsettled for dim in _ragged_dims(shapes[name], name in divided)]
+    ragged: list[Dimension] = []
+    for name in unsettled:
+        ragged += [
+            (name, dim) for dim in ([0, 1] if name in data.inner else _ragged_dims(shapes[name], name in divided))
+        ]
     is_lone_vector = len(fields) == 1 and shapes[unsettled[0]].shape[1] == 1
     if is_lone_vector and not ragged:
         ragged = [(unsettled[0], 0)]
 
     stated = {(name, dim): axis for name, field in fields.items() for dim, axis in field.ragged.items()}
-    axis_of = _named_axes(_same_lengths(stated, ragged, shapes, policy), stated)
+    axis_of = _named_axes(_same_lengths(stated, ragged, shapes, data.inner, policy), stated)
     settled = dict(fields)
     for name in unsettled:
         settled[name] = replace(fields[name], dims=_dims_of(name, axis_of))
@@ -47,22 +52,37 @@ def with_dims(
 
 
 def _same_lengths(
-    stated: Mapping[Dimension, str], ragged: list[Dimension], shapes: Mapping[str, Ints], policy: Policy
+    stated: Mapping[Dimension, str],
+    ragged: list[Dimension],
+    shapes: Mapping[str, Ints],
+    uneven: Container[str],
+    policy: Policy,
 ) -> list[list[Dimension]]:
     """Groups of dimensions that share an axis. A `ragged` one joins the first whose lengths it has, or starts one."""
     by_axis: dict[str, list[Dimension]] = {}
     for dimension, axis in stated.items():
         by_axis.setdefault(axis, []).append(dimension)
     groups = list(by_axis.values())
+    tolerances = [policy.axis(axis).tolerance for axis in by_axis]
+    default = policy.axis("time").tolerance
+    is_exact = not default and not any(tolerances)
+
+    def key(name: str, dim: int) -> tuple[bool, int]:
+        """Equal for dimensions that may share an axis. An axis of inner lists has no others."""
+        return name in uneven and dim == 1, xxh3_128_intdigest(shapes[name][:, dim].tobytes()) if is_exact else 0
+
+    candidates: dict[object, list[tuple[list[Dimension], int]]] = {}
+    for group, tolerance in zip(groups, tolerances):
+        candidates.setdefault(key(*group[0]), []).append((group, tolerance))
     for name, dim in ragged:
-        for group in groups:
+        for group, tolerance in (alike := candidates.setdefault(key(name, dim), [])):
             other, other_dim = group[0]
-            gaps = np.abs(shapes[name][:, dim] - shapes[other][:, other_dim])
-            if gaps.max(initial=0) <= policy.axis(stated.get(group[0], "time")).tolerance:
+            if is_exact or np.abs(shapes[name][:, dim] - shapes[other][:, other_dim]).max(initial=0) <= tolerance:
                 group.append((name, dim))
                 break
         else:
             groups.append([(name, dim)])
+            alike.append((groups[-1], default))
     return groups
 
 
@@ -122,7 +142,7 @@ def _fresh_name(first: Dimension, axes: int, taken: Collection[str]) -> str:
 def _ask(fields: Mapping[str, Field], axes: int) -> PolicyError:
     """The error that asks for dims, with these fields' as its example."""
     stated = as_document(Settings(fields=dict(fields)))["fields"]
-    kept = ("from", "key", *DIVIDERS, "rows", "dims")
+    kept = ("from", "key", "stack", "id_from", "across_shards", *DIVIDERS, "column", "raw", "rows", "dims")
     suggestion = {name: {key: field[key] for key in kept if key in field} for name, field in stated.items()}
     problem = f"{axes} axes vary in length" if axes else "no dimension varies in size"
     return PolicyError(

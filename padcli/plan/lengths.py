@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Ints
+from padcli.arrays import InnerLists, Ints
 from padcli.errors import DataError, PolicyError
 from padcli.plan.pieces import SequenceNamer
 from padcli.policy.settings import Settings
@@ -19,6 +19,9 @@ class ShapeTable(NamedTuple):
     shapes: Mapping[str, Ints]  # (sequences, dimensions) for each field
     missing: Ints  # sequences that some field lacks, and where their shapes are zeros
     name: SequenceNamer
+    inner: Mapping[
+        str, InnerLists
+    ] = {}  # of each field with uneven lists, whose shapes are of the boxes that hold them
 
 
 class AxisLengths(NamedTuple):
@@ -63,12 +66,7 @@ def fixed_sizes(data: ShapeTable, settings: Settings, name: str) -> dict[int, in
 
 def axis_lengths(data: ShapeTable, settings: Settings, axis: str) -> AxisLengths:
     """Each sequence's length on an axis, whose fields must agree with one another and with its leader."""
-    uses = [
-        (name, data.shapes[name][:, dim])
-        for name, field in settings.fields.items()
-        for dim, used in field.ragged.items()
-        if used == axis
-    ]
+    uses = [(name, data.shapes[name][:, dim]) for name, dim in settings.uses[axis]]
     shortest = longest = np.ascontiguousarray(uses[0][1])
     for _, lengths in uses[1:]:
         shortest, longest = np.minimum(shortest, lengths), np.maximum(longest, lengths)

@@ -1,12 +1,14 @@
 """The plan's types, and how the windows of a sequence are put together again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from padcli.arrays import Array, Ints, Shape, Size, boundaries, run_bounds
+from padcli.policy.settings import Settings
+from padcli.words import percent
 
 # Names a sequence for a message, given its number and a field.
 SequenceNamer = Callable[[int, str], str]
@@ -64,6 +66,11 @@ class Pieces(NamedTuple):
     def with_spans(self, axis: str, spans: Spans) -> "Pieces":
         return self._replace(spans=self.spans | {axis: spans})
 
+    def on_axes(self, axes: Collection[str], settings: Settings) -> "Pieces":
+        """The pieces with the spans of just these axes and of their leaders, as there may be very many others."""
+        names = [*axes, *filter(None, (settings.axes[name].leader for name in axes))]
+        return self._replace(spans={name: self.spans[name] for name in names})
+
     def in_rows(self, first: int, stop: int) -> "Pieces":
         return self.take(slice(*self.row.searchsorted((first, stop))))
 
@@ -107,6 +114,10 @@ class AxisReport(Struct):
     padding: int
     truncated: int
     split: int
+
+    def padding_share(self, cells: int) -> str:
+        """The padding as a percentage, given the sum of the rows' widths. Uneven lists have several to a row."""
+        return percent(self.padding, max(cells, self.padding + self.kept))
 
 
 class Plan(NamedTuple):

@@ -9,9 +9,10 @@ from padcli.errors import DataError
 from padcli.machine import memory_limit
 from padcli.plan.arrange import arrange
 from padcli.plan.fitting import Fitting, WithoutTargets, count_windows, split, with_followers
-from padcli.plan.lengths import AxisLengths, ShapeTable
+from padcli.plan.lengths import ShapeTable
 from padcli.plan.packed_rows import in_concatenated_rows, in_packed_rows
 from padcli.plan.pieces import AxisReport, Part, Pieces, Plan, pieces_of, rejoin
+from padcli.plan.uneven import inner_reports
 from padcli.plan.widths import as_fraction, choose_buckets, needed
 from padcli.policy.settings import Settings
 from padcli.words import percent, size
@@ -46,7 +47,10 @@ def make_plan(
         or settings.batch.order not in (None, "source")
         or any(part.widths != parts[0].widths for part in parts)
     )
-    reports = losses.reports(fitting.lengths)
+    reports = {name: losses.report(name, axis.longest) for name, axis in fitting.lengths.items()}
+    reports |= inner_reports(data, settings, parts, limits)
+    for name, report in reports.items():
+        _check_loss(name, report, settings.axes[name].max_loss)
     return Plan(
         data.sequences, parts, batches, losses.dropped, reasons, reports, losses.kept, limits, buckets, reordered
     )
@@ -130,14 +134,8 @@ class Losses:
                 self.kept[name][lacks_windows] = 0
                 np.add.at(self.kept[name], left.sequence, rejoin(left.sequence, left.spans[name]).added)
 
-    def reports(self, lengths: Mapping[str, AxisLengths]) -> dict[str, AxisReport]:
-        """A report for each axis, held to its `max_loss`."""
-        reports = {name: self._report(name, axis.longest) for name, axis in lengths.items()}
-        for name, report in reports.items():
-            _check_loss(name, report, self.settings.axes[name].max_loss)
-        return reports
-
-    def _report(self, name: str, longest: Ints) -> AxisReport:
+    def report(self, name: str, longest: Ints) -> AxisReport:
+        """What is kept and lost on an axis, given the length of each sequence there."""
         kept, elements = self.kept[name], int(longest.sum())
         lost = truncated = 0
         if kept is not longest:

@@ -39,11 +39,6 @@ def percentile(lengths: Ints, share: str) -> int:
     return int(np.partition(lengths, count - 1)[count - 1]) if count else 0
 
 
-def tied(settings: Settings, source: str) -> list[str]:
-    """The axes that take their width from `source` by `same_as`, itself among them."""
-    return [name for name in settings.axes if settings.width_source(name) == source]
-
-
 def with_width(widths: Mapping[str, Any], settings: Settings, chosen: Mapping[str, Any]) -> dict[str, Any]:
     """The widths, with those `chosen` for some axes passed on to the axes that are tied to them or follow."""
     result = dict(widths)
@@ -57,7 +52,7 @@ def with_width(widths: Mapping[str, Any], settings: Settings, chosen: Mapping[st
 
 def rounded(width: Width, settings: Settings, source: str) -> Width:
     """A computed width, raised to `min_length` and rounded up to `multiple_of` for every axis that takes it."""
-    axes = [settings.axes[name] for name in tied(settings, source)]
+    axes = [settings.axes[name] for name in settings.tied[source]]
     least = max(1, *[axis.min_length for axis in axes])
     step = math.lcm(*[axis.multiple_of for axis in axes])
     raised = max(width, least) if isinstance(width, int) else np.maximum(width, least)
@@ -66,7 +61,7 @@ def rounded(width: Width, settings: Settings, source: str) -> Width:
 
 def width_cap(settings: Settings, source: str) -> int | None:
     """The least `max_length` of the axes that take this width."""
-    return min(filter(None, [settings.axes[name].max_length for name in tied(settings, source)]), default=None)
+    return min(filter(None, [settings.axes[name].max_length for name in settings.tied[source]]), default=None)
 
 
 def choose_limits(lengths: Mapping[str, Ints], settings: Settings) -> dict[str, int]:
@@ -96,7 +91,7 @@ def _limit(lengths: Ints, settings: Settings, name: str) -> int:
 
 def needed(pieces: Pieces, settings: Settings, source: str) -> Ints:
     """The width that each piece needs, on an axis and those tied to it."""
-    lengths, *others = (pieces.spans[name].length for name in tied(settings, source))
+    lengths, *others = (pieces.spans[name].length for name in settings.tied[source])
     for other in others:
         lengths = np.maximum(lengths, other)
     return lengths

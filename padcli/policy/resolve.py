@@ -1,6 +1,6 @@
 """Give each axis and field its own settings, and labels their `ignore`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,6 +33,7 @@ _AXIS_NEEDS: Needs = {
     "pad_after": _NEEDS_SPLIT,
     "protect_start": _NEEDS_A_CUT,
     "protect_end": _NEEDS_A_CUT,
+    "descending": (lambda axis: bool(axis.sort_by), "sort_by: FIELD"),
     "times": _NEEDS_A_LEADER,
     "plus": _NEEDS_A_LEADER,
 }
@@ -40,13 +41,22 @@ IGNORE_INDEX = -100  # what torch's cross entropy passes over
 
 
 def resolve(
-    policy: Policy, fields: Mapping[str, Field], dtype_of: Callable[[str], DType] = lambda name: np.dtype(int)
+    policy: Policy,
+    fields: Mapping[str, Field],
+    dtype_of: Callable[[str], DType] = lambda name: np.dtype(int),
+    columns: Container[tuple[str, str]] | None = None,
 ) -> Settings:
-    """The settings for these fields, whose dims are known. `dtype_of` gives the dtype of a field's source."""
+    """The settings for these fields, whose dims are known.
+
+    `dtype_of` gives the dtype of a field's source. `columns` has each field with the name of each column beside it
+    that `sort_by` may mean, or is None if the sources have not been read.
+    """
     names = list(dict.fromkeys(axis for field in fields.values() for axis in field.ragged.values()))
     for name in policy.names["axes"]:
         check_axis_name(policy, ("axes", name), name, names)
     axes = {name: _axis(policy, name, names) for name in names}
+    if columns is not None:
+        axes = _with_sort_keys_found(policy, axes, fields, columns)
     axes = _with_needs_met(policy, "axes", Axis, axes, _AXIS_NEEDS)
     packed = any(axis.packed for axis in axes.values())
     field_needs: Needs = {
@@ -69,6 +79,8 @@ def _axis(policy: Policy, name: str, names: list[str]) -> Axis:
         axis = replace(axis, follows=None)
     if axis.follows is True:
         raise policy.error(("axes", name, "follows"), "follows takes the name of an axis, or false.")
+    if axis.sort_by is True:
+        raise policy.error(("axes", name, "sort_by"), "sort_by takes the name of a field or of a column, or false.")
     if axis.leader is not None:
         check_axis_name(policy, ("axes", name, "follows"), axis.leader, names)
         return _follower(policy, name, axis)
@@ -88,6 +100,25 @@ def _follower(policy: Policy, name: str, axis: Axis) -> Axis:
             message = f"axis '{name}' follows '{axis.leader}', which decides its {key}. Set {key} there."
             raise policy.error(("axes", name, key), message)
     return Axis(**{key: getattr(axis, key) for key in FOLLOWER_KEYS})
+
+
+def _with_sort_keys_found(
+    policy: Policy, axes: Mapping[str, Axis], fields: Mapping[str, Field], columns: Container[tuple[str, str]]
+) -> dict[str, Axis]:
+    """The axes, with a default `sort_by` passed over where its key is not. One that applies nowhere is an error."""
+    keys = {name: axis.sort_by for name, axis in axes.items() if isinstance(axis.sort_by, str)}
+    on_axis = {axis: [name for name, field in fields.items() if axis in field.ragged.values()] for axis in keys}
+    found = [axis for axis, key in keys.items() if any(key == f or (f, key) in columns for f in on_axis[axis])]
+    axes = dict(axes)
+    for name in [name for name in keys if name not in found]:
+        if "sort_by" in policy.own("axes", name) or not any(keys[other] == keys[name] for other in found):
+            raise policy.error(
+                ("axes", name, "sort_by"),
+                f"sort_by is '{keys[name]}', which is no field on axis '{name}' and no column in the table of one. "
+                f"Add it as a field, or use one of: {', '.join(on_axis[name])}.",
+            )
+        axes[name] = replace(axes[name], sort_by=None)
+    return axes
 
 
 def _with_needs_met(

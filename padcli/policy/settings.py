@@ -1,5 +1,6 @@
 """Every setting, with its type and default. Checking, the JSON Schema and the docs' tests all read these."""
 
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -61,6 +62,8 @@ class Axis(Section, frozen=True):
     protect_start: Count = 0
     protect_end: Count = 0
     drop_shorter_than: Count = 0
+    sort_by: Text | bool | None = None
+    descending: bool = False
     follows: Text | bool | None = None
     times: Positive = 1
     plus: Count = 0
@@ -123,6 +126,8 @@ class Location(Section, frozen=True):
     padded_mask: Text | None = None
     end_value: int | None = None
     padded_value: Value | None = None
+    id_from: Text | bool | None = None
+    across_shards: bool | None = None
     column: Count | None = None
     raw: Text | None = None
     decode: bool = True
@@ -143,6 +148,11 @@ class Location(Section, frozen=True):
             return ()
         stated = self.divider[1]
         return (stated,) if isinstance(stated, str) else tuple(stated)
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        """The patterns of all the arrays that it reads."""
+        return tuple(text for text in (self.pattern, self.id_from, *self.divider_patterns) if isinstance(text, str))
 
     @property
     def ragged(self) -> dict[int, str]:
@@ -205,11 +215,28 @@ class TopLevel(Section, frozen=True):
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
 
 
-class Settings(TopLevel, frozen=True):
+class Settings(TopLevel, frozen=True, dict=True):
     """A policy that is resolved against the data: each field has its dims, and each field and axis all its settings."""
 
     fields: dict[str, Field] = {}
     axes: dict[str, Axis] = {}
+
+    @cached_property
+    def uses(self) -> dict[str, list[tuple[str, int]]]:
+        """For each axis, the name of each field on it with the dimension that is."""
+        uses: dict[str, list[tuple[str, int]]] = {}
+        for name, own in self.fields.items():
+            for dim, axis in own.ragged.items():
+                uses.setdefault(axis, []).append((name, dim))
+        return uses
+
+    @cached_property
+    def tied(self) -> dict[str, list[str]]:
+        """For each axis with a width of its own, all the axes that have that width."""
+        tied: dict[str, list[str]] = {}
+        for name in self.axes:
+            tied.setdefault(self.width_source(name), []).append(name)
+        return tied
 
     def width_source(self, axis: str) -> str:
         """The axis whose width this one takes: itself, unless `same_as` says otherwise."""

@@ -155,6 +155,8 @@ class Policy:
         defaults = self.defaults(Field)
         if own.get("dims") == () or _layouts_in(own):
             defaults = {key: value for key, value in defaults.items() if key not in _LAYOUTS}
+        if own.get("id_from"):
+            defaults.pop("group_by", None)
         settings = defaults | own
         if len(layouts := _layouts_in(settings)) > 1:
             message = f"field '{name}' has both {layouts[0]} and {layouts[1]}. Keep one of them."
@@ -168,6 +170,8 @@ class Policy:
             settings["stack"] = word = word.strip("{}")
             if pattern and f"{{{word}}}" not in pattern and "stack" not in own:
                 del settings["stack"]  # a default passes over the fields that have an array a sequence
+        if "id_from" not in own and (settings.get("group_by") or re.search(r"(?<!\\)\{\w+\}", pattern or "")):
+            settings.pop("id_from", None)  # a default passes over the fields that have ids already
         return Field(pattern=pattern or name, **settings)
 
     def default_field(self) -> Field:
@@ -177,6 +181,17 @@ class Policy:
     def listed_fields(self) -> dict[str, Field]:
         """The fields that it names, or else the lone one."""
         return {name: self.field(name) for name in self.names["fields"] or [LONE_FIELD]}
+
+    def patterns(self) -> list[str]:
+        """Every pattern that it may read an array by, in its fields and at the top."""
+        fields = [*self.listed_fields().values(), self.default_field()]
+        patterns = [text for field in fields for text in field.patterns]
+        return list(dict.fromkeys([*patterns, *self.sort_keys(), *filter(None, [self.top_level().ids])]))
+
+    def sort_keys(self) -> list[str]:
+        """The names that `sort_by` gives, on any axis."""
+        stated = (value for keys, value in self.values.items() if keys[-1] == "sort_by" and isinstance(value, str))
+        return list(dict.fromkeys(stated))
 
     def top_level(self) -> TopLevel:
         batch, output = Batch(**self.own("batch")), Output(**self.own("output"))
@@ -200,7 +215,7 @@ def parse_assignment(text: str) -> tuple[str, str, object]:
     dotted, equals, value = (part.strip() for part in text.partition("="))
     if not equals or not all(dotted.split(".")):
         raise PolicyError(f"--set takes KEY.PATH=VALUE, as in --set batch.size=32, and got '{text}'.")
-    is_path = dotted.rpartition(".")[2] in ("from", "ids", "key", "stack", *DIVIDERS)  # "{id}.npy" needs no quotes here
+    is_path = dotted.rpartition(".")[2] in ("from", "id_from", "ids", "key", "stack", *DIVIDERS)  # these need no quotes
     is_path = is_path and not (dotted.endswith("end_flags") and value.startswith("["))
     if value in ("", "~") or value.startswith(("'", '"') if is_path else ("'", '"', "[", "{")):
         from padcli.policy.text import parse_yaml

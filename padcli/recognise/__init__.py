@@ -4,25 +4,29 @@ The result is a `Reading`: fields as a policy would state them, already tried by
 
 1. Arrays that cannot be fields, such as text, are set aside. The rest are the `Candidates`.
 2. Sources that declare their fields are read so (`declared`).
-3. Otherwise the paths are cut into `Level`s (`levels`). Each choice of the levels that hold ids gives a `Grid`, with a
+3. Tables are judged by their columns, which may show them to be shards, or make a question (`tables`).
+4. The paths are cut into `Level`s (`levels`). Each choice of the levels that hold ids gives a `Grid`, with a
    `Group` of arrays for each would-be field (`grids`). In `mel/a.npy`, `pitch/a.npy` the files' names are the ids.
-4. Each grid gets its `Draft`s, which say how its groups hold sequences: an array each (`array_each`), or many in an
+5. Each grid gets its `Draft`s, which say how its groups hold sequences: an array each (`array_each`), or many in an
    array, where a `Proposal` names the group that divides the others (`shards`).
-5. A draft is in doubt if it leaves an array out, if its names speak against it, or if another draft or a guess at a
+6. A draft is in doubt if it leaves an array out, if its names speak against it, or if another draft or a guess at a
    divider is as good (`doubts`, `guesses`).
-6. The others are spelt as fields and scanned (`spelling`). If just one reading results, and its fields are told apart
+7. The others are spelt as fields and scanned (`spelling`). If just one reading results, and its fields are told apart
    by their data, it is taken.
-7. Otherwise a question offers the first few drafts that the scan confirms, in the order of their `Rank`.
+8. Otherwise a question offers the first few drafts that the scan confirms, in the order of their `Rank`.
 """
 
 import os
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, islice
+from collections.abc import Sequence
+from itertools import accumulate, chain
+
+from msgspec.structs import replace
 
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
-from padcli.dataset.join_by_name import ids_file
-from padcli.dataset.mixups import refuse_mixed_splits
+from padcli.dataset.groups import GroupsAcrossShardsError
+from padcli.dataset.ids import ids_file
+from padcli.dataset.mixups import incomplete_series, refuse_declared_splits, refuse_mixed_splits
 from padcli.dataset.patterns import Pattern
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import ARRAY_SUFFIX, SourceArray
@@ -37,6 +41,7 @@ from padcli.recognise.drafts import Draft
 from padcli.recognise.grids import Candidates
 from padcli.recognise.readings import Reading, last_name, question
 from padcli.recognise.spelling import tried, usable_keys
+from padcli.recognise.tables import Tables
 from padcli.words import counted, shown, some
 
 __all__ = ["Reading", "recognise"]
@@ -52,61 +57,119 @@ def recognise(policy: Policy, catalog: Catalog, cache: ArrayCache) -> Reading:
         catalog, sides = catalog.replacing(times), [[times.get(array, array) for array in side] for side in sides]
     if broken := broken_among(array for side in sides for array in side):
         raise broken[0].error()
-    if len(sides) == 1 and (declared := declared_reading(sides[0], policy, catalog, cache)):
+    if len(sides) == 1 and (declared := declared_reading(sides[0], left_out, policy, catalog, cache)):
         return _chosen([declared], policy.reading_number)
     usable = [arrays for side in sides if (arrays := _usable(side, left_out, policy, catalog, cache))]
     if not usable:
         held = "; ".join(f"{some(names)} ({why})" for why, names in left_out.items())
         raise DataError(f"No sequence of numbers was found, only {held}. Check the path.")
     _require_end_of_streams(sides[-1], policy)
-    rivals = [Drafts(Candidates(arrays, left_out, policy, catalog, cache)) for arrays in usable]
-    if len(rivals) == 1 and (sure := rivals[0].sure_reading()):
-        return _chosen([sure], policy.reading_number)
-    return _ask(rivals, policy, catalog)
-
-
-def _ask(rivals: list[Drafts], policy: Policy, catalog: Catalog) -> Reading:
-    """Raise the question, unless `--reading` answers it. There are two `rivals` if tables lie beside other arrays."""
-    first = rivals[0]
-    offers = first.offers()[:_MOST_TRIED] if len(rivals) == 1 else [d for side in rivals for d in side.offers()[:2]]
+    candidates = [Candidates(arrays, left_out, policy, catalog, cache) for arrays in usable]
+    tables = Tables(candidates[0]) if usable[0][0].is_table else None
+    if tables:
+        catalog.refuse_passed_over_shards({column.file for column in usable[0]})
+    if len(candidates) > 1:
+        rivals = [Drafts((tables and tables.as_shards()) or candidates[0]), Drafts(candidates[1])]
+        offers = [draft for rival in rivals for draft in rival.offers()[:2]]
+        problem = "The sources hold both tables and other arrays, and either may be the data"
+        return _ask(problem, [reading for _, reading in _confirmed(offers, tables)], policy, catalog)
+    shards = tables and tables.as_shards()
+    drafts = Drafts(shards or candidates[0])
+    if tables and (doubt := tables.doubt()):
+        return _ask(doubt, _readings_of_tables(tables, drafts, bool(shards)), policy, catalog)
+    if tables and (padded := _first_padded(tables, drafts)):
+        stored, unpadded, doubt = padded
+        return _ask(doubt, [unpadded, stored], policy, catalog) if doubt else _whole(unpadded, policy, catalog)
+    if sure := drafts.sure_reading():
+        return _whole(sure, policy, catalog)
+    offers = drafts.offers()[:_MOST_TRIED]
     may_be_padded = any("padded_lengths" in layout for draft in offers for layout in draft.layouts.values())
-    if first.misfit and first.misfit_is_damage and not may_be_padded:
-        raise first.misfit
-    offered = dict(islice(_distinct(offers), _MOST_READINGS))
-    readings = list(offered.values())
+    if drafts.misfit and drafts.misfit_is_damage and not may_be_padded:
+        raise drafts.misfit
+    offered = dict(_confirmed(offers, tables))
+    return _ask(drafts.problem(list(offered), offers), list(offered.values()), policy, catalog)
+
+
+def _readings_of_tables(tables: Tables, drafts: Drafts, may_be_shards: bool) -> list[Reading]:
+    """The tables as shards, then joined by a column, and then as their paths suggest."""
+    readings = list(tables.joins())
+    if may_be_shards:
+        readings = [reading for _, reading in _confirmed(drafts.offers()[:_MOST_TRIED], tables, 2)] + readings
+        drafts = Drafts(tables.candidates)
+    offers = drafts.offers()[:_MOST_TRIED]
+    readings += [reading for _, reading in _confirmed(offers, tables)]
+    if not readings:
+        drafts.problem([], offers)
+    return readings
+
+
+def _first_padded(tables: Tables, drafts: Drafts) -> tuple[Reading, Reading, str] | None:
+    """If the rows are sequences that are padded already: the reading as stored, that without padding, and a doubt."""
+    for draft in drafts.all:
+        if not draft.array_each and not draft.unread() and (stored := tried(draft)):
+            unpadded = tables.unpadded(stored)
+            return unpadded and (stored, unpadded[0], unpadded[1] or draft.doubt)
+    return None
+
+
+def _whole(reading: Reading, policy: Policy, catalog: Catalog) -> Reading:
+    """A sure reading, unless it has shards that are named N-of-M, and those do not add up."""
+    problem, totals = incomplete_series(reading.files(), catalog.given)
+    if not problem:
+        return _chosen([reading], policy.reading_number)
+    readings = [reading.without([f"**/*-of-{other}*" for other in totals if other != total]) for total in totals]
+    return _ask(problem, [*readings, reading], policy, catalog)
+
+
+def _ask(problem: str, readings: list[Reading], policy: Policy, catalog: Catalog) -> Reading:
+    """Raise the question, unless `--reading` answers it."""
+    distinct: dict[object, Reading] = {}
+    for reading in readings:
+        distinct.setdefault(reading.identity(), reading)
+    readings = list(distinct.values())[:_MOST_READINGS]
     if policy.reading_number is not None and readings:
         return _chosen(readings, policy.reading_number)
-    if len(rivals) > 1:
-        problem = "The sources hold both tables and other arrays, and either may be the data"
-    else:
-        problem = first.problem(list(offered), offers)
-    if catalog.headerless and not foreign_kind((file := catalog.headerless[0]).file):
+    if catalog.tree.headerless and not foreign_kind((file := catalog.tree.headerless[0]).file):
         problem += f". {shown(file.file)} is of no known format. {raw_advice(file.path).rstrip('.')}"
     raise question(problem, readings, catalog.tree.sources, policy)
 
 
-def _distinct(drafts: list[Draft]) -> Iterator[tuple[Draft, Reading]]:
-    """The drafts that the scan confirms, each with its reading, but for those that only repeat an earlier one."""
-    seen = set()
-    for draft in drafts:
+def _confirmed(drafts: list[Draft], tables: Tables | None, most: int = _MOST_READINGS) -> list[tuple[Draft, Reading]]:
+    """The first drafts that the scan confirms, each with its reading, but for those that only repeat an earlier one."""
+    found: dict[object, tuple[Draft, Reading]] = {}
+    for draft in chain.from_iterable(map(_settled, drafts)):
         reading = tried(draft)
-        if reading and len(reading.lengths()) and (identity := reading.identity()) not in seen:
-            seen.add(identity)
-            yield draft, reading.with_group_labels()
+        if reading and len(reading.lengths()) and (identity := reading.identity()) not in found:
+            unpadded = tables and tables.unpadded(reading)
+            found[identity] = draft, unpadded[0] if unpadded else reading.with_group_labels()
+        if len(found) == most:
+            break
+    return list(found.values())
+
+
+def _settled(draft: Draft) -> list[Draft]:
+    """The draft, or if its groups' ids recur in several shards, one for each value of `across_shards`."""
+    if tried(draft) or not isinstance(draft.outcome, GroupsAcrossShardsError):
+        return [draft]
+    variants = []
+    for choice in draft.outcome.choices:
+        grouped = {g: own | {"across_shards": choice} for g, own in draft.layouts.items() if "group_by" in own}
+        variants.append(replace(draft, layouts=draft.layouts | grouped, outcome=None, is_tried=False))
+    return variants
 
 
 def _times_asked_for(arrays: list[SourceArray], policy: Policy) -> dict[SourceArray, SourceArray]:
     """Arrays of times as integers, where the field of their name has `dtype: int64`, or any has and all are times."""
     fields = {name: policy.field(name) for name in [*policy.names["fields"], LONE_FIELD]}
     fields = {name: field for name, field in fields.items() if field.dtype == "int64"}
-    others = [array for array in arrays if array.content == "other"] if fields else []
+    others = [array for array in arrays if array.content in ("other", "text")] if fields else []
     has_numbers = any(array.content not in ("other", "text") for array in arrays)
     times = {}
     for array in others:
         names = array.path.removesuffix(ARRAY_SUFFIX).replace(".", "_").split("/")
         asking = [field for name, field in fields.items() if not has_numbers or (name != LONE_FIELD and name in names)]
-        if asking:
-            times[array] = array.for_field(asking[0])
+        if asking and (integers := array.for_field(asking[0])) is not array:
+            times[array] = integers
     return times
 
 
@@ -129,8 +192,8 @@ def _chosen(readings: Sequence[Reading], number: int | None) -> Reading:
 def _sides(catalog: Catalog) -> tuple[list[list[SourceArray]], dict[str, list[str]]]:
     """The arrays to read, as one list, or as two if tables rival other arrays; and what is left out, by the reason."""
     left_out = {"attributes": list(dict.fromkeys(catalog.attributes))} if catalog.attributes else {}
-    if catalog.headerless:
-        left_out["of no known format"] = [file.path for file in catalog.headerless]
+    if catalog.tree.headerless:
+        left_out["of no known format"] = [file.path for file in catalog.tree.headerless]
     if not catalog.non_tables or not catalog.table_files:
         return [catalog.arrays], left_out
     tables = {file.file for file in catalog.table_files}
@@ -150,6 +213,12 @@ def _usable(
     if ids and not ids_file(policy):
         reasons |= {match.array: "the list of ids" for match in catalog.select(Pattern(ids))}
     reasons |= {array: array.holds for array in arrays if array.content == "other"}
+    asked = policy.default_field().divider_patterns
+    reasons |= {array: "named by Hive folders" for array in arrays if array.is_partition and array.inner not in asked}
+    if any(array.is_table and array.shape[0] for array in arrays):
+        arrays = [
+            array for array in arrays if not array.is_table or array.shape[0]
+        ]  # an empty shard's types say nothing
     objects = [array for array in arrays if array.content == "objects" and array.shape and array not in reasons]
     for array, elements in zip(objects, cache.elements(objects)):
         if elements and not usable_keys(elements):
@@ -159,6 +228,7 @@ def _usable(
     for array in unused:
         left_out.setdefault(reasons.get(array, "text"), []).append(last_name(array))
     catalog.duplicates.refuse(numeric)
+    refuse_declared_splits(numeric, catalog.tree)
     # A list of ids picks among the names of files, so only their folders are judged then.
     refuse_mixed_splits([(a, a.path.rpartition("/")[0] if ids else a.path) for a in numeric], catalog.given)
     return [array for array in arrays if array not in reasons] if numeric else []

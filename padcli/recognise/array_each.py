@@ -16,7 +16,7 @@ _NUMBERED_SEQUENCE = re.compile("(?<![a-z])(?:ep|demo|traj|rollout|seq|utt)[a-z]
 
 def array_each(grid: Grid) -> Draft | None:
     """The draft in which each array of the grid is one sequence, if its arrays can be."""
-    if any(group.first.is_stream for group in grid.groups):
+    if grid.candidates.as_shards or any(group.first.is_stream for group in grid.groups):
         return None
     if not grid.ids:
         return _one_sequence(grid)

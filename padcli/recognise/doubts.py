@@ -18,7 +18,7 @@ from padcli.recognise.guesses import Guesses
 from padcli.recognise.levels import FIELD_NAMES, HANDFUL, NUMBERED_SHARD, Level, is_series
 from padcli.recognise.readings import Reading
 from padcli.recognise.shards import Proposal, fitting_dividers, rows_draft, shard_drafts
-from padcli.recognise.spelling import tried
+from padcli.recognise.spelling import own_dtypes, tried
 from padcli.words import some, unnumbered
 
 _MOST_GUESSED_GRIDS = 4
@@ -85,6 +85,8 @@ class Drafts:
                 return f"{unread[0].where} holds rows of bytes, which may be encoded images"
             listed = some(f"{array.where} {array.shape}" for array in unread[:HANDFUL])
             return draft.doubt or f"No field accounts for {listed}"
+        if doubt := _doubt_about_tables(draft):
+            return doubt
         if _has_numbered_fields(grid):
             return f"{some(group.first.where for group in draft.layouts)} are numbered as ids or shards are"
         is_file_of_many = grid.groups[0].first.root or not draft.array_each
@@ -123,6 +125,8 @@ class Drafts:
         crossed = [d.grid for d in self.all if d.array_each and not d.grid.demerit and d.grid.shares_ids]
         for other in (grid, *flat, *(other for other in crossed if not _has_numbered_fields(other))):
             if guess := next((guess for guess in self.guesses(other).all if guess.is_veto), None):
+                if not guess.is_likely and guess.groups[0].first.is_table:  # its ids are named as such
+                    draft.rank = max(draft.rank, Rank.DOUBTFUL)
                 return Guesses.doubt(guess)
         return ""
 
@@ -184,6 +188,23 @@ class Drafts:
             return self.mixture
         doubts = (draft.doubt for draft in offered or self.all if draft.doubt)
         return next(doubts, "No convention says where the sequences are")
+
+
+def _doubt_about_tables(draft: Draft) -> str:
+    """Why its columns may not be fields: one is read twice, from tables that may be shards, or has several dtypes."""
+    seen: dict[str, Group] = {}
+    for group in draft.layouts:
+        if group.first.is_table and (other := seen.setdefault(group.first.inner, group)) is not group:
+            draft.rank = max(draft.rank, Rank.POSSIBLE_DIVIDER)
+            return f"{other.first.where} and {group.first.where} are one column of two tables, so they may be shards"
+        if (
+            draft.grid.candidates.as_shards
+            and not group.candidates.defaults.dtype
+            and len(own := own_dtypes(group)) > 1
+        ):
+            first, second, *_ = (f"{array.where} is {dtype.name}" for dtype, array in own.items())
+            return f"{second} but {first}, so they are one field only with a dtype"
+    return ""
 
 
 def _is_lettered(level: Level) -> bool:

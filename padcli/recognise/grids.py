@@ -41,13 +41,17 @@ class Candidates:
         policy: Policy,
         catalog: Catalog,
         cache: ArrayCache,
+        as_shards: bool = False,
     ) -> None:
-        """`left_out` has the names of the arrays that cannot be fields, by the reason."""
-        self.left_out = left_out
+        """`left_out` has the names of the arrays that cannot be fields, by the reason.
+
+        `as_shards` says that the files are tables which are known to be shards, even if their dtypes differ.
+        """
+        self.left_out, self.as_shards = left_out, as_shards
         self.arrays, self.policy, self.catalog, self.cache = arrays, policy, catalog, cache
         self.defaults = policy.default_field()
         self.given = given = catalog.given
-        any_dtype = self.defaults.dtype is not None
+        any_dtype = self.defaults.dtype is not None or as_shards
         self.sources = np.array([array.source for array in arrays])
         self.are_splits = len({splits_in(os.path.basename(path)) for path in given} - {()}) > 1
         self.contained = np.array([array.root > 0 for array in arrays])
@@ -181,7 +185,7 @@ def grids(candidates: Candidates) -> tuple[list[Grid], str]:
     """Every distinct grid whose groups are each of one kind, and what rules out the simplest of the others."""
     distinct: dict[bytes, Grid] = {}
     ruled_out: list[tuple[int, int, str]] = []
-    for levels in level_sets(candidates.arrays):
+    for levels in level_sets(candidates.arrays, candidates.as_shards):
         for ids in _id_choices(levels, candidates.arrays):
             grid = Grid(candidates, levels, ids)
             if not _is_plausible(grid):

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from padcli.dataset.dividers import PADDED, Division
+from padcli.dataset.pairing import ID_NAME
 from padcli.formats.base import OpenFiles, SourceArray
 from padcli.recognise.array_each import may_be_shards
 from padcli.recognise.drafts import LABEL, Draft, Rank
@@ -91,8 +92,10 @@ class Guesses:
         if is_better_read.get(kind):  # as starts, or as flags
             return None
         if kind in _BY_ELEMENT:
+            first = proposal.groups[0].first
+            are_ids = kind == "group_by" and first.is_table and bool(ID_NAME.search(first.inner))
             is_likely = all(_is_orderly(kind, division, len(rows) > 1) for division in divisions)
-            return proposal._replace(is_likely=is_likely, is_veto=is_likely or self.grid.row_count == 1)
+            return proposal._replace(is_likely=is_likely, is_veto=is_likely or are_ids or self.grid.row_count == 1)
         is_likely = not (kind == "lengths" and name.startswith("dur")) and kind not in ("splits", "shapes")
         if kind == "starts":  # nothing states the total, so the last sequence must be of a usual length
             arrays = max(fitting, key=lambda group: group.first.shape[0]).by_row

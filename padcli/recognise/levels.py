@@ -97,13 +97,20 @@ class Level:
         return Level(zone, depth, distinct, np.append(codes, -1)[self.codes], role)
 
 
-def level_sets(arrays: Sequence[SourceArray]) -> Iterator[list[Level]]:
-    """The levels as they are, and then with each cut that may part a field's name from an id."""
+def level_sets(arrays: Sequence[SourceArray], as_shards: bool) -> Iterator[list[Level]]:
+    """The levels as they are, and then with each cut that may part a field's name from an id.
+
+    If the files are known to be shards, they count as numbered ones, whatever their names and folders.
+    """
     files = [array.path[: array.root - 1] if array.root else array.path for array in arrays]
     whole_files = Level("file", 0, *_coded(files))
+    inner = _split(Level("inner", 0, *_coded([array.inner if array.root else "" for array in arrays])))
+    if as_shards:
+        numbered = [f"shard_{number}" for number in range(len(whole_files.names))]
+        yield [whole_files.renamed(numbered, "file", 0, "affix"), *inner]
+        return
     folders, _, names = zip(*(file.rpartition("/") for file in whole_files.names))
     stems = whole_files.renamed([SUFFIX.sub("", name) or name for name in names], "file", 0)
-    inner = _split(Level("inner", 0, *_coded([array.inner if array.root else "" for array in arrays])))
     levels = [*_split(whole_files.renamed(folders, "folder", 0)), stems, *inner]
     yield levels
     for level in [stems, *sorted(inner, key=lambda level: len(level.names))[-1:]]:

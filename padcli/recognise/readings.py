@@ -71,13 +71,23 @@ class Reading:
         for name, settings in self.fields.items():
             if "group_by" in settings and "dims" not in settings:
                 with suppress(DataError):
-                    labels |= self._with_fields({name: settings | {"dims": ()}}).fields
+                    labels |= self.with_fields({name: settings | {"dims": ()}}).fields
         if not labels or all(settings.get("dims") == () for settings in (self.fields | labels).values()):
             return self
-        return self._with_fields(self.fields | labels)
+        return self.with_fields(self.fields | labels)
 
-    def _with_fields(self, fields: dict[str, dict[str, Any]]) -> "Reading":
+    def with_fields(self, fields: dict[str, dict[str, Any]]) -> "Reading":
         return Reading(fields, self.exclude, self.left_out, self._policy, self._catalog, self._cache)
+
+    def without(self, patterns: list[str]) -> "Reading":
+        """The reading with these patterns excluded too."""
+        exclude = [*self.exclude, *patterns]
+        return Reading(self.fields, exclude, self.left_out, self._policy, self._catalog, self._cache)
+
+    def files(self) -> list[str]:
+        """The files that its fields are read from."""
+        arrays = (array for field in self.dataset.fields.values() for array in field.origins)
+        return list(dict.fromkeys(array.outer_file for array in arrays))
 
     def policy(self) -> dict[str, Any]:
         """A whole policy: the one that was stated, with these fields."""
@@ -116,6 +126,8 @@ class Reading:
             lines.append(f"and {some(list(fields)[_FIELDS_SHOWN:], 12)}")
         if unread := self.left_out.get(UNREAD):
             lines.append(f"leaves out {some(unread)}")
+        if self.exclude and not unread:
+            lines.append(f"exclude: {inline(self.exclude[:_FIELDS_SHOWN])}")
         if missing := len(self.dataset.missing):
             lines.append(f"drops {counted(missing, 'sequence')} that a field lacks")
         return lines

@@ -7,6 +7,9 @@ from collections.abc import Collection
 from itertools import chain, count, groupby, product
 from typing import Any
 
+import numpy as np
+
+from padcli.arrays import DType
 from padcli.dataset.mixups import splits_in
 from padcli.dataset.patterns import Pattern
 from padcli.errors import PadError, PolicyError
@@ -69,16 +72,28 @@ def _spell(draft: Draft) -> Reading | None:
             for setting, value in layout.items():
                 texts = tuple(patterns[divider] for divider in value) if isinstance(value, list) else (value,)
                 field[setting] = texts[0] if len(texts) == 1 else texts
+            if candidates.as_shards and not candidates.defaults.dtype and len(dtypes := own_dtypes(group)) > 1:
+                field["dtype"] = _holding_all(dtypes).name
             settings.append(field)
             owners.append(group)
             paths.append(_path_names(group, draft, from_root) + ([key] if key else []))
-    names = _field_names(paths, [_is_alone(group, groups) for group in owners])
+    names = field_names(paths, [_is_alone(group, groups) for group in owners])
     if not names:
         return None
     draft.groups = dict(zip(names, owners))
     left_out = _left_out(draft, unusable)
     fields = dict(zip(names, settings))
     return Reading(fields, exclude, left_out, candidates.policy, candidates.catalog, candidates.cache)
+
+
+def own_dtypes(group: Group) -> dict[DType, SourceArray]:
+    """The dtypes that a group's arrays have of their own, each with an array that has it."""
+    return {array.dtype: array for array in reversed(group.arrays) if array.has_own_dtype and array.shape[0]}
+
+
+def _holding_all(dtypes: Collection[DType]) -> DType:
+    wide = np.result_type(*dtypes)
+    return np.dtype(np.int64) if wide.kind == "f" and all(dtype.kind in "biu" for dtype in dtypes) else wide
 
 
 def _left_out(draft: Draft, unusable_keys: list[str]) -> dict[str, list[str]]:
@@ -256,7 +271,7 @@ def _is_alone(group: Group, groups: list[Group]) -> bool:
     return bool(group.first.root) and sum(other.first.file == group.first.file for other in groups) == 1
 
 
-def _field_names(paths: list[list[str]], alone: list[bool]) -> list[str]:
+def field_names(paths: list[list[str]], alone: list[bool]) -> list[str]:
     """The last name of each path, and more of it where two collide."""
     paths = [[name for text in path if (name := _as_name(text))] or ["data"] for path in paths]
     last = Counter(path[-1] for path in paths)

@@ -29,7 +29,8 @@ def listed(container, has_scratch=True):
 
 def test_every_format_has_a_saver():
     saved = {shard.format.name for container in SAVERS for shard in listed(container)[0].shards}
-    assert saved == set(FORMATS) - {"megatron", "raw", "tables.folders", "refused"}  # these hold tokens, or nothing
+    without_matrices = {"megatron", "raw", "tables.csv", "tables.folders", "refused"}
+    assert saved == set(FORMATS) - without_matrices
 
 
 @pytest.mark.parametrize("container", SAVERS)

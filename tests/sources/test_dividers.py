@@ -150,8 +150,10 @@ def test_a_label_that_differs_within_a_group():
 def test_a_label_by_position_needs_ids_in_ascending_order():
     fields = {"hr": {"group_by": "stay"}, "died": {"dims": []}}
     save_npz("data/a", STAYS | {"whose": [9, 7]})
-    assert_refused(cli.pad("data", policy={"fields": fields}, status=1), "'died'", "ascending", "group_by of its own")
+    assert_refused(cli.pad("data", policy={"fields": fields}, status=1), "'died'", "ascending", "id_from")
     cli.pad("data", policy={"fields": fields | {"died": {"dims": [], "group_by": "whose"}}})
+    assert cli.arrays()["died"].tolist() == [0, 1]
+    cli.pad("data", policy={"fields": fields | {"died": {"dims": [], "id_from": "whose"}}})
     assert cli.arrays()["died"].tolist() == [0, 1]
     save_npz("data/a", STAYS | {"stay": [7, 9, 7, 9, 9]})
     cli.pad("data", policy={"fields": fields})
@@ -162,8 +164,10 @@ def test_a_group_that_is_cut_by_the_end_of_a_shard():
     save_npz("data/a", {"x": [1, 2, 3], "by": [1, 1, 2]})
     save_npz("data/b", {"x": [4, 5], "by": [2, 3]})
     assert_refused(pad_field(group_by="by", status=1), "id 2", "a.npz", "b.npz")
+    pad_field(group_by="by", across_shards=True)
+    assert cli.arrays()["x"].tolist() == [[1, 2], [3, 4], [5, 0]]
     save_npz("data/b", {"x": [4, 5], "by": [1, 2]})
-    pad_field(group_by="by")
+    pad_field(group_by="by", across_shards=False)
     assert saved_ids() == ["a.npz/1", "a.npz/2", "b.npz/1", "b.npz/2"]
 
 

@@ -1,6 +1,7 @@
 """JSON Lines have no schema, so a column's type is whatever holds all its lines."""
 
 import gzip
+import json
 from pathlib import Path
 
 import numpy as np
@@ -84,11 +85,10 @@ def test_dates_stay_text_and_an_absent_key_is_null():
     assert saved_ids() == ["2020-01-02"]
 
 
-def test_another_suffix_is_named_and_not_offered_as_raw():
-    Path("a.json").write_text('{"x": [1, 2]}\n{"x": [3]}\n')
-    message = cli.pad("a.json", status=1).stderr
-    assert "rename it to .jsonl" in message and "raw" not in message
-    cli.pad(Path("a.json").rename("a.jsonl"))
+@pytest.mark.parametrize("text", ['{"x": [1, 2]}\n{"x": [3]}\n', '[\n {"x": [1, 2]},\n {"x": [3]}\n]'])
+def test_a_json_file_of_lines_or_of_one_array(text):
+    Path("a.json").write_text(text)
+    cli.pad("a.json")
     assert cli.arrays()["x"].tolist() == [[1, 2], [3, 0]]
 
 
@@ -96,7 +96,47 @@ def test_a_compressed_shard_is_not_passed_over():
     Path("data").mkdir()
     Path("data/part1.jsonl").write_bytes(b'{"x": [1, 2]}')
     Path("data/part2.jsonl.gz").write_bytes(gzip.compress(b'{"x": [3]}'))
-    assert_refused(cli.pad("data", status=1), "part2.jsonl.gz", "Decompress")
+    cli.pad("data")
+    assert cli.arrays()["x"].tolist() == [[1, 2], [3, 0]]
     Path("data/part2.jsonl").write_bytes(b'{"x": [3]}')
     cli.pad("data")
     assert cli.arrays()["x"].tolist() == [[1, 2], [3, 0]]
+
+
+@near_and_far
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["[1.5, Infinity]", "[-Infinity]"],
+        ["[NaN, 1]", "[2]"],
+        ["[NaN]", "[NaN, NaN]"],
+        ["[1, NaN]", "[2]"],
+        ["[1]", "[2, NaN]"],
+    ],
+    ids=str,
+)
+def test_numbers_that_are_not_finite_make_a_column_float(gap, rows):
+    save_lines(*rows, gap=gap)
+    pad_field("a.jsonl")
+    assert_padded([np.array(json.loads(row), float) for row in rows])
+
+
+def test_nan_in_a_later_shard_makes_the_column_float():
+    save_lines([1, 2])
+    Path("b.jsonl").write_text('{"x": [NaN]}')
+    pad_field("a.jsonl", "b.jsonl")
+    assert_padded([np.array([1.0, 2.0]), np.array([np.nan])])
+
+
+def test_an_object_with_a_new_key_on_each_line_is_no_column():
+    Path("a.jsonl").write_text("".join(f'{{"x": {[1] * (n % 3)}, "meta": {{"k{n}": {n}}}}}\n' for n in range(2000)))
+    cli.pad("a.jsonl")
+    assert list(cli.manifest()["policy"]["fields"]) == ["x"]
+
+
+def test_integers_of_every_size_and_sign():
+    rows = [[0, -7, 12345678, -12345678], [], [10**power - 1 for power in range(9)], [123456789, -(2**63)]]
+    for count in (3, 4):  # the last row needs the general parser
+        save_lines(*rows[:count])
+        pad_field("a.jsonl")
+        assert_padded([np.array(row, np.int64) for row in rows[:count]])

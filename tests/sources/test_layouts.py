@@ -49,6 +49,7 @@ def divided_fields(container, sequences, layouts, stored=np.asarray):
     save_shards(container, arrays_of, sequences)
     return {
         name: {"from": within(container, name), layout.split()[0]: within(container, f"{name}_by")}
+        | ({"across_shards": False} if "group_by" in layout else {})
         for layout, name in names.items()
     }
 

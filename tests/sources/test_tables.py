@@ -212,9 +212,9 @@ def test_a_null_id_is_an_error(ids):
 
 
 @each_family
-def test_uneven_inner_lists(save):
-    save("data/a", {"x": [[[1, 2]], [], [[3]], [[4, 5], [6]]]})
-    assert_refused(pad_field(status=1), "data/a.", "inner lists", "row 3")
+def test_uneven_inner_lists_are_no_plain_array(save):
+    save("data/a", {"x": [[[1, 2]], [], [[3]], [[4, 5], [6]]], "id": [1, 1, 2, 2]})
+    assert_refused(pad_field(group_by="id", status=1), "data/a.", "inner lists", "row 3")
 
 
 @pytest.mark.parametrize("save", [TABLES[name] for name in ("parquet", "ipc-file", "ipc-stream", "jsonl")])

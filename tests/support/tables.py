@@ -1,5 +1,6 @@
 """Save columns in every format of table, and sequences as Megatron does."""
 
+import csv
 import json
 import struct
 from functools import partial
@@ -51,6 +52,12 @@ def save_ipc(stem, columns, new=pa.ipc.new_file, compression=None):
 
 def save_jsonl(stem, columns):
     (path := new_path(stem, ".jsonl")).write_text("".join(f"{json.dumps(r)}\n" for r in as_table(columns).to_pylist()))
+    return path
+
+
+def save_csv(stem, columns):
+    with (path := new_path(stem, ".csv")).open("w", newline="") as file:
+        csv.writer(file).writerows([list(columns), *zip(*columns.values())])
     return path
 
 

@@ -1,25 +1,31 @@
-"""Parquet, Arrow IPC and JSON Lines, and what listing a table takes in any of them. This part needs no pyarrow.
+"""Parquet, Arrow IPC, JSON and CSV, and what listing a table takes in any of them. This part needs no pyarrow.
 
 Tasks are the only parallelism. pyarrow's own threads are not asked for, as each worker has a core already.
 """
 
 import mmap
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from typing import ClassVar, NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.arrays import boundaries
+from padcli.arrays import DType, boundaries
 from padcli.errors import UnsupportedError
-from padcli.formats.base import Content, SourceArray, Span, content_of
+from padcli.formats.base import OpenFiles, SourceArray, Span
 from padcli.formats.listing import BrokenTable, Listing, SourceFile, in_order, place_in
-from padcli.formats.tables.column import Column, Leaf, Table
+from padcli.formats.tables.cells import TEXT, Cells, Descent, Leaf
+from padcli.formats.tables.column import Column, Table, content_of_leaf
+from padcli.formats.tables.text import TIMES
 from padcli.formats.views import TIME_KINDS
 from padcli.words import shown
 from padcli.workers import Workers, in_batches
 
 SPAN_BYTES = 2**23
+_PANDAS_INDEX = "__index_level_0__"
 
 
 def list_tables(
@@ -62,27 +68,59 @@ def spans_of(rows: Sequence[int], sizes: Sequence[int], most_bytes: int = SPAN_B
 
 
 def columns_of(
-    file: SourceFile, table: Table, leaves: Sequence[Leaf], kind: type[Column] = Column
+    file: SourceFile, table: Table, leaves: Sequence[Leaf], kind: type[Column] = Column, dates: Collection[str] = ()
 ) -> list[SourceArray]:
-    """A source array for each leaf of a table."""
-    columns: list[SourceArray] = []
-    for leaf in leaves:
-        place = *place_in(file, leaf.name or "unnamed"), file.file, file.source
-        dtype = np.dtype(np.int64) if leaf.dtype is None else leaf.dtype
-        column = kind(*place, _content(leaf), dtype, (table.spans[-1].rows.stop,), table=table, leaf=leaf)
-        if dtype.kind in TIME_KINDS:
-            integers = leaf._replace(dtype=np.dtype(np.int64))
-            column.integers = replace(column, content=_content(integers), dtype=integers.dtype, leaf=integers)
-            column.integers.unit = dtype.name
-        columns.append(column)
+    """A source array for each leaf of a table, and for each Hive folder above it. `dates` names texts that are such."""
+    if file.asked is None or _PANDAS_INDEX not in file.asked:
+        leaves = [leaf for leaf in leaves if leaf.name != _PANDAS_INDEX]
+    columns = [_column(file, table, leaf, kind) for leaf in leaves]
+    for column in columns:
+        if column.dtype.kind in TIME_KINDS:
+            column.integers = _as_integers(column, column.leaf._replace(dtype=np.dtype(np.int64)), column.dtype)
+        elif column.leaf.name in dates:
+            column.integers = _as_integers(column, column.leaf._replace(dtype=TIMES), TIMES)
+    names = {leaf.name for leaf in leaves}
+    for name, value in _partitions(file.path).items():
+        if name not in names:
+            leaf = Leaf((name,), np.dtype(np.int64) if isinstance(value, int) else TEXT)
+            columns.append(_column(file, _Partition(value, table.spans), leaf, _PartitionColumn))
     return in_order(columns)
 
 
-def _content(leaf: Leaf) -> Content:
-    is_list = None in leaf.steps
-    if leaf.dtype is None:  # lists that are all empty, or else nothing but nulls
-        return "vlen" if is_list else "other"
-    content = content_of(leaf.dtype)
-    if content == "objects":
-        return "other" if is_list else "text"
-    return "vlen" if is_list and content == "numbers" else content
+def _column(file: SourceFile, table: Table, leaf: Leaf, kind: type[Column]) -> Column:
+    place = *place_in(file, leaf.name or "unnamed"), file.file, file.source
+    dtype = np.dtype(np.int64) if leaf.dtype is None else leaf.dtype
+    rows = table.spans[-1].rows.stop
+    content = "numbers" if leaf.dtype is None and not rows and None not in leaf.steps else content_of_leaf(leaf)
+    return kind(*place, content, dtype, (rows,), table=table, leaf=leaf)
+
+
+def _as_integers(column: Column, leaf: Leaf, times: DType) -> Column:
+    content = "vlen" if None in leaf.steps else "numbers"
+    return replace(column, content=content, dtype=np.dtype(np.int64), leaf=leaf, unit=times.name)
+
+
+def _partitions(path: str) -> dict[str, int | str | None]:
+    """The value that each Hive folder in a path gives its column, as `lang=en/` does."""
+    values: dict[str, int | str | None] = {}
+    for name, equals, text in (folder.partition("=") for folder in path.split("/")[:-1]):
+        if name and equals:
+            is_integer = re.fullmatch("0|-?[1-9][0-9]{0,17}", text)
+            value = None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)
+            values[unquote(name)] = int(text) if is_integer else value
+    return values
+
+
+class _Partition(NamedTuple):
+    """A table whose rows all have one value."""
+
+    value: int | str | None
+    spans: list[Span]
+
+    def cells(self, leaf: Leaf, span: Span, files: OpenFiles) -> Iterator[Cells]:
+        count = len(span.rows)
+        yield Descent(count).cells(np.full(count, self.value, leaf.dtype), np.full(count, self.value is None))
+
+
+class _PartitionColumn(Column, kw_only=True):
+    is_partition: ClassVar[bool] = True

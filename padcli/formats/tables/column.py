@@ -12,11 +12,12 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.arrays import Array, DType, Ints, RowSet, Shape, as_bytes, boundaries
+from padcli.arrays import Array, DType, InnerLists, Ints, RowSet, Shape, as_bytes, boundaries
 from padcli.errors import UnsupportedError, naming_errors
 from padcli.formats.base import (
     Box,
     BoxReader,
+    Content,
     DecodedArray,
     Elements,
     OpenFiles,
@@ -24,35 +25,14 @@ from padcli.formats.base import (
     SourceArray,
     Span,
     Unusable,
+    content_of,
     covering_boxes,
     in_scratch,
 )
 from padcli.formats.scratch import Scratch, ScratchFile
+from padcli.formats.tables.cells import TEXT, Cells, Leaf
 from padcli.formats.views import HOLDS_TIMES
 from padcli.policy.settings import Location
-
-
-class Leaf(NamedTuple):
-    """The way from a table's row down to plain values."""
-
-    steps: tuple[str | None, ...]  # the name of a column or of a struct's member, or None for a level of lists
-    dtype: DType | None  # object for text; None if nulls are all that it holds
-    number: int = 0  # among the table's leaves
-
-    @property
-    def name(self) -> str:
-        return "/".join(step for step in self.steps if step is not None)
-
-
-class Cells(NamedTuple):
-    """What some consecutive rows of a column hold."""
-
-    values: Array  # flat
-    shapes: Ints  # (rows, dimensions)
-    bounds: Ints  # of each row's values
-    nulls: Ints  # the rows with a null that is no NaN
-    uneven: Ints  # the rows whose inner lists differ in length
-    place: tuple[str, int] | None = None  # the file and the offset at which the values lie as they are
 
 
 class Table(Protocol):
@@ -85,7 +65,8 @@ class DecodedRows(NamedTuple):
     sizes: Array  # likewise, in values
     nulls: RowSet
     empty: RowSet  # the null lists, where the other rows have one shape
-    uneven: Ints  # the rows whose inner lists differ in length
+    uneven: Ints  # the rows whose lists differ in length on the third level or below
+    inner: InnerLists | None  # if those on the second level do
 
     @classmethod
     def of(cls, first: int, cells: Cells) -> "DecodedRows":
@@ -98,7 +79,10 @@ class DecodedRows(NamedTuple):
         if (is_empty | ((sizes == sizes[model]) & (shapes == shapes[model]).all(axis=1))).all():
             shapes, sizes, empty = shapes[model].copy(), sizes[model].copy(), RowSet(is_empty.nonzero()[0] + first)
         rows = range(first, first + len(cells.shapes))
-        return cls(rows, *cells.place, shapes, sizes, RowSet(cells.nulls + first), empty, cells.uneven + first)
+        inner = (
+            None if cells.inner is None else InnerLists(boundaries(cells.shapes[:, 0])[:-1], boundaries(cells.inner))
+        )
+        return cls(rows, *cells.place, shapes, sizes, RowSet(cells.nulls + first), empty, cells.uneven + first, inner)
 
     def each_shape(self) -> Ints:
         shapes = np.broadcast_to(self.shapes, (len(self.rows), self.shapes.shape[1]))
@@ -114,11 +98,13 @@ class DecodedRows(NamedTuple):
 def as_sequences(parts: Sequence[DecodedRows], column: SourceArray) -> Sequences:
     """A sequence for each row."""
     numbers = {file: number for number, file in enumerate(dict.fromkeys(part.file for part in parts))}
+    is_uneven = any(part.inner for part in parts)
     return Sequences(
         [in_scratch(file, column.dtype, has_own_dtype=column.has_own_dtype) for file in numbers],
         np.repeat([numbers[part.file] for part in parts], [len(part.rows) for part in parts]),
         np.concatenate([part.each_offset(column.dtype.itemsize) for part in parts]),
         np.concatenate([part.each_shape() for part in parts]),
+        inner=InnerLists.joined([(part.inner, part.each_shape()) for part in parts]) if is_uneven else None,
     )
 
 
@@ -165,7 +151,6 @@ def _continues(run: Run, before: Run, row_bytes: int) -> bool:
     return end == (run.rows.start, run.file, run.offset) and not run.empty and not before.empty
 
 
-_ALIGNMENT = 16
 _Part = TypeVar("_Part", Run, Span)
 
 
@@ -243,10 +228,13 @@ class Column(SourceArray, kw_only=True):
         decoded = []
         for first, cells in self._cells(span, files):
             if cells.place is None:
-                scratch.append(bytes(-scratch.size % _ALIGNMENT))
-                cells = cells._replace(place=(scratch.name, scratch.append(as_bytes(cells.values).data)))
+                cells = cells._replace(place=(scratch.name, scratch.append(as_bytes(cells.values).data, aligned=True)))
             decoded.append(DecodedRows.of(first, cells))
         return decoded
+
+    def lists(self, span: Span, files: OpenFiles) -> tuple[Array, Ints]:
+        values, sizes = zip(*((cells.values, np.diff(cells.bounds)) for _, cells in self._cells(span, files)))
+        return np.concatenate(values), boundaries(np.concatenate(sizes))
 
     def decoded(self, results: list[Any], scratch: Scratch) -> DecodedArray:
         return _DecodedColumn(self, [part for parts in results for part in parts], is_kept=scratch.folder is not None)
@@ -302,7 +290,7 @@ class _DecodedColumn(DecodedArray):
     @cached_property
     def plain(self) -> SourceArray | str:
         column = self.array
-        if problem := self._uneven():
+        if problem := self._uneven() or self._uneven_second_level():
             return problem
         if len(shapes := first_shapes(self.parts)) > 1:
             first, other, *_ = (f"{shape} in row {row:,}" for shape, row in shapes.items())
@@ -317,14 +305,61 @@ class _DecodedColumn(DecodedArray):
     def _uneven(self) -> str | None:
         for part in self.parts:
             if len(part.uneven):
-                return f"The inner lists of {self.array.where} differ in length in row {part.uneven[0]:,}"
+                row = part.uneven[0]
+                return f"In row {row:,} of {self.array.where}, a third level of lists is uneven, and only two may be"
+        return None
+
+    def _uneven_second_level(self) -> str | None:
+        for part in self.parts:
+            if part.inner:
+                shapes = part.each_shape()
+                is_uneven = part.inner.totals(shapes[:, 0]) != shapes[:, :2].prod(axis=1)
+                is_uneven &= ~part.nulls.flags(part.rows)
+                if is_uneven.any():
+                    row = part.rows[is_uneven.argmax()]
+                    return f"The inner lists of {self.array.where} differ in length in row {row:,}"
         return None
 
 
-class UntypedColumn(Column, kw_only=True):
-    """A column of a format whose numbers have no dtype of their own, such as JSON."""
+class TextColumn(Column, kw_only=True):
+    """A column of JSON or CSV. Its numbers have no dtype of their own, so it can be parsed again as another."""
+
+    written: "TextColumn | None" = None  # the same column as text, if ids would not come back from its numbers
+    is_numeric_text: bool = False  # if this is that one
 
     has_own_dtype: ClassVar[bool] = False
+
+    def as_text(self, is_numeric: bool) -> "TextColumn":
+        """The same column, with each value as it is written."""
+        leaf = self.leaf._replace(dtype=TEXT)
+        return replace(self, content="text", dtype=TEXT, leaf=leaf, is_numeric_text=is_numeric)
+
+    def as_ids(self) -> SourceArray:
+        return self.written or self
+
+    @property
+    def sorts_by_value(self) -> bool:
+        return self.is_numeric_text or super().sorts_by_value
+
+    def like(self, other: SourceArray) -> SourceArray:
+        is_narrower = self.dtype.kind in "iu" and other.dtype.kind == "f"
+        if not isinstance(other, Column) or not (self.leaf.dtype is None or is_narrower):
+            return self
+        leaf = self.leaf._replace(dtype=other.leaf.dtype)
+        if self.leaf.dtype is None and len(other.leaf.steps) > len(leaf.steps):
+            leaf = leaf._replace(steps=other.leaf.steps)
+        return replace(self, content=content_of_leaf(leaf), dtype=other.dtype, leaf=leaf, integers=None)
+
+
+def content_of_leaf(leaf: Leaf) -> Content:
+    """What a column with this leaf holds."""
+    is_list = None in leaf.steps
+    if leaf.dtype is None:  # lists that are all empty, or else nothing but nulls
+        return "vlen" if is_list else "other"
+    if leaf.dtype == TEXT:
+        return "other" if is_list else "text"
+    content = content_of(leaf.dtype)
+    return "vlen" if is_list and content == "numbers" else content
 
 
 def _overlapping(parts: list[_Part], first: int, stop: int) -> list[_Part]:

@@ -1,239 +1,355 @@
-"""JSON Lines. A column's type depends on every line, so listing parses them all, and keeps the numbers as Arrow."""
+"""JSON Lines, and JSON files that hold one array of objects.
+
+A column's type depends on every line, so listing parses them all, and keeps the numbers in a scratch file. The values
+of keys that the policy does not ask for are passed over.
+"""
 
 import codecs
-import json
+import pickle
 import re
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
-import pyarrow as pa
-from pyarrow.json import ParseOptions, ReadOptions, read_json
 
-from padcli.disk import open_in_place
+from padcli.arrays import as_bytes
 from padcli.errors import UnsupportedError
 from padcli.formats.base import OpenFiles, SourceArray, Span
 from padcli.formats.listing import BrokenTable, Listing, SourceFile
-from padcli.formats.scratch import Scratch
+from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.tables import columns_of, spans_of
-from padcli.formats.tables.column import Cells, Leaf, UntypedColumn
-from padcli.formats.tables.ipc import mapped_cells
-from padcli.formats.tables.nesting import cells_of, leaves_of
+from padcli.formats.tables.cells import OTHER, TEXT, Cells, Leaf, Steps
+from padcli.formats.tables.column import TextColumn
+from padcli.formats.tables.json_values import (
+    MOST_KEYS,
+    BadValueError,
+    as_strict_json,
+    cells_in,
+    integer_lists,
+    leaves_in,
+    parsed,
+    usual_keys,
+)
+from padcli.formats.tables.text import (
+    BLOCK_BYTES,
+    ISO_DATE,
+    TIMES,
+    blocks_of_lines,
+    is_compressed,
+    is_like_a_date,
+    not_utf8,
+    open_text,
+)
 from padcli.stamps import stamp_of
 from padcli.words import shown
-from padcli.workers import Workers
+from padcli.workers import IMPORTED_BY_TASKS, Workers, in_batches
 
-_TEXT_OR_NAN = re.compile(rb'("(?:[^"\\\n]|\\.)*+")|NaN')
-_BLOCK_BYTES = 2**21
-_EXACT_BELOW = 2**53  # in float64
-_WIDENING = "iuf"  # a column has the last of these kinds that any of its blocks has
+IMPORTED_BY_TASKS.update(["padcli.formats.tables.csv_values"])
 
-Steps = tuple[str | None, ...]
+Row = dict[str, msgspec.Raw]  # the text of each key's value
+_ROWS = msgspec.json.Decoder(Row)
+_NULL = b"null"
+_SAMPLED_ROWS = 64  # whose keys are listed, though the policy does not ask for them
+_WIDENING = "VObiuf"  # a column has the last of these kinds that any of its rows has
+_MEND = "Mend that line, or leave the file out with exclude."
 
 
-class Lines(NamedTuple):
-    """The lines of a file that start within these bytes."""
+class Stretch(NamedTuple):
+    """The lines of a file that start within these bytes. With no `stop`, the whole of a file that cannot be divided."""
 
     file: str
-    start: int
-    stop: int
+    start: int = 0
+    stop: int | None = None
 
-    def parse(self, leaf: Leaf | None = None) -> Any:
-        """As a table: with the types that the lines suggest, or else of this leaf alone."""
-        _, text = self._read()
-        try:
-            return _parsed(text, leaf)
-        except pa.ArrowInvalid as error:
-            lines = text.split(b"\n")
-            at = bisect_left(range(len(lines)), True, key=lambda last: _fails(lines[: last + 1], leaf))
-            cause = str(error).removeprefix("JSON parse error: ").partition(" in row ")[0].rstrip(".")
-            raise self._fault(at, f"does not parse as a JSON object, or changes a column's type ({cause})") from None
+    def blocks(self) -> Iterator[list[Row]]:
+        """Its rows, a bounded number at a time."""
+        if self.stop is None and _is_array(self.file):
+            yield from _array_blocks(self.file)
+            return
+        before = 0
+        for text in self._texts():
+            rows = self._rows_in(text, before)
+            before += len(rows)
+            if rows:
+                yield rows
 
-    def fits(self, leaf: Leaf) -> bool:
-        return not _fails([self._read()[1]], leaf)
+    def _texts(self) -> Iterator[bytes]:
+        with open_text(self.file) as file:
+            if self.stop is None:
+                yield from blocks_of_lines(file)
+                return
+            text = file.read(max(self.stop - self._seek_line(file), 0))
+            yield text + file.readline() if text and not text.endswith(b"\n") else text
 
-    def refuse_rounding(self, leaf: Leaf) -> None:
-        """pyarrow makes floats of integers that share no integer type, without a word."""
-        for at, line in enumerate(self._read()[1].split(b"\n")):
-            if not line.strip():
-                continue
-            for value in _values(json.loads(line), leaf.steps):
-                if isinstance(value, int) and (value.bit_length() > 1023 or float(value) != value):
-                    raise self._fault(at, f"has {value}, and no dtype holds both that and the column's other numbers")
+    def _seek_line(self, file: Any) -> int:
+        """Go to its first line, and return where that starts."""
+        if self.start:
+            file.seek(self.start - 1)
+            file.readline()
+        return int(file.tell())
 
-    def _read(self) -> tuple[int, bytes]:
-        """Where its first line starts, and its text."""
-        with open(self.file, "rb") as file:
-            if self.start:
-                file.seek(self.start - 1)
-                file.readline()
-            first = file.tell()
-            text = file.read(max(self.stop - first, 0))
-            if text and not text.endswith(b"\n"):
-                text += file.readline()
-        if not first and text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise UnsupportedError("it is UTF-16, and JSON Lines are UTF-8. Convert it: iconv -f UTF-16 -t UTF-8.")
-        return first, text if first else text.removeprefix(codecs.BOM_UTF8)
+    def _rows_in(self, text: bytes, before: int) -> list[Row]:
+        """The rows of some lines, which follow so many rows of the stretch."""
+        text = text.removeprefix(codecs.BOM_UTF8)
+        with suppress(ValueError, msgspec.MsgspecError, RecursionError):
+            return _ROWS.decode_lines(text)
+        rows = []
+        for line in filter(bytes.strip, text.splitlines()):
+            try:
+                line.decode()
+                rows.append(_ROWS.decode(as_strict_json(line.removeprefix(codecs.BOM_UTF8))))
+            except UnicodeDecodeError:
+                raise not_utf8() from None
+            except (msgspec.MsgspecError, RecursionError) as error:
+                start = line[:40].decode(errors="replace")
+                raise self.fault(before + len(rows), f"is not one JSON object ({error}): {start!r}") from None
+        return rows
 
-    def _fault(self, at: int, problem: str) -> UnsupportedError:
-        """`at` counts lines from the block's first. Lines are numbered as in an editor, and rows from 0."""
-        first, _ = self._read()
+    def fault(self, row: int, problem: str) -> UnsupportedError:
+        """The error for one of its rows. Lines are numbered as in an editor, and rows from 0."""
+        if self.stop is None and _is_array(self.file):
+            return UnsupportedError(f"item {row:,} of its array {problem}. {_MEND}")
+        with open_text(self.file) as file:
+            first = self._seek_line(file) if self.start else 0
         lines = rows = position = 0
-        with open(self.file, "rb") as file:
+        with open_text(self.file) as file:
             for line in file:
-                if position >= first and (at := at - 1) < 0:
+                is_row = bool(line.strip())
+                if position >= first and is_row and (row := row - 1) < 0:
                     break
-                lines, rows, position = lines + 1, rows + bool(line.strip()), position + len(line)
-        return UnsupportedError(
-            f"line {lines + 1:,} (row {rows:,}) {problem}. Mend that line, or leave the file out with exclude."
-        )
+                lines, rows, position = lines + 1, rows + is_row, position + len(line)
+        return UnsupportedError(f"line {lines + 1:,} (row {rows:,}) {problem}. {_MEND}")
 
 
-def _parsed(text: bytes, leaf: Leaf | None) -> Any:
-    if not text or text.isspace():
-        return pa.table({})
-    if b"NaN" in text:  # no JSON, but Python writes it
-        text = _TEXT_OR_NAN.sub(lambda match: match[1] or b"null", text)
-    options = ParseOptions()
-    if leaf is not None:
-        options = ParseOptions(explicit_schema=_schema(leaf), unexpected_field_behavior="ignore")
-    return read_json(pa.BufferReader(text), ReadOptions(use_threads=False, block_size=len(text) + 1), options)
+def _is_array(file: str) -> bool:
+    """Whether the file starts as an array of objects does."""
+    with open_text(file) as opened:
+        return bool(re.match(rb"(\xef\xbb\xbf)?\s*\[\s*[{\]]", opened.read(4096)))
 
 
-def _fails(lines: list[bytes], leaf: Leaf | None) -> bool:
+def _array_blocks(file: str) -> Iterator[list[Row]]:
+    with open_text(file) as opened:
+        text = opened.read().removeprefix(codecs.BOM_UTF8)
+    if b"NaN" in text or b"Infinity" in text:
+        text = as_strict_json(text)
     try:
-        _parsed(b"\n".join(lines), leaf)
-    except pa.ArrowInvalid:
-        return True
-    return False
+        for items in in_batches(msgspec.json.decode(text, type=list[msgspec.Raw]), len(text), len, BLOCK_BYTES):
+            yield list(map(_ROWS.decode, items))
+    except msgspec.MsgspecError as error:
+        raise UnsupportedError(f"it is not one JSON array of objects ({error}). Mend it.") from None
 
 
-def _schema(leaf: Leaf) -> Any:
-    if leaf.dtype is None:
-        kind = pa.int64()
-    else:
-        kind = pa.string() if leaf.dtype.kind == "O" else pa.from_numpy_dtype(leaf.dtype)
-    for step in reversed(leaf.steps):
-        kind = pa.list_(kind) if step is None else pa.struct({step: kind})
-    return pa.schema(list(kind))
+def _texts_of(rows: Sequence[Row], key: str) -> list[Any]:
+    return [row.get(key, _NULL) for row in rows]
 
 
-def _values(value: Any, steps: tuple[str | None, ...]) -> Iterator[Any]:
-    if value is None or not steps:
-        yield value
-    else:
-        for item in value if steps[0] is None else [value.get(steps[0])]:
-            yield from _values(item, steps[1:])
+def _values_of(rows: Sequence[Row], key: str) -> list[Any]:
+    try:
+        return parsed(_texts_of(rows, key))
+    except UnicodeDecodeError:
+        raise not_utf8() from None
 
 
-class _ParsedLines(NamedTuple):
-    block: Lines
+class _Stored(NamedTuple):
+    """Cells in a scratch file: their values, and after those a pickle of the rest."""
+
+    file: str
+    offset: int
+    size: int  # in values
+
+    @classmethod
+    def of(cls, cells: Cells, scratch: ScratchFile) -> "_Stored":
+        offset = scratch.append(as_bytes(cells.values).data, aligned=True)
+        scratch.append(pickle.dumps(cells._replace(values=cells.values[:0])))
+        return cls(scratch.name, offset, len(cells.values))
+
+    def load(self, leaf: Leaf) -> Cells:
+        assert leaf.dtype is not None
+        with open(self.file, "rb") as file:
+            values = np.memmap(file, leaf.dtype, "r", self.offset, (self.size,))
+            file.seek(self.offset + values.nbytes)
+            cells: Cells = pickle.load(file)
+        return cells._replace(values=values, place=(self.file, self.offset))
+
+
+class _Parsed(NamedTuple):
+    """What listing found in a stretch."""
+
+    stretch: Stretch
     rows: int
     leaves: list[Leaf]
-    copy: str  # the Arrow file with its numbers
-    copied: list[Leaf]
-    large: list[Steps]  # the leaves with numbers that a float might round
+    dates: list[Steps]  # the leaves whose first text looks like a date
+    stored: dict[Leaf, list[_Stored]]  # the leaves that have one dtype in all its blocks
 
 
 class _JsonTable(NamedTuple):
-    blocks: list[_ParsedLines]
+    stretches: list[_Parsed]
     spans: list[Span]
 
     def cells(self, leaf: Leaf, span: Span, files: OpenFiles) -> Iterator[Cells]:
-        for parsed in self.blocks[span.batches.start : span.batches.stop]:
-            if leaf.steps in parsed.large and leaf.dtype == np.float64:
-                parsed.block.refuse_rounding(leaf)
-            if leaf in parsed.copied:
-                yield from mapped_cells(parsed.copy, leaf)
-            else:
-                yield from (cells_of(batch, leaf) for batch in parsed.block.parse(leaf).to_batches())
+        for part in self.stretches[span.batches.start : span.batches.stop]:
+            if leaf in part.stored:
+                yield from (stored.load(leaf) for stored in part.stored[leaf])
+                continue
+            before = 0
+            for rows in part.stretch.blocks():
+                try:
+                    yield _cells(rows, leaf)
+                except BadValueError as error:
+                    raise part.stretch.fault(before + error.row, error.problem) from None
+                before += len(rows)
+
+
+def _cells(rows: Sequence[Row], leaf: Leaf) -> Cells:
+    key = str(leaf.steps[0])
+    if leaf == _integer_lists(key) and (cells := integer_lists(_texts_of(rows, key))):
+        return cells
+    if leaf.dtype != TIMES:
+        return cells_in(_values_of(rows, key), leaf)
+    from padcli.formats.tables.csv_values import iso_cells
+
+    return iso_cells(cells_in(_values_of(rows, key), leaf._replace(dtype=TEXT)))
+
+
+def _integer_lists(key: str) -> Leaf:
+    return Leaf((key, None), np.dtype(np.int64))
 
 
 def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch) -> Listing:
-    starts = [range(0, max(stamp_of(file.file)[0], 1), _BLOCK_BYTES) for file in files]
-    blocks = [Lines(file.file, start, start + _BLOCK_BYTES) for file, own in zip(files, starts) for start in own]
-    results = iter(list(workers.map(partial(_parse_all, scratch), blocks, name_of=lambda block: shown(block.file))))
+    by_file = [[(stretch, file.asked) for stretch in _stretches(file.file)] for file in files]
+    jobs = [job for own in by_file for job in own]
+    parse = partial(_parse_all, scratch)
+    results = iter(list(workers.map(parse, jobs, name_of=lambda job: shown(job[0].file))))
     listing = Listing()
-    for file, own in zip(files, starts):
+    for file, own in zip(files, by_file):
         listing.arrays += _columns(file, list(islice(results, len(own))))
     return listing
 
 
-def _parse_all(scratch: Scratch, blocks: Sequence[Lines]) -> list[_ParsedLines | Exception]:
-    return [_parse(block, scratch.new_file() if scratch.folder else "") for block in blocks]
+def _stretches(file: str) -> list[Stretch]:
+    size = stamp_of(file)[0]
+    if size <= BLOCK_BYTES or is_compressed(file):
+        return [Stretch(file)]
+    with suppress(OSError):  # parsing it reports that
+        if not _is_array(file):
+            return [Stretch(file, start, start + BLOCK_BYTES) for start in range(0, size, BLOCK_BYTES)]
+    return [Stretch(file)]
 
 
-def _parse(block: Lines, copy: str) -> _ParsedLines | Exception:
-    try:
-        table = block.parse()
-        inferred = [_as_text_if_time(leaf._replace(number=0)) for leaf in leaves_of(table.schema)]
-        numeric = [leaf for leaf in inferred if leaf.dtype is not None and leaf.dtype.kind != "O"]
-        large = [leaf.steps for leaf in numeric if _is_large(table, leaf)]
-        leaves = [_unsigned_if_whole(block, leaf) if leaf.steps in large else leaf for leaf in inferred]
-    except Exception as error:  # a damaged file can cause nearly any
-        return error
-    if not copy or not numeric:
-        return _ParsedLines(block, table.num_rows, leaves, "", [], large)
-    table = table.select(list(dict.fromkeys(leaf.steps[0] for leaf in numeric)))
-    with open_in_place(copy) as file, pa.ipc.new_stream(file, table.schema) as writer:
-        writer.write_table(table)
-    return _ParsedLines(block, table.num_rows, leaves, copy, numeric, large)
+def _parse_all(scratch: Scratch, jobs: Sequence[tuple[Stretch, Collection[str] | None]]) -> list[_Parsed | Exception]:
+    results: list[_Parsed | Exception] = []
+    with ScratchFile(scratch) as file:
+        for stretch, asked in jobs:
+            try:
+                found = _parse(stretch, asked)
+                results.append(_kept(stretch, found, file if scratch.folder else None))
+            except OSError as error:
+                if error.errno and not error.filename:  # the scratch file's disk is full
+                    raise
+                results.append(error)
+            except Exception as error:  # a damaged file can cause nearly any
+                results.append(error)
+    return results
 
 
-def _as_text_if_time(leaf: Leaf) -> Leaf:
-    """pyarrow takes a text that looks like a date for one."""
-    return leaf._replace(dtype=np.dtype(object)) if leaf.dtype is not None and leaf.dtype.kind == "M" else leaf
+_Block = tuple[int, dict[Leaf, Cells | None], list[Steps]]  # its rows, its leaves, and which of those are dates
 
 
-def _is_large(table: Any, leaf: Leaf) -> bool:
-    values = (cells_of(batch, leaf).values for batch in table.to_batches())
-    return leaf.dtype != np.bool_ and any(((part >= _EXACT_BELOW) | (part <= -_EXACT_BELOW)).any() for part in values)
+def _parse(stretch: Stretch, asked: Collection[str] | None) -> Iterator[_Block]:
+    """What each block holds. A leaf comes with its cells if they are sound numbers."""
+    for rows in stretch.blocks():
+        keys, has_others = usual_keys(rows, asked)
+        found: dict[Leaf, Cells | None] = {}
+        for key in keys:
+            found |= _leaves_under(key, rows, asked)
+        sample = rows[:_SAMPLED_ROWS]
+        firsts = {key: text for row in reversed(sample) for key, text in row.items() if _start(text) != b"null"}
+        if asked is None and has_others:
+            found[Leaf(("*",), OTHER)] = None
+        elif has_others and not stretch.start:
+            others = firsts.keys() - keys
+            found |= {Leaf((key,), OTHER if _start(firsts[key])[0] in b"[{" else TEXT): None for key in others}
+        dates: list[Steps] = [(key,) for key, text in firsts.items() if _is_date(_start(text))]
+        yield len(rows), found, dates
 
 
-def _unsigned_if_whole(block: Lines, leaf: Leaf) -> Leaf:
-    """pyarrow takes an integer from 2**63 for a float."""
-    unsigned = leaf._replace(dtype=np.dtype(np.uint64))
-    return unsigned if leaf.dtype == np.float64 and block.fits(unsigned) else leaf
+def _start(text: Any) -> bytes:
+    return bytes(memoryview(text)[:64])
 
 
-def _columns(file: SourceFile, results: list[_ParsedLines | Exception]) -> list[SourceArray]:
-    blocks = []
+def _is_date(text: bytes) -> bool:
+    date = text[1:-1].decode(errors="replace")
+    return text.startswith(b'"') and bool(re.match(ISO_DATE, date)) and is_like_a_date(date)
+
+
+def _leaves_under(key: str, rows: Sequence[Row], asked: Collection[str] | None) -> dict[Leaf, Cells | None]:
+    texts = _texts_of(rows, key)
+    if _start(texts[0]).startswith(b"[") and (cells := integer_lists(texts)):
+        return {_integer_lists(key): cells}
+    values = _values_of(rows, key)
+    found: dict[Leaf, Cells | None] = dict.fromkeys(leaves_in(values, (key,), asked))
+    for leaf in found:
+        if leaf.dtype is not None and leaf.dtype.kind in "biuf":
+            with suppress(BadValueError):  # it is raised again if a field reads the leaf
+                found[leaf] = cells_in(values, leaf)
+    return found
+
+
+def _kept(stretch: Stretch, blocks: Iterator[_Block], scratch: ScratchFile | None) -> _Parsed:
+    """Write the blocks' cells to the scratch file, if there is one."""
+    stored: dict[Leaf, list[_Stored]] = {}
+    dates: list[Steps] = []
+    total = count = 0
+    for rows, found, block_dates in blocks:
+        total, count, dates = total + rows, count + 1, dates or block_dates
+        for leaf, cells in found.items():
+            stored.setdefault(leaf, [])
+            if cells is not None and scratch is not None:
+                stored[leaf].append(_Stored.of(cells, scratch))
+    whole = {leaf: parts for leaf, parts in stored.items() if len(parts) == count}
+    return _Parsed(stretch, total, list(stored), dates, whole)
+
+
+def _columns(file: SourceFile, results: list[_Parsed | Exception]) -> list[SourceArray]:
+    parts = []
     for result in results:
         if isinstance(result, Exception):
             return [BrokenTable.at(file, result)]
-        blocks.append(result)
-    try:
-        leaves = _common_leaves(blocks)
-    except UnsupportedError as error:
-        return [BrokenTable.at(file, error)]
-    spans = spans_of([parsed.rows for parsed in blocks], [_BLOCK_BYTES] * len(blocks))
-    return columns_of(file, _JsonTable(blocks, spans), leaves, UntypedColumn)
+        parts.append(result)
+    if sum(part.rows for part in parts) == 1 and _is_document(file.file):
+        return []
+    table = _JsonTable(parts, spans_of([part.rows for part in parts], [BLOCK_BYTES] * len(parts)))
+    leaves = _widest_leaves([leaf for part in parts for leaf in part.leaves], file.asked is not None)
+    dates = {leaf.name for leaf in leaves if leaf.dtype == TEXT and leaf.steps in parts[0].dates}
+    return columns_of(file, table, leaves, TextColumn, dates)
 
 
-def _common_leaves(blocks: list[_ParsedLines]) -> list[Leaf]:
-    """The leaves that hold what every block has."""
-    first_seen: dict[Steps, tuple[str, Leaf]] = {}  # the JSON type of each place in a row
-    leaves: dict[Steps, Leaf] = {}
-    for parsed in blocks:
-        for leaf in parsed.leaves:
-            for place, kind in _json_types(leaf):
-                known, earlier = first_seen.setdefault(place, (kind, leaf))
-                if known != kind:
-                    parsed.block.parse(earlier)  # which fails, and names the line
-                    raise UnsupportedError(f"'{leaf.name}' changes from {known} to {kind}. Give it one type.")
-            leaves[leaf.steps] = max(leaves.get(leaf.steps, leaf), leaf, key=_width)
-    return [leaf for steps, leaf in leaves.items() if leaf.dtype is not None or steps not in first_seen]
+def _is_document(file: str) -> bool:
+    """Whether a file of one object is a .json file that is not one whole line, and so no table."""
+    if not re.search(r"\.json(\.gz|\.zst)?$", file, re.IGNORECASE) or _is_array(file):
+        return False
+    with open_text(file) as opened:
+        return not re.search(rb"\}\s*\n", opened.readline())
 
 
-def _json_types(leaf: Leaf) -> Iterator[tuple[Steps, str]]:
-    for depth in range(1, len(leaf.steps)):
-        yield leaf.steps[:depth], "array" if leaf.steps[depth] is None else "object"
-    if leaf.dtype is not None:
-        yield leaf.steps, {"b": "boolean", "O": "string"}.get(leaf.dtype.kind, "number")
+def _widest_leaves(leaves: Sequence[Leaf], are_asked_for: bool) -> list[Leaf]:
+    """A leaf for each name. Numbers win over text, so that a stray text among them is an error and hides nothing."""
+    by_name: dict[str, Leaf] = {}
+    for leaf in dict.fromkeys(leaves):
+        by_name[leaf.name] = max(by_name.get(leaf.name, leaf), leaf, key=_width)
+    children = Counter(name.rpartition("/")[0] for name in by_name)
+    maps = set() if are_asked_for else {name for name, count in children.items() if name and count > 4 * MOST_KEYS}
+    kept = [leaf for name, leaf in by_name.items() if leaf.dtype is not None or name not in children]
+    return [leaf for leaf in kept if leaf.name.rpartition("/")[0] not in maps] + [Leaf((m,), OTHER) for m in maps]
 
 
-def _width(leaf: Leaf) -> int:
-    return -2 if leaf.dtype is None else _WIDENING.find(leaf.dtype.kind)
+def _width(leaf: Leaf) -> tuple[int, int]:
+    """The key by which the leaves of one name compete. Lists of nothing lose to any that show their type."""
+    if leaf.dtype is None:
+        return -1, len(leaf.steps)
+    return _WIDENING.index(leaf.dtype.kind), 0

@@ -11,13 +11,11 @@ import pyarrow as pa
 from pyarrow import types
 
 from padcli.arrays import Array, DType, Ints, boundaries
-from padcli.formats.tables.column import Cells, Leaf
+from padcli.formats.tables.cells import OTHER, TEXT, Cells, Descent, Leaf
 from padcli.workers import IMPORTED_BY_TASKS
 
 IMPORTED_BY_TASKS.update(["pyarrow.compute"])
 
-_OTHER = np.dtype("V1")
-_TEXT = np.dtype(object)
 _SMALL_BYTES = 2**12  # of a record batch
 _MOST_JOINED = 1024
 
@@ -86,7 +84,7 @@ def _dtype_of(kind: Any) -> DType | None:
     if types.is_duration(kind) or types.is_time(kind):
         return np.dtype(f"m8[{kind.unit}]")
     is_text = types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
-    return _TEXT if is_text else _OTHER
+    return TEXT if is_text else OTHER
 
 
 def with_small_ones_joined(batches: Iterable[Any]) -> Iterator[Any]:
@@ -118,7 +116,7 @@ def cells_of(batch: Any, leaf: Leaf, mapped: MappedFile | None = None) -> Cells:
     column, *members = (step for step in leaf.steps if step is not None)
     array = batch.column(column)
     array.validate()
-    rows = _Rows(len(array))
+    rows = Descent(len(array))
     absent: Array | None = None  # the items that are null, or lie in a struct that is
     tensor = None
     while True:
@@ -138,46 +136,13 @@ def cells_of(batch: Any, leaf: Leaf, mapped: MappedFile | None = None) -> Cells:
             absent = None
         else:
             break
-    values = _values(array, np.dtype(np.int64) if leaf.dtype is None else leaf.dtype)
-    if absent is not None:
-        values = values.copy()
-        values[absent] = {"f": np.nan, "O": None}.get(values.dtype.kind, 0)
-        rows.mark_null(None if values.dtype.kind == "f" else absent)
+    cells = rows.cells(_values(array, np.dtype(np.int64) if leaf.dtype is None else leaf.dtype), absent)
     if tensor is not None:
         order = tensor.permutation or list(range(len(tensor.shape)))
-        values = values.reshape(-1, *tensor.shape).transpose(0, *(dim + 1 for dim in order)).reshape(-1)
-        rows.sizes[-1:] = [np.full(len(rows.is_null), tensor.shape[dim]) for dim in order]
-    shapes = np.stack(rows.sizes, axis=1) if rows.sizes else np.zeros((len(rows.is_null), 0), np.int64)
-    uneven = (rows.is_uneven & ~rows.is_null).nonzero()[0]
-    return Cells(values, shapes, rows.bounds, rows.is_null.nonzero()[0], uneven, _place(values, mapped))
-
-
-class _Rows:
-    """What is known of each row on the way down through the levels of lists."""
-
-    def __init__(self, count: int) -> None:
-        self.bounds: Ints = np.arange(count + 1)  # of each row's items, at this level
-        self.sizes: list[Ints] = []  # for each level passed
-        self.is_null = np.zeros(count, bool)
-        self.is_uneven = np.zeros(count, bool)
-
-    def _holding(self, items: Array) -> Ints:
-        return self.bounds.searchsorted(items.nonzero()[0], "right") - 1
-
-    def mark_null(self, items: Array | None) -> None:
-        if items is not None:
-            self.is_null[self._holding(items)] = True
-
-    def descend(self, offsets: Ints) -> None:
-        """The items at this level are lists, with these offsets."""
-        sizes = np.diff(offsets)
-        if self.sizes:
-            counts = np.diff(self.bounds)
-            firsts = np.where(counts > 0, np.append(sizes, 0)[self.bounds[:-1]], 0)
-            self.is_uneven[self._holding(sizes != firsts.repeat(counts))] = True
-            sizes = firsts
-        self.sizes.append(sizes)
-        self.bounds = offsets[self.bounds]
+        values = cells.values.reshape(-1, *tensor.shape).transpose(0, *(dim + 1 for dim in order)).reshape(-1)
+        sizes = np.tile([tensor.shape[dim] for dim in order], (len(cells.shapes), 1))
+        cells = cells._replace(values=values, shapes=np.hstack([cells.shapes[:, :-1], sizes]))
+    return cells._replace(place=_place(cells.values, mapped))
 
 
 def _items(lists: Any) -> tuple[Ints, Any]:
@@ -197,8 +162,9 @@ def _items(lists: Any) -> tuple[Ints, Any]:
 
 
 def _values(array: Any, dtype: DType) -> Array:
-    if dtype == _TEXT:
-        return np.array(array.to_pylist(), object)
+    if dtype == TEXT:
+        texts = array.cast(pa.large_string()) if types.is_string_view(array.type) else array
+        return np.asarray(texts.to_numpy(zero_copy_only=False), object)
     if not len(array) or types.is_null(array.type):
         return np.zeros(len(array), dtype)
     if dtype.kind == "b":

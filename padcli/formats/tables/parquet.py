@@ -11,7 +11,7 @@ from padcli.formats.base import OpenFiles, SourceArray, Span
 from padcli.formats.listing import Listing, SourceFile
 from padcli.formats.scratch import Scratch
 from padcli.formats.tables import columns_of, list_tables, refuse_joined_files, spans_of
-from padcli.formats.tables.column import Cells, Leaf
+from padcli.formats.tables.cells import Cells, Leaf
 from padcli.formats.tables.nesting import cells_of, leaves_of, with_small_ones_joined
 from padcli.workers import Workers
 

@@ -106,6 +106,9 @@ def _marks(kind: Literal["mask", "positions"], name: str, batch: Batch, pieces: 
         row = Row(array.shape[1:], ragged, settings.axes).ragged_only()
         marks = np.empty((len(array), *row.shape), bool if kind == "mask" else np.int64)
         MaskPainter(kind, row, pieces).paint(marks, 0, (0,) * len(row.shape))
+        inner = batch.get(f"{name}.inner_lengths")
+        if kind == "mask" and inner is not None:
+            marks &= marks.cumsum(axis=2) <= inner[:, :, None]
     else:
         marks = np.arange(len(array)) <= pieces.row[-1]  # only filler is padding
     fixed_dims = [dim + 1 for dim in range(array.ndim - 1) if dim not in ragged]

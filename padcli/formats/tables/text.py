@@ -1,0 +1,51 @@
+"""What JSON and CSV share: reading a file that may be compressed, and telling which texts look like dates."""
+
+import gzip
+import os
+import re
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+
+from padcli.errors import UnsupportedError
+
+BLOCK_BYTES = 2**21
+TIMES = np.dtype("M8[us]")  # of dates in text, so that all shards have one unit
+ISO_DATE = r"\d{4}-\d\d-\d\d"
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_DATES = [ISO_DATE, r"\d{4}/\d\d?/\d\d?", r"\d\d?[/-]\d\d?[/-]\d\d(?:\d\d)?", r"\d\d?\.\d\d?\.\d{4}"]
+_DATES += [rf"\d\d?[ -]{_MONTH}[ -]\d{{4}}", rf"{_MONTH} \d\d?, \d{{4}}"]
+_DATE_AND_TIME = re.compile(rf"(?:{'|'.join(_DATES)})(?:[ T]\d\d?:\d\d[\d:.+ AMPZUTC-]*)?", re.IGNORECASE)
+
+
+def is_compressed(file: str) -> bool:
+    """Whether the file is compressed as a whole, by its name."""
+    return file.lower().endswith((".gz", ".zst"))
+
+
+def open_text(file: str) -> IO[bytes]:
+    """Open a file to read its text as bytes, decompressed if its name says so."""
+    if file.lower().endswith(".zst"):
+        import io
+
+        import pyarrow as pa
+
+        return io.BufferedReader(pa.CompressedInputStream(pa.OSFile(os.fsencode(file)), "zstd"))
+    return gzip.open(file) if is_compressed(file) else open(file, "rb")  # type: ignore[return-value]
+
+
+def blocks_of_lines(file: IO[bytes]) -> Iterator[bytes]:
+    """The rest of a file, in blocks that end where a line does."""
+    while block := file.read(BLOCK_BYTES):
+        yield block if block.endswith(b"\n") else block + file.readline()
+
+
+def not_utf8() -> UnsupportedError:
+    """The cause to give for a file in another encoding."""
+    return UnsupportedError("it is not UTF-8 text, as a file in UTF-16 or Latin-1 is not. Save it as UTF-8.")
+
+
+def is_like_a_date(text: str) -> bool:
+    """Whether the text is written as dates are, with or without a time of day."""
+    return bool(_DATE_AND_TIME.fullmatch(text))

@@ -1,0 +1,132 @@
+"""`sort_by`: put each sequence's elements in the order of a key, in every field on the key's axis."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from padcli.arrays import Array, DType, Ints, boundaries, index_in_run
+from padcli.errors import DataError, PolicyError
+from padcli.kernel.copy import Reader, whole_sequences
+from padcli.plan.lengths import ShapeTable, axis_lengths
+from padcli.policy.settings import Settings
+
+
+class Sort(NamedTuple):
+    """How the elements on one axis are ordered."""
+
+    key: str  # the name of what is read for it
+    descending: bool
+    lengths: Ints  # how many of each sequence's first elements are ordered; any others are beyond `tolerance`
+    dims: dict[str, list[int]]  # of each field, that are ordered
+
+    @classmethod
+    def of(cls, axis: str, key: str, data: ShapeTable, settings: Settings) -> "Sort":
+        """The sort of an axis and of its followers. `data` has the key's shapes too."""
+        lengths = axis_lengths(data, settings, axis).shortest.copy()
+        lengths[data.missing] = 0
+        stated = settings.axes[axis].sort_by
+        if data.shapes[key].shape[1] != 1:
+            raise PolicyError(f"sort_by needs one number for each element, and '{stated}' has more. Name another.")
+        dims: dict[str, list[int]] = {}
+        must_be_as_long = [] if key in settings.fields else [(key, 0)]
+        for name, field in settings.fields.items():
+            for dim, used in field.ragged.items():
+                if axis in (used, settings.axes[used].leader):
+                    dims.setdefault(name, []).append(dim)
+                if axis == settings.axes[used].leader:
+                    must_be_as_long.append((name, dim))
+        for name, dim in must_be_as_long:
+            differs = data.shapes[name][:, dim] != lengths
+            differs[data.missing] = False
+            if differs.any():
+                at = int(differs.argmax())
+                raise DataError(
+                    f"Axis '{axis}' has sort_by: {stated}, so all that runs with it must be as long, but "
+                    f"{data.name(at, name)} has {data.shapes[name][at, dim]:,} elements and not {lengths[at]:,}. "
+                    "Sort the data before it is saved, and leave sort_by out."
+                )
+        return cls(key, settings.axes[axis].descending, lengths, dims)
+
+
+class Unsorted(NamedTuple):
+    """Some sequences of a field or of a key."""
+
+    reader: Reader
+    shapes: Ints  # zeros for those that are not to be read
+    dtype: DType
+
+
+def sorted_values(sorts: Sequence[Sort], fields: Mapping[str, Unsorted], numbers: Ints) -> dict[str, Array]:
+    """Each field that some sort orders, as its sequences of these numbers end to end."""
+    read = {name: whole_sequences(one.reader, numbers, one.shapes, one.dtype, name) for name, one in fields.items()}
+    for sort in sorts:
+        keys, bounds = read[sort.key]
+        if len(keys) > sort.lengths.sum():
+            keys = keys[bounds[:-1].repeat(sort.lengths) + index_in_run(sort.lengths)]
+        if keys.dtype.kind == "c":
+            raise PolicyError(f"sort_by cannot order the complex numbers of '{sort.key}'. Name another field.")
+        order = order_within(keys, sort.lengths, sort.descending)
+        for name, dims in sort.dims.items():
+            values, bounds = read[name]
+            read[name] = _reordered(values, bounds, fields[name].shapes, dims, order, sort.lengths), bounds
+    return {name: read[name][0] for sort in sorts for name in sort.dims}
+
+
+def _reordered(values: Array, bounds: Ints, shapes: Ints, dims: list[int], order: Ints, lengths: Ints) -> Array:
+    if not len(values):
+        return values
+    row_size = len(values) // max(len(order), 1)
+    if dims == [0] and (shapes[:, 0] == lengths).all() and (np.diff(bounds) == lengths * row_size).all():
+        return values.reshape(-1, row_size).take(order, axis=0).reshape(-1)
+    for shape, (start, stop), (first, last) in zip(shapes, pairwise(bounds), pairwise(boundaries(lengths))):
+        if stop > start:
+            for dim in dims:
+                sequence = values[start:stop].reshape(shape).swapaxes(0, dim)
+                sequence[: last - first] = sequence[order[first:last] - first]
+    return values
+
+
+def order_within(keys: Array, lengths: Ints, descending: bool = False) -> Ints:
+    """A stable argsort within each of the runs of these lengths. NaN comes last.
+
+    The run, the key's highest bits and the place in the run are packed in one integer, which sorts several times as
+    fast as `np.lexsort`. That is left for keys whose lower bits turn out to matter.
+    """
+    if not len(keys):
+        return np.zeros(0, np.int64)
+    ranks = _as_unsigned(keys, descending)
+    ranks -= ranks.min()
+    place_bits, run_bits = int(lengths.max() - 1).bit_length(), (len(lengths) - 1).bit_length()
+    key_bits = 62 - place_bits - run_bits
+    dropped_bits = max(int(ranks.max()).bit_length() - key_bits, 0)
+    firsts = boundaries(lengths)[:-1]
+    order = (ranks >> np.uint64(dropped_bits)).view(np.int64)
+    order <<= place_bits
+    order += ((np.arange(len(lengths)) << (key_bits + place_bits)) - firsts).repeat(lengths)
+    order += np.arange(len(keys))
+    order.sort()
+    order &= (1 << place_bits) - 1
+    order += (starts := firsts.repeat(lengths))
+    if dropped_bits:
+        ordered = ranks[order]
+        if ((ordered[1:] < ordered[:-1]) & (starts[1:] == starts[:-1])).any():
+            return np.lexsort((ranks, starts))
+    return order
+
+
+def _as_unsigned(keys: Array, descending: bool) -> Array:
+    """New unsigned integers that ascend in the order that is asked for."""
+    if keys.dtype.kind == "f":
+        keys = -keys if descending else keys
+        if keys.itemsize > 8:
+            return np.unique(keys, return_inverse=True)[1].astype(np.uint64)
+        floats = keys.astype(np.float64) + 0.0  # which makes -0.0 equal to 0.0
+        floats[np.isnan(floats)] = np.nan  # which has no sign
+        bits = floats.view(np.int64)
+        return np.asarray(bits ^ ((bits >> 63) | np.int64(-(2**63)))).view(np.uint64)
+    ranks = keys.astype(np.uint64)
+    if keys.dtype.kind == "i":
+        ranks ^= np.uint64(2**63)
+    return ~ranks if descending else ranks

@@ -1,0 +1,218 @@
+"""Tables that are joined by id, grouped across shards and put in order, against a plain loop."""
+
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import padcli
+from tests.support import cli
+from tests.support.datasets import (
+    assert_padded,
+    assert_refused,
+    pad_field,
+    padded,
+    ragged,
+    save_npy,
+    save_npz,
+    saved_ids,
+)
+from tests.support.tables import save_csv, save_ipc, save_jsonl, save_parquet
+
+
+def naive_order(keys, descending):
+    """Stable, with NaN last."""
+    known = sorted((at for at, key in enumerate(keys) if key == key), key=keys.__getitem__, reverse=descending)
+    return known + [at for at, key in enumerate(keys) if key != key]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_long_tables_shuffled_over_shards_with_a_table_of_labels(seed):
+    random = np.random.default_rng(seed)
+    save, save_labels = (random.choice([save_parquet, save_ipc, save_jsonl, save_csv]) for _ in range(2))
+    names = random.choice(random.choice([20, 2**40]), 9, replace=False).tolist()
+    if seed % 3 == 0:
+        names = [f"p{name}" for name in names]
+    times = (
+        [0.0, -0.0, 1.5, -2.0, 2.0**60, 2.0**60 + 256, 1e-300, np.inf, np.nan]
+        if seed % 2
+        else [-5, 0, 3, 2**62, -(2**62)]
+    )
+    count = random.integers(12, 40)
+    events = [(names[random.integers(7)], times[random.integers(len(times))], number) for number in range(count)]
+    for shard, rows in enumerate(np.array_split(np.arange(count), random.integers(1, 4))):
+        save(f"data/events-{shard}", dict(zip(("who", "t", "x"), zip(*(events[row] for row in rows)))))
+    labels = {names[at]: int(at) for at in random.permutation(np.arange(1, 9))}
+    file = save_labels("data/outcomes/labels", {"patient": list(labels), "y": list(labels.values())}).name
+    events_file = next(Path("data").glob("events-0*")).name.replace("0", "*")
+    is_descending, is_key_a_field, width = bool(random.integers(2)), random.integers(2), int(random.integers(1, 6))
+    fields = {name: {"from": f"{events_file}/{name}", "group_by": "who"} for name in ["x", "t"][: 1 + is_key_a_field]}
+    fields["y"] = {"from": f"outcomes/{file}/y", "id_from": "patient", "dims": []}
+    policy = {"fields": fields, "across_shards": True, "missing": "drop", "sort_by": "t", "descending": is_descending}
+    policy |= {"length": width, "truncate": "keep_end", "pad_value": -1}
+    cli.pad("data", "--workers", 1 + seed % 2, policy=policy)
+
+    kept = sorted({who for who, _, _ in events} & labels.keys())
+    expected = []
+    for name in kept:
+        _, keys, values = zip(*(event for event in events if event[0] == name))
+        expected.append([values[at] for at in naive_order(keys, is_descending)][-width:])
+    found = cli.arrays()
+    assert [saved_ids()[number] for number in found["_index"]] == list(map(str, kept))
+    assert found["x"].tolist() == [row + [-1] * (width - len(row)) for row in expected]
+    assert found["y"].tolist() == [labels[name] for name in kept]
+    assert cli.manifest()["sequences"] == len({who for who, _, _ in events} | labels.keys())
+    if seed % 8 == 0:
+        assert [row["x"].tolist() for row in padcli.batches("data", policy, workers=1)] == found["x"].tolist()
+        assert cli.pad("data", "--dry-run", "--json", policy=policy).json["axes"] == cli.manifest()["axes"]
+
+
+CLIPS = {
+    "fields": {"x": {"from": "mel/{id}.npy"}, "y": {"from": "labels.csv/y", "id_from": "labels.csv/clip", "dims": []}}
+}
+
+
+def save_clips(names, listed):
+    save_npy("data/mel", dict(zip(names, ragged([2, 3, 1]))))
+    save_csv("data/labels", {"clip": listed, "y": list(range(len(listed)))})
+
+
+def test_ids_match_as_written_or_as_integers():
+    save_clips(["007", "10", "a"], ["a", "7", "10"])
+    cli.pad("data", policy=CLIPS)
+    assert (saved_ids(), cli.arrays()["y"].tolist()) == (["007", "10", "a"], [1, 2, 0])
+
+
+@pytest.mark.parametrize(
+    ("names", "listed", "words"),
+    [
+        (["07", "007", "a"], ["7", "a"], ["'7'", "'007'", "equal as integers"]),
+        (["a", "b", "c"], ["a", "b", "c", "a"], ["'a' twice", "group_by"]),
+        (["a", "b", "c"], ["a.wav", "b.wav", "c.wav"], ["'a'", "'a.wav'"]),
+        (["a", "b", "c"], ["a", "b"], ["lacks 1 sequence", "'c'", "missing: drop"]),
+        (["a", "b", "c"], ["a", "b", "c", "d"], ["lacks 1 sequence", "'d'", "missing: drop"]),
+    ],
+)
+def test_ids_that_do_not_pair_up(names, listed, words):
+    save_clips(names, listed)
+    assert_refused(cli.pad("data", policy=CLIPS, status=1), *words)
+
+
+def test_a_float_id_that_may_have_been_rounded():
+    save_parquet("data/a", {"x": [1, 2], "id": np.array([1, 2**24], "float32")})
+    assert_refused(pad_field(group_by="id", status=1), "16777216", "float32")
+
+
+def test_tables_in_other_orders_are_not_joined_by_position():
+    save_parquet("data/tokens", {"id": list("abc"), "x": ragged([2, 3, 1])})
+    save_parquet("data/labels", {"id": list("cba"), "y": [3, 2, 1]})
+    policy = {"fields": {"x": {}, "y": {"dims": []}}}
+    assert_refused(cli.pad("data", policy=policy, status=1), "different orders", "id_from: id")
+    for choice, labels in (("id", [1, 2, 3]), (False, [3, 2, 1])):
+        cli.pad("data", policy=policy | {"id_from": choice})
+        assert cli.arrays()["y"].tolist() == labels
+
+
+def test_a_label_whose_table_has_the_column_of_the_groups_is_not_joined_by_position():
+    save_parquet("data/events", {"id": [1, 1, 2], "x": [5, 6, 7]})
+    save_parquet("data/labels", {"id": [2, 1], "y": [20, 10]})
+    fields = {"x": {"group_by": "id"}, "y": {"dims": []}}
+    assert_refused(cli.pad("data", policy={"fields": fields}, status=1), "id_from: id")
+    fields["y"]["id_from"] = "id"
+    cli.pad("data", policy={"fields": fields})
+    assert cli.arrays()["y"].tolist() == [10, 20]
+
+
+def test_a_list_of_ids_picks_groups():
+    save_parquet("data/a", {"id": [1, 2, 3, 1], "x": [5, 6, 7, 8]})
+    Path("train.txt").write_text("3\n01\n")
+    pad_field("data", "--ids", "train.txt", group_by="id")
+    assert_padded([np.array([7]), np.array([5, 8])])
+    assert saved_ids() == ["3", "1"]
+
+
+def test_many_events_are_merged_a_range_of_ids_at_a_time():
+    random = np.random.default_rng(0)
+    ids, values = random.integers(-500, 500, 1_200_000) * 10**6, random.integers(1, 99, (2, 1_200_000), np.int8)
+    for shard, rows in enumerate(np.split(np.arange(len(ids)), 3)):
+        save_npz(f"data/{shard}", {"id": ids[rows], "x": values[:, rows]})
+    pad_field(group_by="id", across_shards=True, dims=["_", "t"])
+    sizes = np.unique(ids, return_counts=True)[1]
+    assert_padded(np.split(values[:, ids.argsort(kind="stable")], sizes.cumsum()[:-1], axis=1))
+
+
+def test_ids_that_are_numbers_in_one_shard_and_text_in_another():
+    save_csv("data/a", {"id": [10, 2, 10], "x": [1, 2, 3]})
+    save_csv("data/b", {"id": ["x", "y", "2"], "x": [4, 5, 6]})
+    pad_field(group_by="id", across_shards=True)
+    assert dict(zip(saved_ids(), cli.arrays()["x"].tolist())) == {"10": [1, 3], "2": [2, 6], "x": [4, 0], "y": [5, 0]}
+
+
+def test_an_id_in_two_sources():
+    for source in "ab":
+        save_parquet(f"{source}/events", {"id": [1, 2], "x": [ord(source), 0]})
+    assert_refused(pad_field("a", "b", group_by="id", status=1), "a/events", "b/events", "across_shards")
+    pad_field("a", "b", group_by="id", across_shards=True)
+    assert cli.arrays()["x"].tolist() == [[97, 98], [0, 0]]
+
+
+@pytest.mark.parametrize("save", [save_parquet, save_csv, save_jsonl])
+@pytest.mark.parametrize("shards", [1, 2])
+def test_events_that_are_not_in_time_order(save, shards):
+    days = [datetime(2024, 3, 1) + timedelta(day) for day in (5, 0, 1, 2)]
+    columns = {"id": [1, 2, 1, 2], "at": days if save is save_parquet else list(map(str, days)), "x": [15, 20, 11, 22]}
+    for shard, rows in enumerate(np.split(np.arange(4), shards)):
+        save(f"data/part-{shard}", {name: [column[row] for row in rows] for name, column in columns.items()})
+    top = {"length": 1, "truncate": "keep_end", "across_shards": True}
+    assert_refused(pad_field(group_by="id", top=top, status=1), "group 1", "sort_by: at")
+    for key, last in (("at", 15), (False, 11)):
+        pad_field(group_by="id", top=top | {"sort_by": key})
+        assert cli.arrays()["x"].tolist() == [[last], [22]]
+
+
+def test_one_column_of_dates_that_ascends_is_enough():
+    days = np.array([1, 2, 3], "M8[D]")
+    save_parquet("data/a", {"id": [1, 1, 1], "due": days[::-1].tolist(), "seen": days.tolist(), "x": [7, 8, 9]})
+    pad_field(group_by="id")
+    assert_padded([np.array([7, 8, 9])])
+
+
+def test_every_field_on_the_axis_is_sorted_on_each_of_its_dimensions():
+    random = np.random.default_rng(0)
+    keys = [random.random(size) for size in (4, 0, 3)]
+    shapes = {"rows": lambda n: (n, 2), "columns": lambda n: (2, n), "square": lambda n: (n, n), "next": lambda n: (n,)}
+    fields = {name: [random.random(shape(len(key))) for key in keys] for name, shape in shapes.items()} | {"pt": keys}
+    dims = {"rows": ["n"], "columns": ["_", "n"], "square": ["n", "n"], "next": ["m"], "pt": ["n"]}
+    for name, sequences in fields.items():
+        save_npy(f"data/{name}", dict(zip("abc", sequences)))
+    axes = {"n": {"sort_by": "pt", "descending": True, "length": 2, "truncate": "keep_start"}, "m": {"follows": "n"}}
+    cli.pad("data", policy={"fields": {n: {"from": f"{n}/{{id}}", "dims": d} for n, d in dims.items()}, "axes": axes})
+    in_memory, _ = padcli.pad_sequences(fields, fields={name: {"dims": own} for name, own in dims.items()}, axes=axes)
+    for name, sequences in fields.items():
+        for dim in (dim for dim, axis in enumerate(dims[name]) if axis != "_"):
+            sequences = [one.take(np.argsort(-key)[:2], dim) for one, key in zip(sequences, keys)]
+        np.testing.assert_array_equal(cli.arrays()[name], padded(sequences), name)
+        np.testing.assert_array_equal(in_memory[name], padded(sequences), name)
+
+
+def test_elements_beyond_the_tolerance_are_not_sorted_in():
+    fields = {"t": [[3, 1, 2, 0], [2, 1]], "x": [[30, 10, 20], [20, 10, 5]]}
+    result, _ = padcli.pad_sequences(fields, sort_by="t", tolerance=1)
+    assert (result["t"].tolist(), result["x"].tolist()) == ([[1, 2, 3], [1, 2, 0]], [[10, 20, 30], [10, 20, 0]])
+
+
+@pytest.mark.parametrize(
+    ("axes", "status", "words"),
+    [
+        ({"n": {"sort_by": "nope"}}, 2, ["no field on axis 'n'", "x"]),
+        ({"n": {"sort_by": "y"}}, 2, ["no field on axis 'n'"]),
+        ({"n": {"descending": True}}, 2, ["needs sort_by"]),
+        ({"m": {"follows": "n", "times": 2, "sort_by": "y"}}, 2, ["follows 'n'"]),
+        ({"n": {"sort_by": "x"}, "m": {"follows": "n", "times": 2}}, 1, ["must be as long", "y/a.npy"]),
+    ],
+)
+def test_sorts_that_cannot_be(axes, status, words):
+    save_npy("data", {"x/a": [2, 1], "y/a": [1, 2, 3, 4]})
+    fields = {"x": {"from": "x/{id}", "dims": ["n"]}, "y": {"from": "y/{id}", "dims": ["m"]}}
+    assert_refused(cli.pad("data", policy={"fields": fields, "axes": axes}, status=status), *words)

@@ -13,13 +13,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.bench import Bench
-from benchmarks.sections import commands, headline, limits, matrix, packing, python, settings
+from benchmarks.sections import commands, events, headline, limits, matrix, packing, python, settings
 from benchmarks.tables import header
 from benchmarks.timing import ROOT
 
 SECTIONS = {
     "headline": headline,
     "matrix": matrix,
+    "events": events,
     "commands": commands,
     "settings": settings,
     "packing": packing,

@@ -1,5 +1,7 @@
 """Write the small made-up datasets that the docs use: `python docs/sample_data.py FOLDER`."""
 
+import csv
+import json
 import sys
 from pathlib import Path
 
@@ -102,11 +104,57 @@ def speakers(folder, random):
             np.save(folder / speaker / f"u{number}.npy", random.uniform(80, 300, frames).astype(np.float32))
 
 
+def save_csv(path, header, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
+
+
+def save_json_lines(path, rows):
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+
+
+def clips(folder, random):
+    """A file for each clip, and a table of their labels in another order."""
+    (folder / "mel").mkdir(parents=True, exist_ok=True)
+    for number, frames in enumerate(lengths(random, 30, 20, 200)):
+        np.save(folder / f"mel/{number:03}.npy", random.normal(-5, 2, (frames, 40)).astype(np.float32))
+    save_csv(folder / "labels.csv", ["clip", "species"], [(clip, clip % 7) for clip in random.permutation(30)])
+
+
+def hospital(folder, random):
+    """Events in three shards and in no order, an outcome for each patient, and a list of ids for each split."""
+    folder.mkdir(exist_ok=True)
+    patients = 1000 + random.permutation(100)
+    owners = random.permutation(patients.repeat(lengths(random, 100, 3, 150)))
+    for shard, ids in enumerate(np.array_split(owners, 3)):
+        times = np.datetime64("2024-01-01T00:00:00") + random.randint(0, 10**7, len(ids))
+        rows = zip(ids, times, random.normal(80, 12, len(ids)).round(1), random.randint(1, 500, len(ids)))
+        save_csv(folder / f"events-{shard}.csv", ["patient_id", "time", "heart_rate", "code"], rows)
+    save_csv(folder / "outcomes.csv", ["patient_id", "died"], zip(patients, random.binomial(1, 0.1, 100)))
+    for split, ids in {"train": patients[:80], "test": patients[80:]}.items():
+        np.savetxt(folder / f"{split}.txt", ids, "%d")
+
+
+def jets(path, random):
+    """A line for each jet, with a list of its tracks."""
+    tracks = [random.gamma(2, 3, (count, 2)).round(2) for count in lengths(random, 200, 1, 50)]
+    rows = ({"tracks": [{"pt": pt, "eta": eta} for pt, eta in own], "flavour": len(own) % 3} for own in tracks)
+    save_json_lines(path, rows)
+
+
+def reviews(path, random):
+    """A line for each review, with the token ids of each of its sentences."""
+    sizes = [lengths(random, count, 2, 45) for count in lengths(random, 100, 1, 25)]
+    documents = [[random.randint(1, 30_000, size).tolist() for size in own] for own in sizes]
+    save_json_lines(path, ({"tokens": tokens, "stars": 1 + len(tokens) % 5} for tokens in documents))
+
+
 def write_all(folder):
     folder.mkdir(parents=True, exist_ok=True)
     savers = {"tokens": tokens, "speech": speech, "molecules.h5": molecules, "episodes.zarr": episodes}
     savers |= {"vocoder": vocoder, "conformers.h5": conformers}
     savers |= {"train.bin": stream, "hopper.hdf5": hopper, "speakers": speakers}
+    savers |= {"clips": clips, "hospital": hospital, "jets.jsonl": jets, "reviews.jsonl": reviews}
     for name, save in savers.items():
         save(folder / name, np.random.RandomState(0))  # its stream is the same in every NumPy
 

@@ -1,5 +1,6 @@
 """The docs' examples run, and their reference matches the code."""
 
+import csv
 import doctest
 import json
 import os
@@ -200,3 +201,28 @@ def test_the_tokens_policy_keeps_the_start_and_the_last_token(after_make_demo):
         kept = [np.r_[sequences[at][:-1][:191], sequences[at][-1]] if at >= 0 else np.int32([]) for at in index]
         expected = [np.pad(row, (0, 192 - len(row)), constant_values=value) for row in kept]
         np.testing.assert_array_equal(found[name].reshape(-1, 192), np.array(expected), strict=True)
+
+
+def test_the_table_recipes_give_what_a_loop_does(after_make_demo):
+    def rows(pattern):
+        return [
+            row
+            for path in sorted(Path("build/sample").glob(pattern))
+            for row in csv.DictReader(path.read_text().splitlines())
+        ]
+
+    run("pad", "build/sample/clips", "-o", "clips", "-c", "configs/labelled.yaml")
+    assert arrays("clips")["species"].tolist() == [clip % 7 for clip in range(30)]
+
+    listed = Path("build/sample/hospital/test.txt")
+    run("pad", listed.parent, "-o", "out", "-c", "configs/events.yaml", "--ids", listed)
+    events = sorted(rows("hospital/events-*.csv"), key=lambda row: row["time"])
+    died, found = {row["patient_id"]: int(row["died"]) for row in rows("hospital/outcomes.csv")}, arrays()
+    for patient, codes, outcome in zip(listed.read_text().split(), found["code"], found["died"], strict=True):
+        assert codes[codes > 0].tolist() == [int(row["code"]) for row in events if row["patient_id"] == patient][-48:]
+        assert outcome == died[patient]
+
+    run("pad", "build/sample/jets.jsonl", "-o", "jets", "-c", "configs/tracks.yaml")
+    for line, etas in zip(Path("build/sample/jets.jsonl").read_text().splitlines(), arrays("jets")["eta"], strict=True):
+        top = sorted(json.loads(line)["tracks"], key=lambda track: -track["pt"])[:16]
+        np.testing.assert_array_equal(etas[: len(top)], np.float32([track["eta"] for track in top]))

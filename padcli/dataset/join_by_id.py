@@ -141,6 +141,8 @@ def _matched(blocks: Sequence[Block], by_source: bool) -> tuple[list[Key], list[
 
 
 def _none_match(lead: Block, other: Block, lacking: list[Key]) -> DataError:
+    if not other.ids:
+        return DataError(f"Field '{other.name}' has no sequence in {other.field.origins[0].where}. Check the data.")
     ours, theirs = (", ".join(f"'{name}'" for name in ids[:3]) for ids in ([key[2] for key in lacking], other.ids))
     return DataError(
         f"No sequence is in every field: the ids of '{lead.name}' look like {ours}, and those of '{other.name}' like "

@@ -3,17 +3,16 @@
 import keras
 import numpy as np
 import pytest
-import tokenizers
 import torch
 import transformers
 from numpy.testing import assert_array_equal
 from torch.nn.utils import rnn
 
 import padcli
-from tests.interop.support import TARGETS, TOKENS, VOCABULARY, save_dataset
+from tests.interop.support import TARGETS, TOKENS, VOCABULARY, as_texts, save_dataset, tokenizer
 
 TENSORS = list(map(torch.tensor, TOKENS))
-TEXTS = [" ".join(map(str, tokens)) for tokens in TOKENS]
+TEXTS = as_texts(TOKENS)
 PAD = VOCABULARY
 
 
@@ -60,14 +59,6 @@ def test_packed_sequences(time_major):
     unpacked = padcli.from_packed(data, batch_sizes, unsorted_indices, length=20, time_major=time_major)
     for array, tensor in zip(unpacked, rnn.pad_packed_sequence(theirs, not time_major, total_length=20), strict=True):
         assert_array_equal(array, tensor.numpy(), strict=True)
-
-
-def tokenizer(**options):
-    """Each number is its own token, between an opening 1 and a closing 2."""
-    backend = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(n): n for n in range(PAD + 1)}, "0"))
-    backend.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    backend.post_processor = tokenizers.processors.BertProcessing(("2", 2), ("1", 1))
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, pad_token=str(PAD), **options)
 
 
 CUT = {"padding": "longest", "truncation": True, "max_length": 8}

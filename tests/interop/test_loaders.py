@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import padcli
-from tests.interop.support import TOKENS, example
+from tests.interop.support import TOKENS, run_example
 from tests.support.datasets import CONTAINERS, offsets_of
 
 POLICY = {"fields": {"input_ids": {"offsets": "by"}}, "batch": {"size": 2, "order": "shuffle"}}
@@ -22,12 +22,6 @@ def save(name="data", shift=0):
 
 def as_lists(batches):
     return [{name: array.tolist() for name, array in batch.items()} for batch in batches]
-
-
-def run(containing, **names):
-    names |= {"padcli": padcli, "torch": torch, "DataLoader": DataLoader}
-    exec(example("training.md", containing), names)
-    return names
 
 
 @pytest.mark.parametrize("stored", [False, True])
@@ -51,8 +45,8 @@ def test_rows_stack_under_the_default_collate_function(settings):
 
 def test_the_resuming_loop():
     arguments, whole, resumed = {"sources": save(), "policy": POLICY, "rank": 1, "world_size": 2, "epochs": 3}, [], []
-    run("steps_done", **arguments, first_epoch=0, steps_done=0, train=whole.append)
-    run("steps_done", **arguments, first_epoch=1, steps_done=2, train=resumed.append)
+    run_example("steps_done", **arguments, first_epoch=0, steps_done=0, train=whole.append)
+    run_example("steps_done", **arguments, first_epoch=1, steps_done=2, train=resumed.append)
     assert len(whole) == 9
     assert as_lists(resumed) == as_lists(whole[5:])
 
@@ -60,7 +54,7 @@ def test_the_resuming_loop():
 def evaluate_on_rank(rank, source, rendezvous):
     torch.distributed.init_process_group("gloo", rendezvous, rank=rank, world_size=2)
     arguments = {"sources": source, "policy": POLICY, "rank": rank, "world_size": 2}
-    names = run("all_reduce", **arguments, count_correct=lambda batch: int((batch["_index"] < 3).sum()))
+    names = run_example("all_reduce(totals)", **arguments, count_correct=lambda batch: int((batch["_index"] < 3).sum()))
     torch.distributed.destroy_process_group()
     assert names["totals"].tolist() == [3, len(TOKENS)]
 
@@ -71,5 +65,5 @@ def test_the_evaluating_loop_counts_each_row_once(tmp_path):
 
 def test_the_mixing_recipe():
     web, books = padcli.batches(save(), POLICY)[:2], padcli.batches(save("books", 100), POLICY)
-    loader = run("WeightedRandomSampler", web=web, books=books, epoch=0, steps=400)["loader"]
+    loader = run_example("WeightedRandomSampler", web=web, books=books, epoch=0, steps=400)["loader"]
     assert np.mean([batch["input_ids"].max() < 100 for batch in loader]) == pytest.approx(0.75, abs=0.06)

@@ -7,6 +7,7 @@ from padcli.version import __version__
 if TYPE_CHECKING:
     from padcli.api import Batches, batches, open, pad
     from padcli.errors import DataError, PadError, PolicyError
+    from padcli.jobs.batches.transformers import collate
     from padcli.memory.padding import pad_sequences, unpad_sequences
     from padcli.memory.recurrent import from_packed, to_packed
 else:
@@ -14,6 +15,7 @@ else:
     _HOMES = {
         "api": ("Batches", "batches", "open", "pad"),
         "errors": ("DataError", "PadError", "PolicyError"),
+        "jobs.batches.transformers": ("collate",),
         "memory.padding": ("pad_sequences", "unpad_sequences"),
         "memory.recurrent": ("from_packed", "to_packed"),
     }
@@ -37,6 +39,7 @@ __all__ = [
     "PolicyError",
     "__version__",
     "batches",
+    "collate",
     "from_packed",
     "open",
     "pad",

@@ -40,7 +40,8 @@ def of_pad(result: "PadResult", out: str, verbose: bool) -> str:
             lines.append(f"Found {name}: {inline(found)}")
     lines += [_headline(result, out), *_array_lines(manifest, verbose)]
     lines += [_axis_line(manifest, name) for name in manifest.axes]
-    if any(axis.lost for axis in manifest.axes.values()):
+    lines += _pad_values(manifest)
+    if any(axis.lost for axis in manifest.axes.values()) or any(manifest.targets_lost.values()):
         lines += [f"Field {name}: {counted(lost, 'target')} lost." for name, lost in manifest.targets_lost.items()]
     lines += _drops(manifest) + manifest.notes
     if result.resumed:
@@ -88,6 +89,13 @@ def _axis_line(manifest: "Manifest", name: str) -> str:
     if axis.split:
         facts.append(f"{counted(axis.split, 'sequence')} split")
     return f"Axis {name}: {'; '.join(facts)}."
+
+
+def _pad_values(manifest: "Manifest") -> list[str]:
+    """A line with each field's pad value, unless all are 0."""
+    values = {name: field.get("pad_value", 0) for name, field in manifest.policy["fields"].items()}
+    listed = ", ".join(f"{name} {inline(value)}" for name, value in values.items())
+    return [f"Pad values: {listed}."] if any(values.values()) else []
 
 
 def _loss(axis: "AxisReport") -> str:

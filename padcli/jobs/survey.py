@@ -20,8 +20,9 @@ from padcli.kernel.output_arrays import PadValues
 from padcli.plan.dims import with_dims
 from padcli.plan.lengths import ShapeTable, fixed_sizes
 from padcli.plan.uneven import check_uneven
+from padcli.policy.padding_values import label_notes
 from padcli.policy.render import as_document
-from padcli.policy.resolve import label_notes, resolve
+from padcli.policy.resolve import resolve
 from padcli.policy.settings import SameAs, Settings
 from padcli.policy.stated import Policy
 from padcli.words import some

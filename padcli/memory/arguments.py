@@ -94,18 +94,18 @@ def check_lengths(lengths: Ints, width: int) -> None:
 
 
 def settings_for(
-    ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any], labels_dtype: DType | None = None
+    ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any], dtypes: Mapping[str, str] | None = None
 ) -> Settings:
-    """The settings for fields with these numbers of dimensions. `labels_dtype` is that of the field `labels`."""
+    """The settings for fields with these numbers of dimensions. `dtypes` has those of the fields of labels."""
     try:
         # A pickle is exact. == cannot tell 1 from 1.0 and True, and repr rounds as NumPy's print options say.
-        key = pickle.dumps((ndims, axis, options, labels_dtype is not None and labels_dtype.kind))
+        key = pickle.dumps((ndims, axis, options, dtypes))
     except (pickle.PicklingError, TypeError, AttributeError):
-        return _resolved(ndims, axis, options, labels_dtype)
+        return _resolved(ndims, axis, options, dtypes or {})
     if (settings := _settings.get(key)) is None:
         if len(_settings) > _REMEMBERED:
             _settings.clear()
-        settings = _settings[key] = _resolved(ndims, axis, options, labels_dtype)
+        settings = _settings[key] = _resolved(ndims, axis, options, dtypes or {})
     return settings
 
 
@@ -120,7 +120,7 @@ def pad_values_for(name: str, field: Field, dtype: DType) -> PadValues:
 
 
 def _resolved(
-    ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any], labels_dtype: DType | None
+    ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any], dtypes: Mapping[str, str]
 ) -> Settings:
     axis = None if axis is None else as_integer(axis, "axis")
     options = {key: value for key, value in options.items() if value is not None}  # a caller's way to say "default"
@@ -146,4 +146,4 @@ def _resolved(
             )
         else:
             fields[name] = policy.field(name, {"dims": (FIXED,) * ((axis or 0) % ndim) + ("time",)})
-    return resolve(policy, fields, lambda name: np.dtype(labels_dtype), columns=())
+    return resolve(policy, fields, lambda name: np.dtype(dtypes[name]), columns=())

@@ -25,7 +25,8 @@ from padcli.plan.lengths import ShapeTable, fixed_sizes
 from padcli.plan.pieces import Part
 from padcli.plan.planner import make_plan
 from padcli.plan.uneven import check_uneven
-from padcli.policy.settings import LABELS, LONE_FIELD, Settings
+from padcli.policy.names import is_labels
+from padcli.policy.settings import LONE_FIELD, Settings
 
 _NONE = np.zeros(0, np.int64)
 _TILE_BYTES = 2**23  # large, so that threads seldom wait for one another
@@ -166,7 +167,8 @@ def pad_sequences(
 
 def _settings(fields: Mapping[str, MemoryField], axis: int | None, options: Mapping[str, Any]) -> Settings:
     ndims = {name: field.shapes.shape[1] for name, field in fields.items()}
-    settings = settings_for(ndims, axis, options, fields[LABELS].widest_dtype() if LABELS in fields else None)
+    dtypes = {name: field.widest_dtype().str for name, field in fields.items() if is_labels(name)}
+    settings = settings_for(ndims, axis, options, dtypes)
     if options.get("seed") is None and any(other.truncate == "random" for other in settings.axes.values()):
         return replace(settings, seed=int(np.random.randint(2**63 - 1, dtype=np.int64)))
     return settings

@@ -115,6 +115,7 @@ class Manifest(Struct, omit_defaults=True):
     parts: list[PartInfo]
     notes: list[str]
     targets_lost: dict[str, int] = {}
+    packed_already: bool = False
     sources: SourcesInfo | None = None
     files: dict[str, FileRecord] = {}
     checksum: str = ""

@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from padcli.policy.settings import INPUT_IDS, LABELS, NAME, Settings
+from padcli.policy.names import PADDED_WITH_ONE, may_get_ignore
+from padcli.policy.settings import NAME, Settings
 
 _ORDER = ("fields", "exclude", "ids", "missing", "axes", "batch", "output", "seed")
 _BARE = re.compile(r"(?!(?:null|true|false|yes|no|on|off|y|n)$)[a-z_][a-z0-9_-]*", re.IGNORECASE | re.ASCII)
@@ -16,12 +17,12 @@ _BARE = re.compile(r"(?!(?:null|true|false|yes|no|on|off|y|n)$)[a-z_][a-z0-9_-]*
 def as_document(settings: Settings) -> dict[str, Any]:
     """The settings as lists, dicts and scalars.
 
-    A setting that has its default is left out, unless `ignore` would then give it another value.
+    A setting that has its default is left out, unless `ignore` or the field's name would then give it another value.
     """
     document: dict[str, Any] = json.loads(json.dumps(msgspec.to_builtins(settings)))
     for name, field in settings.fields.items():
-        may_get_ignore = name == LABELS and INPUT_IDS in settings.fields and field.ignore is None
-        if field.has_targets or may_get_ignore:
+        may_be_labels = may_get_ignore(name, settings.fields) and field.ignore is None
+        if field.has_targets or may_be_labels or name == PADDED_WITH_ONE:
             document["fields"][name].setdefault("pad_value", field.pad_value)
         if field.has_targets and settings.packed:
             document["fields"][name].setdefault("boundary_value", None)

@@ -1,4 +1,4 @@
-"""Give each axis and field its own settings, and labels their `ignore`."""
+"""Give each axis and field its own settings."""
 
 from collections.abc import Callable, Container, Mapping
 from typing import Any, TypeVar
@@ -7,8 +7,9 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from padcli.arrays import DType
+from padcli.policy.padding_values import with_padding_values
 from padcli.policy.rules import check_axis_name, check_rules
-from padcli.policy.settings import CUTS, FOLLOWER_KEYS, INPUT_IDS, LABELS, Axis, Batch, Field, SameAs, Section, Settings
+from padcli.policy.settings import CUTS, FOLLOWER_KEYS, Axis, Batch, Field, SameAs, Section, Settings
 from padcli.policy.stated import Policy
 from padcli.policy.values import keys_of
 
@@ -37,7 +38,6 @@ _AXIS_NEEDS: Needs = {
     "times": _NEEDS_A_LEADER,
     "plus": _NEEDS_A_LEADER,
 }
-IGNORE_INDEX = -100  # what torch's cross entropy passes over
 
 
 def resolve(
@@ -67,7 +67,9 @@ def resolve(
         "segments": (lambda field: packed, "pack: true"),
         "if_no_target": (lambda field: field.has_targets, "ignore, the value that marks a label as no target"),
     }
-    fields = _with_needs_met(policy, "fields", Field, with_ignore(policy, fields, dtype_of, packed), field_needs)
+    fields = _with_needs_met(
+        policy, "fields", Field, with_padding_values(policy, fields, dtype_of, packed), field_needs
+    )
     settings = Settings(**asdict(policy.top_level()), fields=fields, axes=axes)
     check_rules(policy, settings)
     return replace(settings, batch=_batch(policy, settings))
@@ -179,43 +181,3 @@ def _batch(policy: Policy, settings: Settings) -> Batch:
         way = f"batch.by, one of: {', '.join(choices)}" if choices else "a ragged field"
         raise policy.error(("batch", "order"), f"order: {batch.order} needs {way}.")
     return replace(batch, by=choices[0])
-
-
-def with_ignore(
-    policy: Policy, fields: Mapping[str, Field], dtype_of: Callable[[str], DType], packed: bool
-) -> dict[str, Field]:
-    """The fields, with `ignore` given to labels unasked, and used as their pad value and boundary value."""
-    fields = dict(fields)
-    if LABELS in fields and INPUT_IDS in fields and fields[LABELS].ignore is None:
-        signed = np.dtype(fields[LABELS].dtype or dtype_of(LABELS)).kind == "i"
-        if signed and policy.own("fields", LABELS).get("pad_value", IGNORE_INDEX) == IGNORE_INDEX:
-            fields[LABELS] = replace(fields[LABELS], ignore=IGNORE_INDEX)
-    for name, field in fields.items():
-        if not field.has_targets:
-            continue
-        own = policy.own("fields", name)
-        if len(fields) == 1 and "ignore" not in own:  # both stand at the top, which is about this field alone
-            own = policy.defaults(Field) | own
-        if "pad_value" not in own:
-            field = replace(field, pad_value=field.ignore)
-        if packed and "boundary_value" not in own and field.boundary_value is None:
-            field = replace(field, boundary_value=field.ignore)
-        fields[name] = field
-    return fields
-
-
-def label_notes(policy: Policy, settings: Settings) -> list[str]:
-    """Sentences for the summary, where an `ignore` that nobody stated changes the arrays."""
-    if LABELS not in settings.fields:
-        return []
-    stated, resolved = policy.field(LABELS), settings.fields[LABELS]
-    if stated.ignore is not None:
-        return []
-    changes = []
-    if stated.pad_value != resolved.pad_value:
-        changes.append(f"is padded with {IGNORE_INDEX}")
-    if resolved.boundary_value not in (None, stated.boundary_value):
-        changes.append(f"has {IGNORE_INDEX} at the start of each piece")
-    if not changes:
-        return []
-    return [f"Field {LABELS} {' and '.join(changes)}, which a loss ignores. To turn that off, give it ignore: false."]

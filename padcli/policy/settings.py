@@ -19,7 +19,6 @@ Format = Literal["npy", "hdf5", "zarr"]
 
 FIXED = "_"
 LONE_FIELD = "data"  # the name of a field that has no other
-INPUT_IDS, LABELS = "input_ids", "labels"  # the second gets `ignore` unasked, where both are fields
 FOLLOWER_KEYS = ("follows", "times", "plus", "tolerance", "max_loss")  # all that an axis with a leader takes
 CUTS = ("keep_start", "keep_end", "keep_center", "random")
 # The settings that divide a plain array into sequences. The last two give a value; the others name an array.

@@ -18,8 +18,8 @@ from padcli.dataset.pairing import ID_NAME
 from padcli.errors import PadError
 from padcli.formats.base import OpenFiles, SourceArray
 from padcli.kernel.labels import not_ignored
-from padcli.policy.resolve import IGNORE_INDEX
-from padcli.policy.settings import LABELS, Value
+from padcli.policy.names import ATTENTION_MASK, IGNORE_INDEX, INPUT_IDS, is_labels
+from padcli.policy.settings import Value
 from padcli.recognise.grids import Candidates
 from padcli.recognise.levels import NUMBERED_SHARD, is_series
 from padcli.recognise.readings import Reading
@@ -27,7 +27,6 @@ from padcli.recognise.spelling import field_names
 from padcli.words import escaped, shown, some
 
 Table = dict[str, SourceArray]  # its columns by name
-_MASK = "attention_mask"
 _MOST_JOINS = 2
 
 
@@ -66,7 +65,7 @@ class Tables:
     def _has_sequences(self, columns: list[SourceArray]) -> bool:
         """Whether some list column's rows differ in size, or are tokens. Other lists may be the steps of a sequence."""
         lists = [column for column in columns if column.content == "vlen"]
-        return any(column.inner.endswith(("input_ids", _MASK)) for column in lists) or None in self._plain(lists)
+        return any(column.inner.endswith((INPUT_IDS, ATTENTION_MASK)) for column in lists) or None in self._plain(lists)
 
     def _plain(self, columns: list[SourceArray]) -> list[SourceArray | None]:
         return self.candidates.cache.as_plain(columns)
@@ -131,18 +130,22 @@ class Tables:
         """The reading with each mask that shows padding applied, and why that is in doubt. None if no mask does."""
         lists = {name: field for name, field in reading.dataset.fields.items() if field.is_list_column}
         columns = {name: field.origins[0].inner for name, field in lists.items()}
-        masks = [name for name in lists if columns[name].endswith(_MASK) and self._shows_padding(lists[name].origins)]
+        masks = [
+            name
+            for name in lists
+            if columns[name].endswith(ATTENTION_MASK) and self._shows_padding(lists[name].origins)
+        ]
         fields, doubt = dict(reading.fields), ""
         for mask in sorted(
             masks, key=lambda name: len(columns[name])
         ):  # so that `chosen_attention_mask` has the last word
-            prefix = columns[mask].removesuffix(_MASK)
+            prefix = columns[mask].removesuffix(ATTENTION_MASK)
             for name, field in lists.items():
                 is_as_wide = np.array_equal(field.sequences.shapes[:, 0], lists[mask].sequences.shapes[:, 0])
-                is_other_mask = name != mask and columns[name].endswith(_MASK)
+                is_other_mask = name != mask and columns[name].endswith(ATTENTION_MASK)
                 if is_as_wide and columns[name].startswith(prefix) and not is_other_mask:
                     fields[name] = fields[name] | {"padded_mask": escaped(columns[mask])}
-        for name in [name for name in lists if columns[name].endswith(LABELS) and "padded_mask" in fields[name]]:
+        for name in [name for name in lists if is_labels(columns[name]) and "padded_mask" in fields[name]]:
             mask = next(one for one in masks if escaped(columns[one]) == fields[name]["padded_mask"])
             doubt = doubt or self._hidden_target(name, lists[name].origins, lists[mask].origins, reading)
         return (reading.with_fields(fields), doubt) if masks else None

@@ -20,7 +20,11 @@ def styled(data, fields=None, filler=False, dtype="uint16", **settings):
     stored = padcli.open("out", filler=filler, style="transformers")[0]
     np.testing.assert_equal(streamed, stored)
     for name, array in [*streamed.items(), *stored.items()]:
-        assert array is False if name == "use_cache" else array.dtype == np.int64 and array.flags.writeable
+        if name == "use_cache" or name.startswith("max_length"):
+            assert type(array) is (bool if name == "use_cache" else int)
+        elif np.asarray(data.get(name, [[0]])[0]).dtype.kind != "f":
+            assert array.dtype == (np.int32 if name.startswith(("seq_idx", "cu_seq")) else np.int64)
+            assert array.flags.writeable
     return {name: np.asarray(array).tolist() for name, array in streamed.items()}
 
 
@@ -29,7 +33,7 @@ def test_padded_on_the_right_it_adds_only_a_mask(sidecars):
     assert styled({"input_ids": IDS, "labels": IDS, "token_type_ids": IDS}, pad_value=2, **BATCHED, **sidecars) == {
         "input_ids": [[1, 2, 3], [4, 2, 2], [5, 6, 2]],
         "labels": [[1, 2, 3], [4, X, X], [5, 6, X]],
-        "token_type_ids": [[1, 2, 3], [4, 2, 2], [5, 6, 2]],
+        "token_type_ids": [[1, 2, 3], [4, 0, 0], [5, 6, 0]],
         "attention_mask": [[1, 1, 1], [1, 0, 0], [1, 1, 0]],
     }
 
@@ -78,16 +82,61 @@ def test_packed_it_has_positions_and_no_mask():
     assert styled(data, filler=True, length=5, pack="concat", segments=False, batch={"size": 3, "order": "source"}) == {
         "input_ids": [[1, 2, 3, 4, 5], [6, 0, 0, 0, 0], [0] * 5],
         "labels": [[X, 2, 3, X, X], [X] * 5, [X] * 5],
-        "position_ids": [[0, 1, 2, 0, 0], [0] * 5, [0] * 5],
+        "position_ids": [[0, 1, 2, 0, 0], [0, 0, 1, 2, 3], [0, 1, 2, 3, 4]],
         "use_cache": False,
+        "seq_idx": [[0, 0, 0, 1, 2], [3, 4, 4, 4, 4], [5] * 5],
+        "cu_seq_lens_q": [0, 3, 4, 5, 6, 10, 15],
+        "cu_seq_lens_k": [0, 3, 4, 5, 6, 10, 15],
+        "max_length_q": 5,
+        "max_length_k": 5,
     }
+
+
+def test_packed_rows_need_no_batches():
+    row = styled({"input_ids": [[1, 2]]}, pack=True, length=4)
+    assert row == {"input_ids": [1, 2, 0, 0], "position_ids": [0, 1, 0, 1], "use_cache": False}
+
+
+def test_each_field_of_tokens_gets_its_mask():
+    data = {"chosen_input_ids": IDS, "chosen_labels": IDS, "rejected_input_ids": [[7], [8, 9], []]}
+    batch = styled(data, {"rejected_input_ids": {"dims": ["u"]}}, **BATCHED)
+    assert batch["chosen_attention_mask"] == [[1, 1, 1], [1, 0, 0], [1, 1, 0]]
+    assert batch["rejected_attention_mask"] == [[1, 0], [1, 1], [0, 0]]
+    assert batch["chosen_labels"] == [[1, 2, 3], [4, X, X], [5, 6, X]]
+    assert len(batch) == 5
+
+
+def test_audio_features_get_a_mask_of_their_frames():
+    data = {"input_features": [np.ones((2, 3)), np.ones((2, 1))]}
+    batch = styled(data, {"input_features": {"dims": ["_", "t"]}}, dtype="float32", **BATCHED)
+    assert batch["attention_mask"] == [[1, 1, 1], [1, 0, 0]]
+
+
+@pytest.mark.parametrize("mask", [False, True])
+def test_waveforms_get_a_mask_only_when_asked(mask):
+    batch = styled({"input_values": IDS}, dtype="float32", mask=mask, **BATCHED)
+    assert batch.get("attention_mask") == ([[1, 1, 1], [1, 0, 0], [1, 1, 0]] if mask else None)
+
+
+@pytest.mark.parametrize("dims", [["t"], []])
+@pytest.mark.parametrize("labels", [[[1, 2, 7], [3, 8, 9]], [[1, 2, 0], [3, 0, 0]]], ids=["copies", "padding"])
+def test_a_stated_mask_hides_labels(labels, dims):
+    data = {"input_ids": [[1, 2, 7], [3, 8, 9]], "attention_mask": [[1, 1, 0], [1, 0, 0]], "labels": labels}
+    assert styled(data, {name: {"dims": dims} for name in data}, **BATCHED)["labels"] == [[1, 2, X], [3, X, X]]
+
+
+def test_hidden_labels_that_may_be_targets_are_an_error_with_two_ways_out():
+    data = {"input_ids": [[1, 0, 0]], "attention_mask": [[1, 0, 0]], "labels": [[4, 5, 6]]}
+    with pytest.raises(padcli.DataError, match=r"axis of its own.*where: attention_mask"):
+        styled(data, **BATCHED)
+    assert styled(data, {"labels": {"dims": ["u"]}}, **BATCHED)["labels"] == [[4, 5, 6]]
 
 
 @pytest.mark.parametrize(
     ("data", "settings", "words"),
     [
         ({"tokens": IDS}, {}, "needs a field named input_ids"),
-        ({"input_ids": IDS}, {"pack": True, "length": 4}, "needs batches"),
+        ({"input_ids": [[1, 2]], "seq_lengths": [[1, 1]]}, {}, "packed already"),
         ({"input_ids": [[1, 2]], "attention_mask": [[1, 0]]}, {"pack": True, "length": 4} | BATCHED, "hides some"),
         ({"input_ids": [[2**63]]}, {"dtype": "uint64"}, "int64 cannot hold"),
     ],

@@ -12,7 +12,7 @@ import numpy as np
 from padcli.arguments import as_integer
 from padcli.arrays import Ints, boundaries, index_in_run, stable_order
 from padcli.jobs.batches.source import Batch, BatchSource
-from padcli.jobs.batches.transformers import check_settings, for_transformers
+from padcli.jobs.batches.transformers import check_source, for_transformers
 from padcli.words import counted
 
 
@@ -42,7 +42,7 @@ class Batches:
 
     def __init__(self, source: BatchSource, epoch: int | None, options: Options) -> None:
         if options.style:
-            check_settings(source.settings)
+            check_source(source)
         self._source, self._options = source, options
         order = source.order(epoch)
         self._numbers = share_of(order, source, options.rank, options.world_size, options.even)
@@ -117,7 +117,8 @@ class Batches:
 
 def _as_row(batch: Batch) -> Batch:
     """A batch of one as a row. It loses `_segments`, whose size differs from row to row and would not stack."""
-    return {name: rows[0, ...] for name, rows in batch.items() if name != "_segments"}
+    batch.pop("_segments", None)
+    return {name: rows[0, ...] if isinstance(rows, np.ndarray) else rows for name, rows in batch.items()}
 
 
 def _with_cu_seqlens(batch: Batch) -> Batch:

@@ -43,6 +43,8 @@ class PartShape(NamedTuple):
 class BatchSource(ABC):
     """A supply of batches, numbered through the parts. If the policy makes none, each row is a batch of one."""
 
+    is_packed_already = False  # whether each source sequence holds several examples
+
     def __init__(self, name: str, settings: Settings, parts: Sequence[PartShape], block_bytes: int) -> None:
         """`block_bytes` is how much of one part to read at once."""
         self.name, self.settings, self.parts = name, settings, parts
@@ -133,6 +135,7 @@ class StoredSource(BatchSource):
             nbytes = sum(math.prod(array.shape) * np.dtype(array.dtype).itemsize for array in part.arrays.values())
             shapes.append(PartShape.of(part.widths, part.rows, tuple(first_array.shape[: output.leading]), nbytes))
         super().__init__(output.out, output.settings, shapes, _BLOCK_BYTES)
+        self.is_packed_already = output.manifest.packed_already
         self._segment_bounds: dict[int, Ints] = {}
 
     def for_epoch(self, epoch: int | None) -> "StoredSource":

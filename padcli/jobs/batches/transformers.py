@@ -1,81 +1,149 @@
-"""`style="transformers"`: a batch as the keyword arguments of a Hugging Face model.
+"""`style="transformers"`: a batch as the keyword arguments of a Hugging Face model, and `collate` for its Trainer.
 
 Such a model ignores keys that it does not know, so masks and positions must have its names.
 """
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from padcli.arrays import Array
 from padcli.errors import DataError, PolicyError
-from padcli.jobs.batches.source import Batch
+from padcli.jobs.batches.source import Batch, BatchSource
 from padcli.jobs.output_reader import pieces_in
 from padcli.kernel.boxes import Row
 from padcli.kernel.copy import checked_cast
+from padcli.kernel.elements import as_numpy
 from padcli.kernel.labels import not_ignored
 from padcli.kernel.painters import MaskPainter
-from padcli.plan.pieces import Pieces
-from padcli.policy.resolve import IGNORE_INDEX
-from padcli.policy.settings import INPUT_IDS, LABELS, Settings
+from padcli.policy.names import (
+    ATTENTION_MASK,
+    IGNORE_INDEX,
+    INPUT_FEATURES,
+    INPUT_IDS,
+    INPUT_VALUES,
+    LABELS,
+    PACKED_LENGTHS,
+    POSITION_IDS,
+    inputs_of,
+    is_labels,
+    is_model_input,
+)
+from padcli.policy.settings import Settings
 from padcli.words import some
 
-ATTENTION_MASK = "attention_mask"
+_USE_CACHE = "use_cache"  # with a cache or a mask, models do not look for boundaries in position_ids
+_BOUNDARIES = ("seq_idx", "cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k")
 
 
-def check_settings(settings: Settings) -> None:
-    """Raise if the policy cannot give a model's arguments."""
-    if INPUT_IDS not in settings.fields:
+def check_source(source: BatchSource) -> None:
+    """Raise if these batches cannot give a model's arguments."""
+    settings = source.settings
+    if not any(map(is_model_input, settings.fields)) or (settings.packed and INPUT_IDS not in settings.fields):
         raise PolicyError(
-            f"style='transformers' needs a field named {INPUT_IDS}, and the fields are: {some(settings.fields)}. "
-            f"Name it in the policy, as in fields: {{{INPUT_IDS}: {{from: PATTERN}}}}."
+            f"style='transformers' needs a field named {INPUT_IDS}, or for speech that is not packed {INPUT_FEATURES} "
+            f"or {INPUT_VALUES}, and the fields are: {some(settings.fields)}. Name it in the policy, as in "
+            f"fields: {{{INPUT_IDS}: {{from: PATTERN}}}}."
         )
-    if settings.packed and not settings.batch.batched:
-        raise PolicyError(
-            "With pack, style='transformers' needs batches, as use_cache=False cannot be stacked with rows. "
-            "Add batch: {size: N} to the policy."
+    if source.is_packed_already or (PACKED_LENGTHS in settings.fields and settings.fields[PACKED_LENGTHS].ragged):
+        raise DataError(
+            f"The rows of {source.name} are packed already, as {PACKED_LENGTHS} shows, so their examples would attend "
+            "to one another. Give padcli the dataset as it was before packing, with pack: true. If each row is one "
+            f"example, leave {PACKED_LENGTHS} out with exclude."
         )
-    if _needs_positions(settings) and len(settings.fields[INPUT_IDS].ragged) > 1:
-        raise PolicyError(f"{INPUT_IDS} has several ragged dimensions, so it has no position_ids. Use pad_side: right.")
+    for name, field in settings.fields.items():
+        if name.endswith(INPUT_IDS) and _starts_late(name, settings) and len(field.ragged) > 1:
+            raise PolicyError(f"{name} has several ragged dimensions, so it has no position_ids. Use pad_side: right.")
 
 
 def for_transformers(batch: Batch, settings: Settings) -> Batch:
     """The batch as a model's keyword arguments."""
-    pieces = pieces_in(batch, settings)
+    marks = _Marks(batch, settings)
     inputs = {name: _widened(batch[name], name) for name in settings.fields}
-    is_real = _marks("mask", INPUT_IDS, batch, pieces, settings)
-    attended = _and_stated_mask(is_real, inputs.pop(ATTENTION_MASK, None))
-    if not settings.packed:
-        inputs[ATTENTION_MASK] = attended.astype(np.int64, order="C")
-    elif np.array_equal(attended, is_real):
-        inputs["use_cache"] = False  # with a cache or a mask, models do not look for boundaries in position_ids
-    else:
-        raise DataError(
-            f"The field {ATTENTION_MASK} hides some tokens, and a packed batch can have no mask. If they are padding, "
-            f"give the other fields padded_mask: {ATTENTION_MASK} and leave that field out; otherwise do without pack."
-        )
-    if _needs_positions(settings):
-        inputs["position_ids"] = _marks("positions", INPUT_IDS, batch, pieces, settings).copy()
-    if LABELS in inputs:
-        inputs[LABELS] = np.where(_is_target(batch, pieces, settings), inputs[LABELS], IGNORE_INDEX)
+    for name in filter(is_labels, settings.fields):
+        if name == LABELS or inputs[name].dtype.kind == "i":
+            inputs[name] = np.where(_is_target(name, marks), inputs[name], IGNORE_INDEX)
+    if settings.packed:
+        return _as_packed(inputs, marks)
+    for name in [name for name in settings.fields if name.endswith(INPUT_IDS)]:
+        prefix = name.removesuffix(INPUT_IDS)
+        inputs[prefix + ATTENTION_MASK] = _attended(marks.of("mask", name), prefix + ATTENTION_MASK, name, batch)
+        if _starts_late(name, settings):
+            inputs[prefix + POSITION_IDS] = marks.of("positions", name).copy()
+    if INPUT_IDS not in settings.fields and (audio := _masked_audio(settings)):
+        inputs[ATTENTION_MASK] = _attended(marks.on_ragged_dims("mask", audio), ATTENTION_MASK, audio, batch)
     return inputs
 
 
-def _is_target(batch: Batch, pieces: Pieces, settings: Settings) -> Array:
-    """Which of the labels the loss is to count."""
-    field = settings.fields[LABELS]
-    is_target = _marks("mask", LABELS, batch, pieces, settings).copy()
-    if field.has_targets:
-        is_target &= not_ignored(batch[LABELS], field.ignore)
-    if _needs_positions(settings) and len(field.ragged) == 1:  # what precedes a piece must not predict it
-        is_target &= _marks("positions", LABELS, batch, pieces, settings) > 0
-    return is_target
+class _Marks:
+    """The masks and the positions of a batch's fields, whichever sidecars it has."""
+
+    def __init__(self, batch: Batch, settings: Settings) -> None:
+        self.batch, self.settings, self.pieces = batch, settings, pieces_in(batch, settings)
+
+    def on_ragged_dims(self, kind: Literal["mask", "positions"], name: str) -> Array:
+        """A field's mask or positions, without its fixed dimensions."""
+        array, ragged = self.batch[name], self.settings.fields[name].ragged
+        if not ragged:
+            return np.asarray(np.arange(len(array)) <= self.pieces.row[-1])  # only filler is padding
+        row = Row(array.shape[1:], ragged, self.settings.axes).ragged_only()
+        marks = np.empty((len(array), *row.shape), bool if kind == "mask" else np.int64)
+        MaskPainter(kind, row, self.pieces).paint(marks, 0, (0,) * len(row.shape))
+        inner = self.batch.get(f"{name}.inner_lengths")
+        if kind == "mask" and inner is not None:
+            marks &= marks.cumsum(axis=2) <= inner[:, :, None]
+        return marks
+
+    def of(self, kind: Literal["mask", "positions"], name: str) -> Array:
+        """A field's mask or positions, as a read-only array of the field's shape."""
+        array, ragged = self.batch[name], self.settings.fields[name].ragged
+        fixed_dims = [dim + 1 for dim in range(array.ndim - 1) if dim not in ragged]
+        return np.broadcast_to(np.expand_dims(self.on_ragged_dims(kind, name), fixed_dims), array.shape)
+
+    def line_up(self, name: str, other: str) -> bool:
+        """Whether there is an `other` field, and it has an element for each one of this field."""
+        fields = self.settings.fields
+        is_on_its_axes = other in fields and fields[other].ragged == fields[name].ragged
+        return is_on_its_axes and self.batch[other].shape == self.batch[name].shape
 
 
-def _needs_positions(settings: Settings) -> bool:
-    """Whether a piece of `input_ids` may start past the beginning of its row."""
-    axes = map(settings.governing, settings.fields[INPUT_IDS].ragged.values())
+def _starts_late(name: str, settings: Settings) -> bool:
+    """Whether a piece of this field may start past the beginning of its row."""
+    axes = map(settings.governing, settings.fields[name].ragged.values())
     return any(axis.packed or axis.pad_before or axis.pad_side != "right" for axis in axes)
+
+
+def _masked_audio(settings: Settings) -> str | None:
+    """The field of audio that gets an attention mask. Many models of raw waveforms were trained without one."""
+    if INPUT_FEATURES in settings.fields and settings.fields[INPUT_FEATURES].ragged:
+        return INPUT_FEATURES
+    return INPUT_VALUES if INPUT_VALUES in settings.fields and settings.fields[INPUT_VALUES].mask else None
+
+
+def _is_target(name: str, marks: _Marks) -> Array:
+    """Which of a field's labels the loss is to count."""
+    batch, settings, field = marks.batch, marks.settings, marks.settings.fields[name]
+    is_target = marks.of("mask", name) & not_ignored(batch[name], field.ignore if field.has_targets else IGNORE_INDEX)
+    tokens = inputs_of(name, settings.fields) or INPUT_IDS
+    masks = ["decoder_" + ATTENTION_MASK] if name == LABELS else []
+    masks.append(tokens.removesuffix(INPUT_IDS) + ATTENTION_MASK)
+    if mask := next((mask for mask in masks if marks.line_up(name, mask)), None):
+        is_hidden = is_target & (batch[mask] == 0)
+        hidden = batch[name][is_hidden]
+        copies_tokens = marks.line_up(name, tokens) and np.array_equal(hidden, batch[tokens][is_hidden])
+        if (hidden != hidden[:1]).any() and not copies_tokens:
+            raise DataError(
+                f"The field {mask} hides values of {name} that are neither padding nor copies of {tokens}, so they "
+                f"may be targets. If {name} is another text, give it an axis of its own in dims; if {mask} is right "
+                f"about it, give it where: {mask}."
+            )
+        is_target &= ~is_hidden
+    token_axes = list(settings.fields[tokens].ragged.values()) if tokens in settings.fields else []
+    if token_axes and list(field.ragged.values()) == token_axes and _starts_late(tokens, settings):
+        # What precedes a piece must not predict its first label.
+        is_target &= marks.of("positions", name) > 0
+    return np.asarray(is_target)
 
 
 def _widened(array: Array, name: str) -> Any:
@@ -88,28 +156,91 @@ def _widened(array: Array, name: str) -> Any:
     return widened
 
 
-def _and_stated_mask(is_real: Array, stated: Array | None) -> Array:
-    if stated is None:
-        return is_real
-    if stated.shape != is_real.shape:
+def _attended(is_real: Array, mask: str, name: str, batch: Batch) -> Array:
+    """The attention mask of a field: its real elements, but for those that the field `mask` hides, if there is one."""
+    if mask not in batch:
+        return is_real.astype(np.int64, order="C")
+    if batch[mask].shape != is_real.shape:
         raise PolicyError(
-            f"The field {ATTENTION_MASK} is padded to {stated.shape[1:]} and {INPUT_IDS} to {is_real.shape[1:]}. "
+            f"The field {mask} is padded to {batch[mask].shape[1:]} and {name} to {is_real.shape[1:]}. "
             "Give both the same dims."
         )
-    return np.asarray(is_real & (stated != 0))
+    return np.asarray(is_real & (batch[mask] != 0), np.int64)
 
 
-def _marks(kind: Literal["mask", "positions"], name: str, batch: Batch, pieces: Pieces, settings: Settings) -> Array:
-    """A field's mask or positions, as a read-only array of the field's shape."""
-    array, ragged = batch[name], settings.fields[name].ragged
-    if ragged:
-        row = Row(array.shape[1:], ragged, settings.axes).ragged_only()
-        marks = np.empty((len(array), *row.shape), bool if kind == "mask" else np.int64)
-        MaskPainter(kind, row, pieces).paint(marks, 0, (0,) * len(row.shape))
-        inner = batch.get(f"{name}.inner_lengths")
-        if kind == "mask" and inner is not None:
-            marks &= marks.cumsum(axis=2) <= inner[:, :, None]
+def _as_packed(inputs: Batch, marks: _Marks) -> Batch:
+    """Packed rows with their positions, and no mask. A whole batch also gets its boundaries."""
+    is_real = marks.of("mask", INPUT_IDS)
+    if not np.array_equal(_attended(is_real, ATTENTION_MASK, INPUT_IDS, marks.batch), is_real):
+        raise DataError(
+            f"The field {ATTENTION_MASK} hides some tokens, and a packed batch can have no mask. If they are padding, "
+            f"give the other fields padded_mask: {ATTENTION_MASK} and leave that field out; otherwise do without pack."
+        )
+    inputs.pop(ATTENTION_MASK, None)
+    if is_real.ndim != 2:
+        raise PolicyError(f"With pack, style='transformers' needs one number of {INPUT_IDS} a token. Do without pack.")
+    in_padding = np.arange(is_real.shape[1]) - is_real.sum(axis=1, keepdims=True)
+    inputs[POSITION_IDS] = np.where(is_real, marks.of("positions", INPUT_IDS), in_padding)
+    inputs[_USE_CACHE] = False
+    return inputs | _boundaries(inputs[POSITION_IDS]) if marks.settings.batch.batched else inputs
+
+
+def _boundaries(positions: Array) -> Batch:
+    """Where the pieces of packed rows begin, as flash attention and recurrent layers take it."""
+    is_start = positions == 0
+    is_start[:, 0] = True
+    edges = np.append(np.flatnonzero(is_start), positions.size).astype(np.int32)
+    lengths = np.diff(edges)
+    numbers = np.arange(len(lengths), dtype=np.int32).repeat(lengths).reshape(positions.shape)
+    longest = int(lengths.max())
+    return dict(zip(_BOUNDARIES, (numbers, edges, edges.copy(), longest, longest)))
+
+
+def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The `data_collator` for Trainer, or a DataLoader's `collate_fn`: items of `style="transformers"` as tensors.
+
+    It stacks rows, or takes exactly one whole batch. Packed items get back the keys that Trainer strips.
+    """
+    import torch
+
+    if not len(items):
+        raise DataError("collate got no item. Pass a list of rows, or a list of one batch.")
+    names = [name for name in items[0] if name != _USE_CACHE and name not in _BOUNDARIES]
+    marked = next((name for name in names if name.endswith((ATTENTION_MASK, POSITION_IDS))), None)
+    if marked is None:
+        raise DataError(
+            f"collate needs {ATTENTION_MASK} or {POSITION_IDS} to tell rows from batches, and the items have only: "
+            f"{some(names)}. Open them with style='transformers', give {INPUT_VALUES} mask: true, and give Trainer "
+            "remove_unused_columns=False if the model names neither."
+        )
+    batch: Batch
+    if _as_array(items[0][marked]).ndim == 1:
+        batch = {name: _stacked(name, [_as_array(item[name]) for item in items]) for name in names}
+    elif len(items) == 1:
+        batch = {name: _as_array(items[0][name]) for name in names}
     else:
-        marks = np.arange(len(array)) <= pieces.row[-1]  # only filler is padding
-    fixed_dims = [dim + 1 for dim in range(array.ndim - 1) if dim not in ragged]
-    return np.broadcast_to(np.expand_dims(marks, fixed_dims), array.shape)
+        raise DataError(
+            f"collate got {len(items):,} items that are whole batches already. Set the loader's batch size, such as "
+            "per_device_train_batch_size, to 1, or leave batch.size out of the policy."
+        )
+    if "label" in batch and LABELS not in batch:
+        batch[LABELS] = batch.pop("label")
+    if POSITION_IDS in batch and ATTENTION_MASK not in batch:
+        batch |= {_USE_CACHE: False, **_boundaries(batch[POSITION_IDS])}
+    return {name: torch.as_tensor(value) if isinstance(value, np.ndarray) else value for name, value in batch.items()}
+
+
+def _as_array(value: Any) -> Any:
+    """An item's value as an array. Python's floats become float32, as torch would make them."""
+    array = as_numpy(value)
+    return array.astype(np.float32) if array.dtype.kind == "f" and not hasattr(value, "dtype") else array
+
+
+def _stacked(name: str, rows: list[Array]) -> Array:
+    if len(shapes := dict.fromkeys(row.shape for row in rows)) > 1:
+        first, second, *_ = shapes
+        raise DataError(
+            f"collate got rows of '{name}' with the shapes {first} and {second}, which do not stack. Leave buckets "
+            "out of the policy, or give it batch.size and set the loader's batch size to 1."
+        )
+    return np.stack(rows)

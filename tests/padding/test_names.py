@@ -1,0 +1,61 @@
+"""The field names that Hugging Face gives a meaning."""
+
+import numpy as np
+import pytest
+
+import padcli
+from tests.padding.checks import check_resolved_policy, saved
+from tests.support import cli
+
+ROWS = [[5, 6], [7]]
+
+
+def padded_with(names, dtype="int32", fields=None, **settings):
+    """Each field's pad value and the summary, once memory, files and the resolved policy agree."""
+    data = {name: [np.array(row, dtype) for row in ROWS] for name in names}
+    policy = {"fields": {name: {"dims": ["t"]} | (fields or {}).get(name, {}) for name in names}} | settings
+    summary = cli.pad("data", policy=saved(data, policy)).stdout
+    check_resolved_policy()
+    for name, array in padcli.pad_sequences(data, **policy)[0].items():
+        np.testing.assert_array_equal(array, cli.arrays()[name], strict=True)
+    return [cli.arrays()[name][1, 1] for name in names], summary
+
+
+@pytest.mark.parametrize(
+    ("expected", "fields"),
+    [
+        ({"input_ids": 3, "attention_mask": 0, "token_type_ids": 0, "assistant_masks": 0, "labels": -100}, {}),
+        ({"chosen_input_ids": 3, "chosen_position_ids": 0, "prompt_ids": 3, "chosen_labels": -100}, {}),
+        ({"input_ids": 3, "special_tokens_mask": 1}, {}),
+        ({"input_ids": 3, "special_tokens_mask": 0}, {"special_tokens_mask": {"pad_value": 0}}),
+        ({"input_ids": 9, "tags": 3, "attention_mask": 0}, {"input_ids": {"pad_value": 9}}),
+        ({"tokens": 3, "tags": 3, "labels": 3, "attention_mask": 0}, {}),
+        ({"attention_mask": 3}, {}),
+        ({"input_features": 3, "labels": -100}, {}),
+        ({"pixel_values": 3, "mask_labels": -100}, {}),
+    ],
+    ids=str,
+)
+def test_which_fields_a_pad_value_at_the_top_reaches(expected, fields):
+    values, summary = padded_with(expected, fields=fields, pad_value=3)
+    assert values == list(expected.values())
+    assert f"Pad values: {', '.join(f'{name} {value}' for name, value in expected.items())}." in summary
+
+
+def test_pad_values_that_are_all_0_go_unsaid():
+    assert "Pad values" not in padded_with(["input_ids", "attention_mask"])[1]
+
+
+@pytest.mark.parametrize(("stored", "widened"), [("uint8", "int16"), ("uint16", "int32"), ("uint64", "int64")])
+def test_unsigned_labels_get_a_dtype_that_holds_their_padding(stored, widened):
+    values, summary = padded_with(["input_ids", "labels"], stored)
+    assert [(value, value.dtype.name) for value in values] == [(0, stored), (-100, widened)]
+    assert f"labels becomes {widened}" in summary
+
+
+def test_a_stated_unsigned_dtype_is_an_error_with_two_ways_out():
+    data = {"input_ids": ROWS, "labels": ROWS}
+    with pytest.raises(padcli.PolicyError, match="dtype: int32, or ignore: false"):
+        padcli.pad_sequences(data, dtype="uint16")
+    for way, value in (({"dtype": "int32"}, -100), ({"ignore": False}, 0)):
+        assert padcli.pad_sequences(data, dtype="uint16", fields={"labels": way})[0]["labels"][1, 1] == value

@@ -151,9 +151,32 @@ def test_a_list_of_dicts_is_padded_as_fields():
 
 
 def test_only_integer_labels_are_padded_with_ignore():
-    for dtype, value in (("int8", -100), ("uint8", -100), ("float32", 0), ("int8", -100)):
-        padded, _ = padcli.pad_sequences({"input_ids": [[1], []], "labels": [np.ones(n, dtype) for n in (1, 0)]})
+    for dtype, value in (("int8", -100), ("uint8", -100), ("float32", 0), ("int64", -100)):
+        padded, _ = pad_sequences({"input_ids": [[1], []], "labels": [np.ones(1, dtype), []]})
         assert padded["labels"].tolist() == [[1], [value]]
+
+
+class Tensor:
+    """It refuses to become an array where torch's does."""
+
+    def __init__(self, values, dtype="torch.float32", requires_grad=False):
+        self.values, self.dtype, self.requires_grad = values, dtype, requires_grad
+
+    def detach(self):
+        return Tensor(self.values, self.dtype)
+
+    def cpu(self):
+        return self
+
+    def float(self):
+        return Tensor(self.values, requires_grad=self.requires_grad)
+
+    def __array__(self, dtype=None, copy=None):
+        if self.requires_grad:
+            raise RuntimeError("Can't call numpy() on Tensor that requires grad.")
+        if self.dtype == "torch.bfloat16":
+            raise TypeError("Got unsupported ScalarType BFloat16")
+        return np.array(self.values, np.float32)
 
 
 def test_tensors_that_numpy_cannot_take_as_they_are():

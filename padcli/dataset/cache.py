@@ -29,7 +29,8 @@ from padcli.formats.base import (
     whole_box,
 )
 from padcli.formats.scratch import Scratch, ScratchFile
-from padcli.words import shown, some
+from padcli.policy.render import inline
+from padcli.words import escaped, shown, some
 from padcli.workers import TASK_BYTES, Workers, in_batches
 
 T = TypeVar("T")
@@ -98,9 +99,12 @@ class ArrayCache:
         for array in arrays:
             if rows := self.nulls(array):
                 more = f" and in {len(rows) - 1:,} more" if len(rows) > 1 else ""
+                way = "use missing: drop to leave such sequences out"
+                if 2 * len(rows) > array.shape[0]:  # as in a tokenizer's word_ids, where a drop would leave little
+                    way = f"leave it out of the fields, as with exclude: {inline([escaped(array.inner or array.path)])}"
                 raise DataError(
                     f"{array.where} has a null in {array.row_name(rows.first)}{more}, and only a null among floats has "
-                    "a value, NaN. Fill it in, or use missing: drop to leave such sequences out."
+                    f"a value, NaN. Fill it in, or {way}."
                 )
 
     def plain(self, arrays: Sequence[SourceArray]) -> list[SourceArray | str]:

@@ -48,13 +48,13 @@ class Catalog:
         self._columns: dict[str, list[SourceArray]] = {}  # by file; copies of the catalog share it
         self._exclude = list(exclude)
         self._left_out: list[str] = []
-        self.non_tables = self._kept(listing.arrays + [link for link in tree.broken_links if not link.is_table])
+        self.non_tables = self.kept(listing.arrays + [link for link in tree.broken_links if not link.is_table])
         self._broken = broken_among(self.non_tables)
 
     @cached_property
     def tables(self) -> list[SourceArray]:
         """The columns of all tables, and the tables that cannot be read."""
-        return self._listed(self.table_files) + self._kept([link for link in self.tree.broken_links if link.is_table])
+        return self._listed(self.table_files) + self.kept([link for link in self.tree.broken_links if link.is_table])
 
     def _listed(self, files: Sequence[SourceFile]) -> list[SourceArray]:
         """The columns of these tables."""
@@ -64,7 +64,7 @@ class Catalog:
             self._columns.update({file.file: [] for file in pending})
             for array in listing.arrays:
                 self._columns[array.file].append(array)
-        return self._kept([array for file in files for array in self._columns[file.file]])
+        return self.kept([array for file in files for array in self._columns[file.file]])
 
     def columns_beside(self, column: SourceArray) -> dict[str, SourceArray]:
         """The columns of the table or the records that this one is in, by name. Empty if it is no column."""
@@ -102,7 +102,7 @@ class Catalog:
             return self
         other = copy(self)
         other._left_out, other._selected = [*self._left_out, *patterns], {}
-        other.non_tables = other._kept(self.non_tables)
+        other.non_tables = other.kept(self.non_tables)
         vars(other).pop("tables", None)
         return other
 
@@ -115,7 +115,7 @@ class Catalog:
         vars(other).pop("tables", None)
         return other
 
-    def _kept(self, arrays: list[SourceArray]) -> list[SourceArray]:
+    def kept(self, arrays: list[SourceArray]) -> list[SourceArray]:
         """The arrays that are not excluded. The walk has left out whole files already, but no array within one."""
         if exclusion := Exclusion(self._exclude):
             arrays = [array for array in arrays if not (array.root and exclusion.covers(array))]

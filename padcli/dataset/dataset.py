@@ -169,13 +169,15 @@ class Dataset:
         """
         fetcher = fetcher or Fetcher()
         for name, field in self.fields.items():
-            sizes = fixed[name] if field.sequences.inner is None else {dim - 1: n for dim, n in fixed[name].items()}
+            sizes = fixed.get(name, {})
+            if field.sequences.inner is not None:
+                sizes = {dim - 1: size for dim, size in sizes.items()}
             self.readers[name] = FieldReader(field.sequences.flattened(), sizes, fetcher)
 
     def prepare_readers(self, settings: Mapping[str, Location], reordered: bool) -> None:
         """Decode to scratch files whatever would be decoded twice, or fill memory, if it were read as needed."""
         for name, reader in self.readers.items():
-            reader.point_at(self.readable(reader.sequences, settings[name], reordered))
+            reader.point_at(self.readable(reader.sequences, settings.get(name) or self.locations[name], reordered))
 
     def readable(self, sequences: Sequences, field: Location, reordered: bool) -> Sequences:
         """The same sequences, in copies of those of their arrays that cannot well be read as they are."""

@@ -15,10 +15,11 @@ from padcli.dataset.dataset import Dataset, FieldSequences, require_numbers
 from padcli.dataset.dividers import OPEN_ENDED, PADDED, Divider
 from padcli.dataset.groups import Groups
 from padcli.dataset.layouts import Divided, gather_masked, gathered
-from padcli.dataset.pairing import JOINED, ids_beside, in_step, refuse_other_order, with_dividers
+from padcli.dataset.pairing import JOINED, divided_alike, ids_beside, in_step, refuse_other_order, with_dividers
 from padcli.dataset.patterns import Match
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import Sequences, SourceArray, concatenated
+from padcli.policy.locations import MaskLocation
 from padcli.policy.render import inline
 from padcli.policy.settings import Location
 from padcli.words import counted, escaped
@@ -37,7 +38,9 @@ def join_by_position(
     groups = None
     lead = next(iter(settings))
     for name, field in settings.items():
-        if field.divider:
+        if isinstance(field, MaskLocation) and field.divider and not field.divider_patterns:
+            matches[name], divided[name] = divided_alike(name, field.masked, matches, divided[field.masked], cache)
+        elif field.divider:
             matches[name], divided[name] = with_dividers(name, field, matches[name], catalog, cache)
     _refuse_tables_in_other_orders(settings, matches, divided, catalog, cache)
     for name, field in settings.items():

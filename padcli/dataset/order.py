@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.kernel.copy import MisfitError
 from padcli.kernel.sorting import Sort, Unsorted, sorted_values
 from padcli.plan.lengths import ShapeTable
+from padcli.policy.locations import Locations
 from padcli.policy.render import inline
 from padcli.policy.settings import Location, Settings
 from padcli.words import some
@@ -38,6 +39,10 @@ def sort_dataset(dataset: Dataset, settings: Settings, dtypes: Mapping[str, DTyp
     data = ShapeTable(len(dataset), shapes, dataset.missing, lambda number, name: columns[name].where(number))
     axes = [name for name, axis in settings.axes.items() if axis.sort_by]
     sorts = [Sort.of(axis, _key(axis, dataset, settings), data, settings) for axis in axes]
+    for name, makeup in Locations(settings.fields).makeup.items():
+        for sort, mask in product(sorts, makeup.masks):
+            if dims := [dim for dim in sort.dims.get(name, ()) if dim < shapes[mask].shape[1]]:
+                sort.dims[mask] = dims
     if dataset.cache.scratch.folder is None:
         return
     names = dict.fromkeys(name for sort in sorts for name in (sort.key, *sort.dims))
@@ -109,7 +114,8 @@ def _in_files(written: list[tuple[tuple[str, int], Ints]], dtype: DType, shapes:
 def refuse_falling_times(dataset: Dataset, settings: Settings, catalog: Catalog) -> None:
     """Raise for groups from a table that has dates, of which no column ascends within every group."""
     checked = set()
-    for name, field in dataset.fields.items():
+    for name in settings.fields:
+        field = dataset.fields[name]
         axes = list(settings.fields[name].ragged.values())
         if not field.groups or not axes or field.groups in checked or settings.governing(axes[0]).sort_by is not None:
             continue

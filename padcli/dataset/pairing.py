@@ -104,6 +104,22 @@ def with_dividers(
     return matches, divided
 
 
+def divided_alike(
+    name: str, other: str, matches: Mapping[str, list[Match]], shards: list[Divided], cache: ArrayCache
+) -> tuple[list[Match], list[Divided]]:
+    """The matches of a mask, each divided as a value divides the shard of the field that it masks."""
+    own = [matches[name][at] for at in in_step(other, name, matches[other], matches[name])]
+    require_numbers(name, [match.array for match in own], None)
+    masks = cache.require_plain([match.array for match in own], "where")
+    for mask, shard in zip(masks, shards):
+        if mask.shape != shard.values.shape:
+            raise DataError(
+                f"The mask {mask.where} is {mask.shape}, and {shard.values.where} is {shard.values.shape}. Name a mask "
+                "with a value for each element."
+            )
+    return own, [shard._replace(values=mask) for mask, shard in zip(masks, shards)]
+
+
 def ids_beside(name: str, field: Location, matches: list[Match], catalog: Catalog) -> list[SourceArray]:
     """For each of a field's arrays, the one that its `id_from` names."""
     text = str(field.id_from)

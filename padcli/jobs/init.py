@@ -29,8 +29,8 @@ def init(sources: Sequence[str], policy: Policy, workers: Workers) -> str:
         ("fields",): "\n".join([title, *survey.notes, _ABOUT_FIELDS]),
         ("axes",): _ABOUT_AXES,
     }
-    for name, column in survey.dataset.fields.items():
-        comments["fields", name] = f"({', '.join(map(str, survey.shape(name)))}), {column.layout}"
+    for name in survey.settings.fields:
+        comments["fields", name] = f"({', '.join(map(str, survey.shape(name)))}), {survey.dataset.fields[name].layout}"
     for name, report in plan.axes.items():
         padding = report.padding_share(sum(part.rows * part.widths[name] for part in plan.parts))
         lost = counted(report.lost, "element") if report.lost else "nothing"

@@ -10,12 +10,14 @@ from padcli.dataset.catalog import Catalog, raw_matches
 from padcli.dataset.discover import SourceTree, absolute
 from padcli.dataset.ids import ids_file
 from padcli.dataset.patterns import Pattern, names_asked_for
+from padcli.dataset.tokenised import looked_for
 from padcli.disk import MANIFEST, RECORDS
 from padcli.errors import DataError, PolicyError
 from padcli.formats import flush_open_files, is_store
 from padcli.kernel.output_arrays import PadValues
 from padcli.outputs.manifest import SourcesInfo
 from padcli.outputs.staging import owned_files
+from padcli.policy.locations import locations_of
 from padcli.policy.resolve import resolve
 from padcli.policy.stated import Policy
 from padcli.stamps import Stamps, changed_source
@@ -47,8 +49,8 @@ class Inputs:
     def of(cls, sources: Sequence[str], policy: Policy, workers: Workers) -> "Inputs":
         """The files that this policy may read. What is wrong with the policy by itself is found first."""
         _check_early(policy)
-        fields = policy.listed_fields()
-        raw = [field.pattern or name for name, field in fields.items() if field.raw]
+        locations = locations_of(policy.listed_fields())
+        raw = [location.pattern or name for name, location in locations.items() if location.raw]
         tables = list(dict.fromkeys(filter(None, (Pattern(text).table for text in policy.patterns()))))
         return cls(sources, policy.top_level().exclude, workers if workers.local else LocalWorkers(1), raw, tables)
 
@@ -64,7 +66,8 @@ class Inputs:
 
     def catalog(self, cache: ArrayCache, policy: Policy) -> Catalog:
         """List the arrays, and depend on the further files that they and the policy name."""
-        asked = names_asked_for(policy.patterns()) if policy.lists_fields or "from" in policy.own() else None
+        patterns = policy.patterns()
+        asked = names_asked_for([*patterns, *looked_for(patterns)]) if policy.locates_fields else None
         catalog = Catalog(self.tree, self.exclude, cache, asked)
         self._array_files = self._array_files or Stamps(self.tree.array_files, self.workers, catalog.stamps)
         self.also([*stated_files(policy), *catalog.linked])

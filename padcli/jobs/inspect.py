@@ -47,7 +47,7 @@ def inspect(sources: Sequence[str], policy: Policy, workers: Workers) -> dict[st
 def _field(survey: Survey, name: str) -> dict[str, Any]:
     field, column = survey.settings.fields[name], survey.dataset.fields[name]
     return {
-        "from": field.pattern,
+        "from": field.pattern or " + ".join(str(item.pattern) for item in field.items),
         **({"key": field.key} if field.key else {}),
         **dict([field.divider] if field.divider else []),
         "layout": column.layout,

@@ -19,7 +19,7 @@ from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs, stated_files
 from padcli.jobs.planning import PaddedDataset, plan_output
 from padcli.jobs.survey import Survey, open_sources
-from padcli.kernel.copy import MisfitError, Reader
+from padcli.kernel.copy import MisfitError
 from padcli.outputs.fill import Workspace
 from padcli.outputs.lock import locked
 from padcli.outputs.manifest import FileRecord, Manifest, completed, read_manifest
@@ -45,10 +45,10 @@ class PadResult(NamedTuple):
     resumed: int = 0  # parts kept from a killed run
 
 
-def _reader(surveyed: Survey, name: str) -> Reader:
-    """A reader of one field, in source order."""
-    surveyed.dataset.prepare_readers(surveyed.settings.fields, reordered=False)
-    return surveyed.dataset.readers[name]
+def _readable(survey: Survey) -> Survey:
+    """The survey, with its readers ready to read in source order."""
+    survey.dataset.prepare_readers(survey.settings.fields, reordered=False)
+    return survey
 
 
 def plan_only(sources: Sequence[str], policy: Policy, workers: Workers) -> PaddedDataset:
@@ -56,12 +56,12 @@ def plan_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Padde
     inputs = Inputs.of(sources, policy, workers)
     with ExitStack() as stack:
 
-        def reader_of(name: str) -> Reader:
+        def readable() -> Survey:
             """Reading may take scratch files, which a plan needs only if it must count labels."""
             scratch = Scratch(stack.enter_context(TemporaryDirectory(prefix="padcli-")))
-            return _reader(open_sources(inputs, policy, workers, scratch), name)
+            return _readable(open_sources(inputs, policy, workers, scratch))
 
-        return plan_output(open_sources(inputs, policy, workers), reader_of, workers)
+        return plan_output(open_sources(inputs, policy, workers), readable, workers)
 
 
 def pad(
@@ -134,7 +134,7 @@ class PadJob:
                 survey = open_sources(self.inputs, self.policy, self.workers, Scratch(new_scratch(out)))
                 depfile, request = self._depfile_text(out), self._request()
                 check_rows = partial(check_room_for_rows, survey, out)
-                padded = plan_output(survey, partial(_reader, survey), self.workers, check_rows)
+                padded = plan_output(survey, partial(_readable, survey), self.workers, check_rows)
                 keep = ()
                 staging = Staging(out, request["request"])
                 files, resumed = _fill(padded, staging, progress)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.arrays import Ints
+from padcli.arrays import Array, DType, Ints
 from padcli.errors import PolicyError
 from padcli.jobs.survey import Survey
 from padcli.kernel.boxes import Boxes
-from padcli.kernel.copy import Reader
-from padcli.kernel.labels import TargetCounter, count_targets, for_counting, shares_of
+from padcli.kernel.copy import MisfitError, Reader, dense_boxes
+from padcli.kernel.labels import TargetCounter, count_targets, for_counting, not_ignored, shares_of
 from padcli.kernel.output_arrays import FieldRows, OutputArray, index_array, table
 from padcli.outputs.manifest import FORMAT_VERSION, ArrayInfo, Manifest, PartInfo
 from padcli.outputs.parts import PartArrays
@@ -20,9 +20,14 @@ from padcli.plan.pieces import Part, Plan
 from padcli.plan.planner import RowsCheck, make_plan
 from padcli.plan.related import refuse_misaligned
 from padcli.plan.savings import advice
-from padcli.policy.settings import Value
+from padcli.policy.locations import location_in
+from padcli.policy.names import inputs_of
 from padcli.version import __version__
+from padcli.words import counted
 from padcli.workers import TASK_BYTES, Workers
+
+BoxFunction = Callable[[Reader, Boxes], Array]
+_STARTS_A_TASK = 2**14  # each is read apart, and may map a page
 
 
 class PaddedDataset(NamedTuple):
@@ -34,7 +39,7 @@ class PaddedDataset(NamedTuple):
     def arrays(self, part: Part) -> list[OutputArray]:
         """Each field and its sidecars, and then the index. `part` is one of the plan's, or some rows of one."""
         survey, arrays = self.survey, []
-        for name, reader in survey.dataset.readers.items():
+        for name, reader in survey.readers.items():
             lists = survey.measured.inner.get(name), survey.dataset.fields[name].is_list_column
             field = FieldRows(name, survey.settings, survey.fixed[name], survey.pad_values[name], reader, *lists)
             axes = survey.settings.fields[name].ragged.values()
@@ -69,6 +74,7 @@ class PaddedDataset(NamedTuple):
             parts=[_part_info(part, folder.arrays) for part, folder in zip(plan.parts, folders)],
             notes=survey.notes + self._advice(),
             targets_lost=plan.targets_lost or {},
+            packed_already=survey.is_packed_already,
         )
 
     def _advice(self) -> list[str]:
@@ -89,53 +95,94 @@ def _part_info(part: Part, arrays: list[OutputArray]) -> PartInfo:
 
 
 class Planner:
-    """Makes plans for one dataset. `reader_of` is asked only for a field with `ignore` that loses elements."""
+    """Makes plans for one dataset.
 
-    def __init__(self, survey: Survey, reader_of: Callable[[str], Reader], workers: Workers) -> None:
+    `readable` gives the survey with readers that are ready. It is asked only where targets must be counted.
+    """
+
+    def __init__(self, survey: Survey, readable: Callable[[], Survey], workers: Workers) -> None:
         refuse_misaligned(survey.measured, survey.settings)
-        self.survey, self.reader_of, self.workers = survey, reader_of, workers
+        self.survey, self.readable, self.workers = survey, readable, workers
 
     def plan(self, seed: int | None = None, check_rows: RowsCheck | None = None) -> PaddedDataset:
         """The dataset with a plan, drawn from the policy's seed unless another is given."""
         settings = self.survey.settings if seed is None else replace(self.survey.settings, seed=seed)
-        plan = make_plan(self.survey.measured, settings, self._counter().without_targets, check_rows)
-        return PaddedDataset(self.survey, plan)
+        return PaddedDataset(self.survey, make_plan(self.survey.measured, settings, self._counter(), check_rows))
 
     def with_targets_lost(self, padded: PaddedDataset) -> PaddedDataset:
         """The padded dataset with the counts of lost targets, which its manifest needs."""
-        counter, fields = self._counter(), self.survey.settings.fields
-        lost = {name: counter.lost(name, padded.plan) for name, field in fields.items() if field.has_targets}
-        return padded._replace(plan=padded.plan._replace(targets_lost=lost))
+        counter, plan, lost, notes = self._counter(), padded.plan, {}, list(self.survey.notes)
+        for name, field in self.survey.settings.fields.items():
+            if not field.has_targets:
+                continue
+            lost[name] = counter.lost(name, plan)
+            if field.boundary_value is not None and (replaced := self._replaced_targets(name, plan)):
+                lost[name] += replaced
+                notes.append(
+                    f"In {name}, boundary_value replaces {counted(replaced, 'target')} at the start of a piece. If "
+                    "the labels are shifted already, give that field boundary_value: none."
+                )
+        return PaddedDataset(self.survey._replace(notes=notes), plan._replace(targets_lost=lost))
+
+    def _replaced_targets(self, name: str, plan: Plan) -> int:
+        """How many targets `boundary_value` replaces. It is 0 if they copy the input, as nothing could predict them."""
+        fields, fixed = self.survey.settings.fields, self.survey.fixed
+        alike = [other for other in fields if other != name and fixed[other] == fixed[name]]
+        tokens = inputs_of(name, alike) or next((other for other in alike if not fields[other].has_targets), None)
+        if tokens and not fields[name].concatenate and location_in(fields[name]) == location_in(fields[tokens]):
+            return 0
+        boxes = self._counter().first_elements(name, plan)
+        labels = self._values(name, boxes)
+        is_target = not_ignored(labels, fields[name].ignore)
+        if not is_target.any():
+            return 0
+        if tokens and np.array_equal(labels[is_target], self._values(tokens, boxes)[is_target]):
+            return 0
+        return int(np.count_nonzero(is_target))
+
+    def _values(self, name: str, boxes: Boxes) -> Array:
+        read = partial(_values_in, self.survey.pad_values[name].dtype, name)
+        return self._map(read, name, self.readable().readers[name], boxes, _STARTS_A_TASK)
 
     def _counter(self) -> TargetCounter:
         return TargetCounter(self.survey.measured, self.survey.settings, self._count_targets)
 
-    def _count_targets(self, name: str, boxes: Boxes) -> Ints:
-        reader, ignore = self.reader_of(name), self.survey.settings.fields[name].ignore
-        reader = for_counting(
-            reader, self.survey.measured.inner.get(name), self.survey.pad_values[name].dtype, ignore, name
-        )
+    def _count_targets(self, name: str, boxes: Boxes, shortened: bool) -> Ints:
+        survey, ignore = self.readable(), self.survey.settings.fields[name].ignore
+        reader = survey.readers[name] if shortened else survey.whole_readers[name]
+        reader = for_counting(reader, survey.measured.inner.get(name), survey.pad_values[name].dtype, ignore, name)
+        return self._map(partial(count_targets, ignore=ignore), name, reader, boxes, TASK_BYTES // 2)
+
+    def _map(self, function: BoxFunction, name: str, reader: Reader, boxes: Boxes, elements: int) -> Array:
+        """The function's results for some boxes of a field, from tasks of so many elements each."""
         shares = []
-        for share in map(boxes.take, shares_of(boxes, TASK_BYTES // 2)):  # labels take two bytes each or more
+        for share in map(boxes.take, shares_of(boxes, elements)):
             shares.append((reader if self.workers.local else reader.only(share.sequence), share))
 
         def name_of(share: tuple[Reader, Boxes]) -> str:
             return self.survey.measured.name(int(share[1].sequence[0]), name)
 
-        counts = self.workers.map(partial(_count_shares, ignore), shares, lambda share: TASK_BYTES, name_of)
-        return np.concatenate(list(counts))
+        try:
+            results = list(self.workers.map(partial(_on_shares, function), shares, lambda share: TASK_BYTES, name_of))
+        except MisfitError as error:
+            raise error.explained(self.survey.measured.name) from None
+        return np.concatenate(results) if results else np.zeros(0, np.int64)
 
 
-def _count_shares(ignore: Value | None, shares: Sequence[tuple[Reader, Boxes]]) -> list[Ints]:
-    return [count_targets(reader, boxes, ignore) for reader, boxes in shares]
+def _on_shares(function: BoxFunction, shares: Sequence[tuple[Reader, Boxes]]) -> list[Array]:
+    return [function(reader, boxes) for reader, boxes in shares]
+
+
+def _values_in(dtype: DType, name: str, reader: Reader, boxes: Boxes) -> Array:
+    return dense_boxes(reader, boxes.sequence, boxes.start, boxes.extent, dtype, name)[0]
 
 
 def plan_output(
-    survey: Survey, reader_of: Callable[[str], Reader], workers: Workers, check_rows: RowsCheck | None = None
+    survey: Survey, readable: Callable[[], Survey], workers: Workers, check_rows: RowsCheck | None = None
 ) -> PaddedDataset:
     """What `pad` would write."""
     _refuse_unstorable(survey)
-    planner = Planner(survey, cache(reader_of), workers)
+    planner = Planner(survey, cache(readable), workers)
     return planner.with_targets_lost(planner.plan(check_rows=check_rows))
 
 

@@ -5,21 +5,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from padcli.arrays import DType
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
+from padcli.dataset.composed import ComposedFields
 from padcli.dataset.dataset import Dataset
 from padcli.dataset.ids import ids_file
 from padcli.dataset.notes import array_notes, file_notes, require_every_source, unmatched_notes
 from padcli.dataset.patterns import Pattern
 from padcli.dataset.reader import Fetcher
 from padcli.dataset.scan import scan
+from padcli.dataset.tokenised import is_packed_already, refuse_unmasked_copies
 from padcli.errors import PolicyError, QuestionError
 from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs
+from padcli.kernel.copy import Reader
 from padcli.kernel.output_arrays import PadValues
 from padcli.plan.dims import with_dims
 from padcli.plan.lengths import ShapeTable, fixed_sizes
 from padcli.plan.uneven import check_uneven
+from padcli.policy.locations import locations_of
 from padcli.policy.padding_values import label_notes
 from padcli.policy.render import as_document
 from padcli.policy.resolve import resolve
@@ -40,7 +45,10 @@ class Survey(NamedTuple):
     measured: ShapeTable
     pad_values: dict[str, PadValues]
     fixed: dict[str, dict[int, int]]  # the sizes of each field's fixed dimensions
+    readers: dict[str, Reader]  # which can read once the dataset has prepared its own
+    whole_readers: dict[str, Reader]  # the same, as if there were no `shorten`
     inferred: bool  # whether padcli chose the fields
+    is_packed_already: bool
     notes: list[str]
 
     def shape(self, name: str) -> list[str | int]:
@@ -70,26 +78,26 @@ def open_sources(
     reading = _recognised(policy, catalog, cache)
     if reading is None:
         fields = policy.listed_fields()
-        dataset = scan(fields, policy, catalog, cache)
+        dataset = scan(locations_of(fields), policy, catalog, cache)
         notes = unmatched_notes(dataset, catalog)
     else:
         fields = reading.settings()
         policy, dataset = _with_reading(policy, reading)
         notes = [f"Left out ({why}): {some(names, 6)}." for why, names in reading.left_out.items()]
     require_every_source(dataset, catalog, policy.top_level().exclude)
+    refuse_unmasked_copies(fields, dataset, catalog, policy)
+    packed_already = is_packed_already(fields, dataset, catalog)
     dataset.matched = []
     cache.forget()
-    shapes = dataset.shape_table()
-    divided = [name for name, field in dataset.fields.items() if field.divided]
-    with_axes = with_dims(fields, shapes, divided, policy)
-    settings = resolve(policy, with_axes, lambda name: dataset.fields[name].dtype(name), dataset.beside)
+    composed = ComposedFields(fields, dataset)
+    divided = [name for name, field in fields.items() if field.concatenate or dataset.fields[name].divided]
+    settings = resolve(policy, with_dims(fields, composed.whole, divided, policy), composed.dtype, dataset.beside)
     settings = replace(settings, ids=ids_file(policy) or settings.ids)
+    shapes = composed.shortened(settings)
     check_uneven(shapes, settings)
-    fixed = {name: fixed_sizes(shapes, settings, name) for name in settings.fields}
-    pad_values = {
-        name: PadValues.of(name, field, np.dtype(field.dtype) if field.dtype else dataset.fields[name].dtype(name))
-        for name, field in settings.fields.items()
-    }
+    fixed = {name: fixed_sizes(shapes, settings, name) for name in fields}
+    dtypes = {name: np.dtype(field.dtype or composed.dtype(name)) for name, field in settings.fields.items()}
+    pad_values = {name: PadValues.of(name, field, dtypes[name]) for name, field in settings.fields.items()}
     notes += label_notes(policy, settings)
     unpadded = [name for name, field in fields.items() if field.dims is None and not settings.fields[name].ragged]
     if unpadded:
@@ -97,12 +105,15 @@ def open_sources(
     if shapes.inner:
         notes.append(f"The inner lists of {some(shapes.inner)} are uneven; inner_lengths has the length of each.")
     notes += array_notes(dataset) + file_notes(dataset, catalog)
-    _put_in_order(dataset, settings, pad_values, catalog)
+    _put_in_order(dataset, settings, dtypes, catalog)
     dataset.make_readers(fixed, fetcher)
-    return Survey(settings, dataset, shapes, pad_values, fixed, reading is not None, notes)
+    readers = {name: composed.reader(name, settings, dtypes[name]) for name in fields}
+    whole = readers | {name: composed.reader(name, settings, dtypes[name], False) for name in shapes.before_shorten}
+    inferred = reading is not None
+    return Survey(settings, dataset, shapes, pad_values, fixed, readers, whole, inferred, packed_already, notes)
 
 
-def _put_in_order(dataset: Dataset, settings: Settings, pad_values: dict[str, PadValues], catalog: Catalog) -> None:
+def _put_in_order(dataset: Dataset, settings: Settings, dtypes: dict[str, DType], catalog: Catalog) -> None:
     """Sort the elements where `sort_by` asks, and elsewhere check that groups are in time order."""
     is_sorted = any(axis.sort_by for axis in settings.axes.values())
     if is_sorted or any(field.groups for field in dataset.fields.values()):
@@ -110,14 +121,14 @@ def _put_in_order(dataset: Dataset, settings: Settings, pad_values: dict[str, Pa
 
         refuse_falling_times(dataset, settings, catalog)
         if is_sorted:
-            sort_dataset(dataset, settings, {name: values.dtype for name, values in pad_values.items()})
+            sort_dataset(dataset, settings, dtypes)
     dataset.forget_layout()
 
 
 def _recognised(policy: Policy, catalog: Catalog, cache: ArrayCache) -> "Reading | None":
     """The reading that padcli recognises, or None if the policy says what the fields are."""
     names_files = "raw" in policy.own() and not any(array.takes_raw for array in catalog.non_tables)
-    if policy.lists_fields or "from" in policy.own() or names_files:
+    if policy.locates_fields or names_files:
         if policy.reading_number is not None:
             raise PolicyError(
                 "--reading chooses the fields, and the policy names them already. Leave one of the two out."
@@ -141,8 +152,9 @@ def _with_reading(policy: Policy, reading: "Reading") -> tuple[Policy, Dataset]:
     A reading is scanned as if with `missing: drop`. That stays so only if the user chose it, with its drops shown.
     """
     policy = policy.with_settings({"exclude": [*policy.top_level().exclude, *reading.exclude]})
-    if not len(reading.dataset.missing) or policy.top_level().missing == "drop":
-        return policy, reading.dataset
-    if policy.reading_number is not None:
-        return policy.with_settings({"missing": "drop"}), reading.dataset
-    return policy, reading.scan(policy)
+    if len(reading.dataset.missing) and policy.reading_number is not None:
+        policy = policy.with_settings({"missing": "drop"})
+    has_masks = any(field.where for field in reading.settings().values())
+    if has_masks or (len(reading.dataset.missing) and policy.top_level().missing == "error"):
+        return policy, reading.scan(locations_of(reading.settings()), policy)
+    return policy, reading.dataset

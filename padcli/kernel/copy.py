@@ -196,16 +196,24 @@ def gathered(source: Strided, extent: Sizes, dtype: DType) -> tuple[Array, Ints]
     return values, offsets
 
 
+def dense_boxes(
+    reader: Reader, numbers: Ints, start: Sizes, extent: Sizes, dtype: DType, field: str
+) -> tuple[Array, Ints]:
+    """A box of each of these sequences, end to end in a new array; and the boundaries between them. None is empty."""
+    bounds = boundaries(as_column(product(extent), len(numbers)))
+    values = np.empty(bounds[-1], dtype)
+    destination = Strided(as_bytes(values), bounds[:-1] * dtype.itemsize, c_strides(extent))
+    transfer(reader, Boxes(numbers, numbers, start, extent, start), destination, dtype, field)
+    return values, bounds
+
+
 def whole_sequences(reader: Reader, numbers: Ints, shapes: Ints, dtype: DType, field: str) -> tuple[Array, Ints]:
     """The sequences of these numbers and shapes, end to end and each in C order; and the boundaries between them."""
     bounds = boundaries(shapes.prod(axis=1))
-    values, filled = np.empty(bounds[-1], dtype), np.diff(bounds).nonzero()[0]
-    if len(filled):
-        extent: Sizes = [int(size[0]) if (size == size[0]).all() else size for size in shapes[filled].T]
-        corner: Sizes = [0] * len(extent)
-        destination = Strided(as_bytes(values), bounds[filled] * dtype.itemsize, c_strides(extent))
-        transfer(reader, Boxes(numbers[filled], filled, corner, extent, corner), destination, dtype, field)
-    return values, bounds
+    if not len(filled := np.diff(bounds).nonzero()[0]):
+        return np.empty(0, dtype), bounds
+    extent: Sizes = [int(size[0]) if (size == size[0]).all() else size for size in shapes[filled].T]
+    return dense_boxes(reader, numbers[filled], [0] * len(extent), extent, dtype, field)[0], bounds
 
 
 class MisfitError(Exception):

@@ -18,20 +18,21 @@ from padcli.arrays import (
     pick,
     product,
     run_bounds,
+    stable_order,
 )
 from padcli.kernel.boxes import Boxes, source_boxes, with_run
 from padcli.kernel.copy import Reader, fitted, gathered
 from padcli.kernel.output_arrays import row_of
 from padcli.kernel.uneven import UnevenReader
 from padcli.plan.lengths import ShapeTable, fixed_sizes
-from padcli.plan.pieces import Pieces, Plan, Spans, pieces_of, rejoin
+from padcli.plan.pieces import Pieces, Plan, Spans, concatenated, pieces_of, rejoin
 from padcli.policy.settings import Settings, Value
 
 _ELEMENTS_A_READ = 2**18
 _PROBED = 8  # the last elements of a cut, which nearly always show that it has a target
 
-# Given a field and boxes of its sequences, none of them empty, the targets in each.
-BoxCounter = Callable[[str, Boxes], Ints]
+# Given a field, boxes of its sequences that are not empty, and whether `shorten` applies: the targets in each.
+BoxCounter = Callable[[str, Boxes, bool], Ints]
 Runs = Mapping[int, tuple[Size, Size]]  # a start and an extent on each ragged dimension
 
 
@@ -42,9 +43,9 @@ class TargetCounter:
         self.data, self.settings, self.count_in = data, settings, count_in
 
     def without_targets(self, name: str, pieces: Pieces) -> Array:
-        """Whether a `keep_*` cut leaves each piece none of the targets that it had. Protected ones do not count."""
+        """Whether `shorten` or a `keep_*` cut leaves each piece none of its targets. Protected ones do not count."""
         ragged = self.settings.fields[name].ragged
-        is_cut = np.zeros(len(pieces.row), bool)
+        is_cut = self._shortened_by(name, pieces.sequence) > 0
         for axis in ragged.values():
             if self.settings.governing(axis).truncate.startswith("keep_"):
                 is_cut |= pieces.spans[axis].original > pieces.spans[axis].length
@@ -56,13 +57,48 @@ class TargetCounter:
         undecided = self._count(name, with_run(kept, dim, kept.start[dim] + kept.extent[dim] - probed, probed, 0)) == 0
         keeps_none = self._count(name, kept.take(undecided)) == 0
         bare = is_cut.nonzero()[0][undecided][keeps_none]
-        had_some = self._count(name, self._unprotected(name, pieces.take(bare), kept=False)) > 0
+        before = self._unprotected(name, pieces.take(bare), kept=False)
+        before.extent[dim] = before.extent[dim] + self._shortened_by(name, before.sequence)
+        had_some = self._count(name, before, shortened=False) > 0
         emptied = np.zeros(len(pieces.row), bool)
         emptied[bare[had_some]] = True
         return emptied
 
+    def in_each(self, name: str, pieces: Pieces) -> Ints:
+        """The number of targets in each of these windows."""
+        row = row_of(self.settings.fields[name], self._fixed(name), dict.fromkeys(self.settings.axes, 0), self.settings)
+        return np.asarray(sum(self._count(name, boxes) for boxes in source_boxes(pieces, row)))
+
     def lost(self, name: str, plan: Plan) -> int:
-        """The field's targets that are in no row of the plan."""
+        """The field's targets that are in no row of the plan, but for those that `boundary_value` replaces."""
+        lost = self._lost_in_plan(name, plan)
+        if name in self.data.before_shorten:
+            numbers = (self.data.before_shorten[name] > self.data.shapes[name]).nonzero()[0]
+            whole = self._boxes(name, numbers, {0: (0, self.data.before_shorten[name][numbers, 0])})
+            lost += int(self._count(name, whole, shortened=False).sum()) - self._total(
+                name, [self._whole(name, numbers)]
+            )
+        return lost
+
+    def first_elements(self, name: str, plan: Plan) -> Boxes:
+        """The first element of each packed piece that has one."""
+        pieces = concatenated([part.pieces for part in plan.parts])
+        pieces = pieces.take(stable_order(pieces.sequence))
+        ((dim, axis),) = self.settings.fields[name].ragged.items()
+        spans, head = pieces.spans[axis], self.settings.axes[axis].protect_start
+        first = 0 if head else spans.first
+        return self._boxes(name, pieces.sequence, {dim: (first, 1)}).take(spans.length.nonzero()[0])
+
+    def _shortened_by(self, name: str, numbers: Ints) -> Ints:
+        """How many elements `shorten` takes from each of these sequences."""
+        if name not in self.data.before_shorten:
+            return np.zeros(len(numbers), np.int64)
+        return np.asarray(self.data.before_shorten[name][numbers, 0] - self.data.shapes[name][numbers, 0])
+
+    def _fixed(self, name: str) -> dict[int, int]:
+        return fixed_sizes(self.data, self.settings, name)
+
+    def _lost_in_plan(self, name: str, plan: Plan) -> int:
         field, shapes = self.settings.fields[name], self.data.shapes[name]
         shortened = np.zeros(self.data.sequences, bool)
         shortened[plan.dropped] = True
@@ -75,7 +111,7 @@ class TargetCounter:
             cut_off = self._cut_off(name, self._without_repeats(name, pieces_of(plan.parts, shortened)))
             dropped = self._whole(name, np.setdiff1d(plan.dropped, self.data.missing))
             return self._total(name, [*cut_off, dropped])
-        row = row_of(field, fixed_sizes(self.data, self.settings, name), plan.limits, self.settings)
+        row = row_of(field, self._fixed(name), plan.limits, self.settings)
         kept = source_boxes(self._without_repeats(name, pieces_of(plan.parts, shortened)), row)
         return self._total(name, [self._whole(name, shortened.nonzero()[0])]) - self._total(name, kept)
 
@@ -120,15 +156,15 @@ class TargetCounter:
 
     def _boxes(self, name: str, numbers: Ints, runs: Runs) -> Boxes:
         """Boxes with this start and extent on each ragged dimension, and all of each fixed one."""
-        runs = {**runs, **{dim: (0, size) for dim, size in fixed_sizes(self.data, self.settings, name).items()}}
+        runs = {**runs, **{dim: (0, size) for dim, size in self._fixed(name).items()}}
         dims = sorted(runs)
         return Boxes(numbers, numbers, [runs[dim][0] for dim in dims], [runs[dim][1] for dim in dims], [0] * len(dims))
 
-    def _count(self, name: str, boxes: Boxes) -> Ints:
+    def _count(self, name: str, boxes: Boxes, shortened: bool = True) -> Ints:
         counts = np.zeros(len(boxes.sequence), np.int64)
         filled = as_column(product(boxes.extent), len(counts)).nonzero()[0]
         if len(filled):
-            counts[filled] = self.count_in(name, boxes.take(filled))
+            counts[filled] = self.count_in(name, boxes.take(filled), shortened)
         return counts
 
 

@@ -17,7 +17,7 @@ from padcli.policy.stated import Policy
 from padcli.policy.values import keys_of
 
 _FOR_FILES = {*keys_of(Location).keys() - {"dims", "dtype", "decode"}, "ids", "missing", "exclude"}
-_FOR_FILES |= {"buckets", "size", "max_elements"}
+_FOR_FILES |= {"buckets", "size", "max_elements", "concatenate", "where", "shorten"}
 _REMEMBERED = 256
 _settings: dict[bytes, Settings] = {}
 _pad_values: dict[tuple[object, ...], PadValues] = {}
@@ -96,7 +96,7 @@ def check_lengths(lengths: Ints, width: int) -> None:
 def settings_for(
     ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any], dtypes: Mapping[str, str] | None = None
 ) -> Settings:
-    """The settings for fields with these numbers of dimensions. `dtypes` has those of the fields of labels."""
+    """The settings for fields with these numbers of dimensions. `dtypes` has those on which settings depend."""
     try:
         # A pickle is exact. == cannot tell 1 from 1.0 and True, and repr rounds as NumPy's print options say.
         key = pickle.dumps((ndims, axis, options, dtypes))
@@ -126,7 +126,7 @@ def _resolved(
     options = {key: value for key, value in options.items() if value is not None}  # a caller's way to say "default"
     policy = Policy.load(options)
     for keys, value in policy.values.items():
-        is_set = value is not None and value is not False and value != ()  # an end_value may be 0
+        is_set = value is not None and value is not False and value not in ((), {})  # an end_value may be 0
         if is_set and (keys[-1] in _FOR_FILES or keys[0] == "output" or (keys[-1], value) == ("length", "batch")):
             raise PolicyError(f"{'.'.join(keys)} is for files, and this makes one array in memory. Use padcli.pad.")
     if unknown := [name for name in policy.names["fields"] if name not in ndims]:

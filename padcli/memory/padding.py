@@ -25,7 +25,7 @@ from padcli.plan.lengths import ShapeTable, fixed_sizes
 from padcli.plan.pieces import Part
 from padcli.plan.planner import make_plan
 from padcli.plan.uneven import check_uneven
-from padcli.policy.names import is_labels
+from padcli.policy.names import DURATIONS, is_labels
 from padcli.policy.settings import LONE_FIELD, Settings
 
 _NONE = np.zeros(0, np.int64)
@@ -167,7 +167,7 @@ def pad_sequences(
 
 def _settings(fields: Mapping[str, MemoryField], axis: int | None, options: Mapping[str, Any]) -> Settings:
     ndims = {name: field.shapes.shape[1] for name, field in fields.items()}
-    dtypes = {name: field.widest_dtype().str for name, field in fields.items() if is_labels(name)}
+    dtypes = {name: fields[name].widest_dtype().str for name in fields if is_labels(name) or name in DURATIONS}
     settings = settings_for(ndims, axis, options, dtypes)
     if options.get("seed") is None and any(other.truncate == "random" for other in settings.axes.values()):
         return replace(settings, seed=int(np.random.randint(2**63 - 1, dtype=np.int64)))
@@ -198,11 +198,11 @@ def _planned(
     for name, field in fields.items():
         field.fixed = fixed_sizes(table, settings, name)
 
-    def count_in(name: str, boxes: Boxes) -> Ints:
+    def count_in(name: str, boxes: Boxes, shortened: bool) -> Ints:
         field, ignore = fields[name], settings.fields[name].ignore
         return count_targets(for_counting(field.flattened(), field.inner, dtypes[name], ignore, name), boxes, ignore)
 
-    (part,) = make_plan(table, settings, TargetCounter(table, settings, count_in).without_targets).parts
+    (part,) = make_plan(table, settings, TargetCounter(table, settings, count_in)).parts
     return part
 
 

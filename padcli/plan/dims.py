@@ -142,7 +142,20 @@ def _fresh_name(first: Dimension, axes: int, taken: Collection[str]) -> str:
 def _ask(fields: Mapping[str, Field], axes: int) -> PolicyError:
     """The error that asks for dims, with these fields' as its example."""
     stated = as_document(Settings(fields=dict(fields)))["fields"]
-    kept = ("from", "key", "stack", "id_from", "across_shards", *DIVIDERS, "column", "raw", "rows", "dims")
+    kept = (
+        "from",
+        "concatenate",
+        "where",
+        "key",
+        "stack",
+        "id_from",
+        "across_shards",
+        *DIVIDERS,
+        "column",
+        "raw",
+        "rows",
+        "dims",
+    )
     suggestion = {name: {key: field[key] for key in kept if key in field} for name, field in stated.items()}
     problem = f"{axes} axes vary in length" if axes else "no dimension varies in size"
     return PolicyError(

@@ -1,10 +1,10 @@
 """Make sequences fit their width: drop them, keep one window of each, or split them into windows."""
 
-from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, index_in_run
+from padcli.arrays import Array, Ints, index_in_run, run_bounds
 from padcli.errors import DataError, PolicyError
 from padcli.plan.lengths import ShapeTable, axis_lengths
 from padcli.plan.pieces import Pieces, Spans
@@ -12,15 +12,23 @@ from padcli.plan.rng import draws
 from padcli.plan.widths import choose_limits, rounded, width_cap
 from padcli.policy.settings import CUTS, Axis, Settings
 
-# Given a field with `ignore` and the pieces, whether a cut took the last target of each. It alone needs the values.
-WithoutTargets = Callable[[str, Pieces], Array]
+
+class Targets(Protocol):
+    """What the plan asks about a field with `ignore`. These alone need the values."""
+
+    def without_targets(self, name: str, pieces: Pieces) -> Array:
+        """Whether a cut took the last target of each piece."""
+
+    def in_each(self, name: str, pieces: Pieces) -> Ints:
+        """The number of targets in each window."""
 
 
 class Fitting:
     """The drops and the cuts. They leave `pieces`, one for each kept sequence, not yet split or packed."""
 
-    def __init__(self, data: ShapeTable, settings: Settings, without_targets: WithoutTargets) -> None:
-        self.data, self.settings = data, settings
+    def __init__(self, data: ShapeTable, settings: Settings, targets: Targets) -> None:
+        self.data, self.settings, self.targets = data, settings, targets
+        self.drops_windows = False
         self.lengths = {name: axis_lengths(data, settings, name) for name in settings.axes}
         numbers = np.arange(data.sequences)
         spans = {name: Spans(axis.shortest, None, axis.shortest) for name, axis in self.lengths.items()}
@@ -43,10 +51,29 @@ class Fitting:
         self.pieces = with_followers(self.pieces, settings)
         for name, field in settings.fields.items():
             if field.has_targets and field.if_no_target == "drop":
-                self._drop(without_targets(name, self.pieces), "if_no_target: drop")
+                self._drop(targets.without_targets(name, self.pieces), "if_no_target: drop")
         for name, field in settings.fields.items():
             if field.has_targets and field.if_no_target == "error":
-                self._refuse_targetless(name, without_targets(name, self.pieces))
+                self._refuse_targetless(name, targets.without_targets(name, self.pieces))
+
+    def kept_windows(self, windows: Pieces) -> Pieces:
+        """The windows of `split` that are not dropped. A sequence that keeps none counts as dropped."""
+        if not any(axis.truncate == "split" for axis in self.settings.axes.values()):
+            return windows
+        for name, field in self.settings.fields.items():
+            is_split = any(map(self.settings.in_windows, field.ragged.values()))
+            if field.has_targets and field.if_no_target == "drop" and is_split:
+                windows = self._drop_windows(windows, self.targets.in_each(name, windows) == 0, "if_no_target: drop")
+        return windows
+
+    def _drop_windows(self, windows: Pieces, dropped: Array, reason: str) -> Pieces:
+        if not dropped.any():
+            return windows
+        self.drops_windows = True
+        kept = windows.take(~dropped, windows.row[: len(dropped) - int(np.count_nonzero(dropped))])
+        if count := len(run_bounds(windows.sequence)) - len(run_bounds(kept.sequence)):
+            self.reasons[reason] = self.reasons.get(reason, 0) + count
+        return kept
 
     def _drop(self, dropped: Array, reason: str) -> None:
         if count := int(np.count_nonzero(dropped)):
@@ -82,13 +109,15 @@ class Fitting:
             return
         field = self.settings.fields[name]
         rules = (self.settings.governing(axis).truncate for axis in field.ragged.values())
-        rule = next(rule for rule in rules if rule.startswith("keep_"))
+        rule = next((rule for rule in rules if rule.startswith("keep_")), None)
+        cut, other = f"truncate: {rule}", f"use truncate: {'keep_start' if rule == 'keep_end' else 'keep_end'}"
+        if name in self.data.before_shorten:
+            cut, other = f"shorten with {cut}" if rule else "shorten", "keep the other end"
         first = self.data.name(int(self.pieces.sequence[targetless.argmax()]), name)
         raise DataError(
-            f"In {count:,} of {self.data.sequences:,} sequences, truncate: {rule} cuts off every target of '{name}' "
+            f"In {count:,} of {self.data.sequences:,} sequences, {cut} cuts off every target of '{name}' "
             f"and leaves only {field.ignore}, apart from any protected ends; the first is {first}.\n"
-            f"Raise length, use truncate: {'keep_start' if rule == 'keep_end' else 'keep_end'}, or choose what to do "
-            "with them: if_no_target: drop | keep."
+            f"Raise length, {other}, or choose what to do with them: if_no_target: drop | keep."
         )
 
 

@@ -19,16 +19,15 @@ class ShapeTable(NamedTuple):
     shapes: Mapping[str, Ints]  # (sequences, dimensions) for each field
     missing: Ints  # sequences that some field lacks, and where their shapes are zeros
     name: SequenceNamer
-    inner: Mapping[
-        str, InnerLists
-    ] = {}  # of each field with uneven lists, whose shapes are of the boxes that hold them
+    inner: Mapping[str, InnerLists] = {}  # of each field with uneven lists, whose shapes are those of boxes
+    before_shorten: Mapping[str, Ints] = {}  # the shapes of each field that `shorten` has cut
 
 
 class AxisLengths(NamedTuple):
     """Each sequence's length on an axis."""
 
     shortest: Ints  # among the fields on the axis
-    longest: Ints
+    longest: Ints  # with all that `tolerance` and `shorten` cut off
     field: str  # the first of them
 
 
@@ -73,6 +72,8 @@ def axis_lengths(data: ShapeTable, settings: Settings, axis: str) -> AxisLengths
     own = AxisLengths(shortest, longest, uses[0][0])
     if len(uses) > 1:
         _refuse_disagreement(data, axis, settings.axes[axis].tolerance, uses, own)
+    for name in [name for name, _ in uses if name in data.before_shorten]:
+        own = own._replace(longest=np.maximum(own.longest, data.before_shorten[name][:, 0]))
     leader = settings.axes[axis].leader
     return own if leader is None else _fitted_to_leader(data, settings, axis, own, axis_lengths(data, settings, leader))
 
@@ -89,7 +90,9 @@ def _refuse_disagreement(
     ordered = sorted(uses, key=lambda use: int(use[1][number]))
     facts = [f"'{name}' has {lengths[number]:,} in {data.name(number, name)}" for name, lengths in ordered]
     way = "Give the fields different axes in dims; where one runs with the other, its axis takes follows"
-    if _is_slight(gaps, own.longest):
+    if any(name in data.before_shorten for name, _ in uses):
+        way = "shorten cuts only the items that it lists, so make these fields of the same items, with fill or where"
+    elif _is_slight(gaps, own.longest):
         way = f"Use tolerance: {gaps.max()} to cut each to the shortest, or give them different axes in dims"
     raise DataError(
         f"The fields on axis '{axis}' differ in length in {apart.sum():,} of {data.sequences:,} sequences: "

@@ -8,10 +8,11 @@ from padcli.arrays import Ints
 from padcli.errors import DataError
 from padcli.machine import memory_limit
 from padcli.plan.arrange import arrange
-from padcli.plan.fitting import Fitting, WithoutTargets, count_windows, split, with_followers
+from padcli.plan.fitting import Fitting, Targets, count_windows, split, with_followers
 from padcli.plan.lengths import ShapeTable
 from padcli.plan.packed_rows import in_concatenated_rows, in_packed_rows
 from padcli.plan.pieces import AxisReport, Part, Pieces, Plan, pieces_of, rejoin
+from padcli.plan.related import refuse_cut_pointees
 from padcli.plan.uneven import inner_reports
 from padcli.plan.widths import as_fraction, choose_buckets, needed
 from padcli.policy.settings import Settings
@@ -23,15 +24,20 @@ MANY_ROWS = 2**20  # fewer are planned in an instant, and need no check
 FEWER_ROWS = "Lower overlap, raise length, or pad fewer sequences at a time."
 
 
-def make_plan(
-    data: ShapeTable, settings: Settings, without_targets: WithoutTargets, check_rows: RowsCheck | None = None
-) -> Plan:
+def make_plan(data: ShapeTable, settings: Settings, targets: Targets, check_rows: RowsCheck | None = None) -> Plan:
     """The plan for these shapes. All that is random in it comes from `settings.seed`."""
-    fitting = Fitting(data, settings, without_targets)
+    refuse_cut_pointees(data, settings)
+    fitting = Fitting(data, settings, targets)
     limits, reasons = fitting.limits, fitting.reasons
     if not len(fitting.pieces.row):
         raise _nothing_left(data, list(reasons))
-    pieces = _in_rows(fitting.pieces, settings, limits, check_rows)
+    windows = _in_windows(fitting.pieces, settings, limits, check_rows)
+    pieces = fitting.kept_windows(windows)
+    if not len(pieces.row):
+        raise _nothing_left(data, list(reasons))
+    pieces = _in_rows(pieces, settings, limits, check_rows)
+    if not fitting.drops_windows:
+        windows = pieces  # which frees them, and has the pieces of a stream
     buckets: list[int] = []
     for name, axis in settings.axes.items():
         if axis.buckets:
@@ -39,7 +45,7 @@ def make_plan(
     parts, batches = arrange(pieces, settings, limits, buckets)
     if not parts:
         raise _nothing_left(data, [*reasons, "last: drop"])
-    losses = Losses(data.sequences, fitting.pieces, pieces, parts, settings)
+    losses = Losses(data.sequences, fitting.pieces, windows, parts, settings)
     if in_last_batches := len(losses.dropped) - sum(reasons.values()):
         reasons["last: drop"] = in_last_batches
     reordered = (
@@ -56,27 +62,36 @@ def make_plan(
     )
 
 
-def _in_rows(pieces: Pieces, settings: Settings, limits: Mapping[str, int], check_rows: RowsCheck | None) -> Pieces:
-    """Split and pack. A few sequences can make very many rows, so those are counted first."""
-
-    def check(rows: int, name: str) -> None:
-        if rows >= MANY_ROWS:
-            if check_rows:
-                check_rows(rows - len(pieces.row), limits)
-            check_memory(rows, name, settings)
-
+def _in_windows(pieces: Pieces, settings: Settings, limits: Mapping[str, int], check_rows: RowsCheck | None) -> Pieces:
+    """The pieces after `truncate: split`."""
     for name, axis in settings.axes.items():
-        width = limits[name]
         if axis.truncate == "split":
-            windows = count_windows(pieces.spans[name].length, name, axis, width)
-            check(int(windows.sum()), name)
-            pieces = with_followers(split(pieces, name, axis, width, windows), settings)
-        if axis.pack == "concat":
-            check(int(pieces.spans[name].length.sum()) // width, name)
-            pieces = in_concatenated_rows(pieces, settings, name, width)
-        elif axis.packed:
-            pieces = in_packed_rows(pieces, settings, name, width)
+            windows = count_windows(pieces.spans[name].length, name, axis, limits[name])
+            _check_rows(int(windows.sum()), len(pieces.row), name, settings, limits, check_rows)
+            return with_followers(split(pieces, name, axis, limits[name], windows), settings)
     return pieces
+
+
+def _in_rows(pieces: Pieces, settings: Settings, limits: Mapping[str, int], check_rows: RowsCheck | None) -> Pieces:
+    """The pieces after `pack`."""
+    for name, axis in settings.axes.items():
+        if axis.pack == "concat":
+            rows = int(pieces.spans[name].length.sum()) // limits[name]
+            _check_rows(rows, len(pieces.row), name, settings, limits, check_rows)
+            return in_concatenated_rows(pieces, settings, name, limits[name])
+        if axis.packed:
+            return in_packed_rows(pieces, settings, name, limits[name])
+    return pieces
+
+
+def _check_rows(
+    rows: int, sequences: int, axis: str, settings: Settings, limits: Mapping[str, int], check_rows: RowsCheck | None
+) -> None:
+    """A few sequences can make very many rows, so those are counted before they are made."""
+    if rows >= MANY_ROWS:
+        if check_rows:
+            check_rows(rows - sequences, limits)
+        check_memory(rows, axis, settings)
 
 
 def _nothing_left(data: ShapeTable, reasons: list[str]) -> DataError:

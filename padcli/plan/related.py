@@ -1,4 +1,4 @@
-"""Find axes that run together though the policy does not say so, and refuse a cut that would part them."""
+"""Refuse a cut that would part axes that run together, or move the elements that another field points at."""
 
 from itertools import combinations
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from padcli.arrays import Ints, histogram
 from padcli.errors import PolicyError
 from padcli.plan.lengths import ShapeTable, axis_lengths
 from padcli.plan.widths import choose_limits
+from padcli.policy.names import DURATIONS, RENAME_POINTER
 from padcli.policy.render import inline
 from padcli.policy.settings import Settings
 
@@ -24,6 +25,25 @@ class _Relation(NamedTuple):
     times: float
     plus: int = 0
     tolerance: int = 0
+
+
+def refuse_cut_pointees(data: ShapeTable, settings: Settings) -> None:
+    """Raise an error if a cut would leave a field such as `start_positions` pointing at other elements, or at none."""
+    if not settings.pointers:
+        return
+    lengths = {name: np.delete(axis_lengths(data, settings, name).shortest, data.missing) for name in settings.axes}
+    limits = choose_limits(lengths, settings)
+    for name in settings.axes:
+        axis, pointers = settings.governing(name), settings.pointing_into(name)
+        if axis.truncate in _SHIFTING_RULES and len(settings.axes) > 1:  # durations count from the first of them
+            pointers += [pointer for pointer in settings.pointers if pointer in DURATIONS]
+        is_shortened = any(field in data.before_shorten for field, _ in settings.uses[name])
+        if pointers and (is_shortened or (axis.cuts and (axis.overhangs or (lengths[name] > limits[name]).any()))):
+            cut = "shorten" if is_shortened else f"truncate: {axis.truncate}"
+            raise PolicyError(
+                f"Field '{pointers[0]}' points into other fields, and after {cut} on axis '{name}' it would point at "
+                f"other elements, or at none. Use truncate: drop in its place, or raise length. {RENAME_POINTER}"
+            )
 
 
 def refuse_misaligned(data: ShapeTable, settings: Settings) -> None:

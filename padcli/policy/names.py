@@ -14,6 +14,7 @@ LOSS_MASKS = ("assistant_masks", "completion_mask", "loss_mask")  # each says wh
 PACKED_LENGTHS = "seq_lengths"  # of the examples in a row that is packed already
 INDICES = ("start_positions", "end_positions", "edge_index")  # these hold places in other fields
 DURATIONS = ("duration", "durations")  # if ragged integers, these count the elements of other fields
+RENAME_POINTER = "If that field points at nothing, give it another name, and keep its from."
 IGNORE_INDEX = -100  # what torch's cross entropy passes over
 
 

@@ -10,7 +10,7 @@ import msgspec
 from padcli.policy.names import PADDED_WITH_ONE, may_get_ignore
 from padcli.policy.settings import NAME, Settings
 
-_ORDER = ("fields", "exclude", "ids", "missing", "axes", "batch", "output", "seed")
+_ORDER = ("fields", "exclude", "ids", "missing", "shorten", "axes", "batch", "output", "seed")
 _BARE = re.compile(r"(?!(?:null|true|false|yes|no|on|off|y|n)$)[a-z_][a-z0-9_-]*", re.IGNORECASE | re.ASCII)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from padcli.arrays import DType
+from padcli.policy.names import DURATIONS
 from padcli.policy.padding_values import with_padding_values
 from padcli.policy.rules import check_axis_name, check_rules
 from padcli.policy.settings import CUTS, FOLLOWER_KEYS, Axis, Batch, Field, SameAs, Section, Settings
@@ -18,6 +19,7 @@ S = TypeVar("S", bound=Section)
 Needs = Mapping[str, tuple[Callable[[Any], bool], str]]
 
 _RAGGED = "a ragged dimension: name one in dims"
+_IGNORE = "ignore, the value that marks a label as no target"
 _NEEDS_A_CUT = (
     lambda axis: axis.limited and axis.truncate in CUTS,
     "a limit, and truncate: keep_start, keep_end, keep_center or random",
@@ -65,11 +67,15 @@ def resolve(
         "positions": (lambda field: len(field.ragged) == 1, "a field with exactly one ragged dimension"),
         "boundary_value": (lambda field: packed, "pack: true"),
         "segments": (lambda field: packed, "pack: true"),
-        "if_no_target": (lambda field: field.has_targets, "ignore, the value that marks a label as no target"),
+        "if_no_target": (lambda field: field.has_targets, _IGNORE),
+        "where": (lambda field: field.has_targets or not field.where, _IGNORE),
     }
     fields = _with_needs_met(
         policy, "fields", Field, with_padding_values(policy, fields, dtype_of, packed), field_needs
     )
+    for name in DURATIONS:  # only integers point into other fields
+        if name in fields and columns is not None:
+            fields[name] = replace(fields[name], dtype=fields[name].dtype or dtype_of(name).name)
     settings = Settings(**asdict(policy.top_level()), fields=fields, axes=axes)
     check_rules(policy, settings)
     return replace(settings, batch=_batch(policy, settings))

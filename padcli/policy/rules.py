@@ -4,6 +4,7 @@ import re
 from typing import NoReturn
 
 from padcli.errors import nearest
+from padcli.policy.names import INDICES, RENAME_POINTER
 from padcli.policy.render import inline
 from padcli.policy.settings import COMPRESSIONS, SameAs, Settings
 from padcli.policy.stated import Policy
@@ -27,11 +28,47 @@ def check_rules(policy: Policy, settings: Settings) -> None:
         rules.check_stated_widths()
         rules.check_split()
         rules.check_overhang()
+        rules.check_pointers()
         rules.check_pack()
+    _check_items(policy, settings)
+    _check_shorten(policy, settings)
     output = settings.output
     if output.codec not in COMPRESSIONS[output.format]:
         formats = " or ".join(name for name, codecs in COMPRESSIONS.items() if output.codec in codecs)
         raise policy.error(("output", "compression"), f"compression: {output.codec} needs format: {formats}.")
+
+
+def _check_items(policy: Policy, settings: Settings) -> None:
+    for name, field in settings.fields.items():
+        if field.where is True or any(item.where is True for item in field.items):
+            raise policy.error(("fields", name, "where"), "where takes the pattern of a mask, a list of them or false.")
+        if any(item.where for item in field.items) and not field.has_targets:
+            raise policy.error(("fields", name, "concatenate"), f"where on an item of '{name}' needs ignore.")
+        if field.concatenate and any(settings.governing(axis).sort_by for axis in field.ragged.values()):
+            message = f"field '{name}' has concatenate, so its axis cannot have sort_by. Give that sort_by: false."
+            raise policy.error(("fields", name, "concatenate"), message)
+    if (stated := policy.own().get("where")) and not any(field.where == stated for field in settings.fields.values()):
+        raise policy.error(("where",), "where needs a field with ignore, the value that marks a label as no target.")
+
+
+def _check_shorten(policy: Policy, settings: Settings) -> None:
+    items = {name: [str(item.pattern) for item in field.items] for name, field in settings.fields.items()}
+    patterns = list(dict.fromkeys(pattern for own in items.values() for pattern in own))
+    for pattern in settings.shorten:
+        if pattern not in patterns:
+            hint = nearest(pattern, patterns) if patterns else "To cut a field that has from, use truncate."
+            raise policy.error(("shorten",), f"shorten names '{pattern}', which is no item of concatenate. {hint}")
+        axes = [axis for name in items if pattern in items[name] for axis in settings.fields[name].ragged.values()]
+        for axis in axes:
+            if settings.in_windows(axis):
+                message = "shorten cannot go with truncate: split or pack: concat, which lose nothing. Keep one."
+                raise policy.error(("shorten",), message)
+            is_linked = settings.axes[axis].leader or any(other.leader == axis for other in settings.axes.values())
+            if is_linked or settings.axes[axis].tolerance:
+                message = f"shorten would misalign axis '{axis}', which is tied by follows or tolerance. Use truncate."
+                raise policy.error(("shorten",), message)
+        if axes and not any(map(settings.stated_limit, axes)):
+            raise policy.error(("shorten",), "shorten needs a limit: set length to a number, or set max_length.")
 
 
 class _AxisRules:
@@ -116,6 +153,17 @@ class _AxisRules:
         source = self.settings.axes[self.settings.width_source(self.name)]
         if axis.pad_side != "right" or axis.packed or source.width_varies:
             self.refuse(key, f"{key} needs pad_side: right, and no pack, buckets or length: batch.")
+
+    def check_pointers(self) -> None:
+        """Refuse to move the elements that another field points at. Whether a cut does so depends on the data."""
+        axis = self.axis
+        for name in self.settings.pointing_into(self.name):
+            moves = {"pack": axis.packed, "sort_by": bool(axis.sort_by)}
+            if name in INDICES:
+                moves |= {"pad_side": axis.pad_side != "right", "pad_before": bool(axis.pad_before)}
+            for key in [key for key in moves if moves[key]]:
+                way = f"Leave {key} out, and use truncate: drop for sequences that are too long"
+                self.refuse(key, f"{key} would move the elements that '{name}' points at. {way}. {RENAME_POINTER}")
 
     def check_pack(self) -> None:
         axis, fields = self.axis, self.settings.fields

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from padcli.policy.names import DURATIONS, INDICES
+
 _MOST = 2**53
 Count = Annotated[int, Meta(ge=0, le=_MOST)]
 Positive = Annotated[int, Meta(ge=1, le=_MOST)]
@@ -159,9 +161,21 @@ class Location(Section, frozen=True):
         return {dim: axis for dim, axis in enumerate(self.dims or ()) if axis != FIXED}
 
 
+Masks = Text | Annotated[tuple[Text, ...], Meta(min_length=1)] | bool | None
+
+
+class Item(Location, frozen=True):
+    """Some sequences that `concatenate` lays end to end with others. With `fill`, only their lengths are read."""
+
+    fill: Value | None = None
+    where: Masks = None
+
+
 class Field(Location, frozen=True):
     """Where a field's sequences are, and how they are padded."""
 
+    concatenate: Annotated[tuple[int | Text | Item, ...], Meta(min_length=1)] | None = None
+    where: Masks = None
     pad_value: Value = 0
     pad_mode: Literal["constant", "edge", "wrap", "reflect"] = "constant"
     mask: bool = False
@@ -175,6 +189,19 @@ class Field(Location, frozen=True):
     def has_targets(self) -> bool:
         """Whether it holds labels, of which `ignore` marks some as no target."""
         return self.ignore is not None and self.ignore is not False
+
+    @property
+    def items(self) -> list[Item]:
+        """The items of `concatenate` that are read from the sources."""
+        stated = [item for item in self.concatenate or () if not isinstance(item, int)]
+        return [Item(pattern=item) if isinstance(item, str) else item for item in stated]
+
+
+def mask_patterns(where: Masks) -> tuple[str, ...]:
+    """The patterns in a `where` setting."""
+    if isinstance(where, str):
+        return (where,)
+    return where if isinstance(where, tuple) else ()
 
 
 class Batch(Section, frozen=True):
@@ -209,6 +236,7 @@ class TopLevel(Section, frozen=True):
     exclude: tuple[Text, ...] = ()
     ids: Text | None = None
     missing: Literal["error", "drop"] = "error"
+    shorten: dict[Text, Literal["keep_start", "keep_end"]] = {}
     batch: Batch = Batch()
     output: Output = Output()
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
@@ -230,6 +258,13 @@ class Settings(TopLevel, frozen=True, dict=True):
         return uses
 
     @cached_property
+    def pointers(self) -> list[str]:
+        """The fields that point into others."""
+        durations = [name for name in DURATIONS if name in self.fields and self.fields[name].ragged]
+        counts = [name for name in durations if (self.fields[name].dtype or "").startswith(("int", "uint"))]
+        return [name for name in INDICES if name in self.fields] + counts
+
+    @cached_property
     def tied(self) -> dict[str, list[str]]:
         """For each axis with a width of its own, all the axes that have that width."""
         tied: dict[str, list[str]] = {}
@@ -242,6 +277,16 @@ class Settings(TopLevel, frozen=True, dict=True):
         while isinstance(length := self.axes[axis].length, SameAs):
             axis = length.same_as
         return axis
+
+    def stated_limit(self, axis: str) -> int | None:
+        """The width that the policy itself sets for an axis, by `length`, a list of buckets or `max_length`."""
+        source = self.width_source(axis)
+        caps = [self.axes[name].max_length for name in self.tied[source]]
+        return min(filter(None, [*self.axes[source].stated_widths[-1:], *caps]), default=None)
+
+    def pointing_into(self, axis: str) -> list[str]:
+        """The fields whose values are places on this axis, or counts of its elements, as their names say."""
+        return [name for name in self.pointers if axis not in self.fields[name].ragged.values()]
 
     def governing(self, axis: str) -> Axis:
         """The settings by which this axis is cut and placed: its leader's, or else its own."""

@@ -6,7 +6,11 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
+from msgspec import convert, to_builtins
+
 from padcli.errors import PolicyError
+from padcli.policy.locations import locations_of
+from padcli.policy.names import is_labels
 from padcli.policy.settings import (
     DIVIDERS,
     FIXED,
@@ -15,6 +19,8 @@ from padcli.policy.settings import (
     Axis,
     Batch,
     Field,
+    Item,
+    Location,
     Output,
     Section,
     Settings,
@@ -27,6 +33,7 @@ PolicyLike = str | os.PathLike[str] | Mapping[str, Any] | None
 
 _SECTIONS: dict[str, type[Section]] = {"fields": Field, "axes": Axis, "batch": Batch, "output": Output}
 _LAYOUTS = (*DIVIDERS, "rows")
+_BLANK: dict[str, object] = {"exclude": [], "shorten": {}}  # what these mean with no value
 
 
 class Policy:
@@ -56,6 +63,8 @@ class Policy:
             keys = tuple(dotted.split("."))
             if keys[-1] in ("same_as", "max_per_row") and len(keys) > 1:
                 keys, value = keys[:-1], {keys[-1]: value}
+            elif keys[0] == "shorten" and len(keys) > 1:
+                keys, value = keys[:1], {**self.values.get(keys[:1], {}), ".".join(keys[1:]): value}
             self.origins = {at: origin for at, origin in self.origins.items() if at[: len(keys)] != keys}
             self.origins[keys] = flag
             for key in reversed(keys):
@@ -63,7 +72,9 @@ class Policy:
             self.merge((), value, blame=flag)
             if keys == ("ids",):
                 self.ids_folder = ""
-        locates = any(keys[-1] in ("from", "key", *_LAYOUTS) for keys in self.values if keys[0] == "fields")
+        locates = any(
+            keys[-1] in ("from", "concatenate", "key", *_LAYOUTS) for keys in self.values if keys[0] == "fields"
+        )
         self.lists_fields = listed or locates
         return self
 
@@ -127,8 +138,7 @@ class Policy:
         if section is None:
             raise self.error(keys, f"unknown key '{key}'. {key_hint(key, sections)}", blame)
         try:
-            blank = value is None and key == "exclude"
-            self.values[keys] = () if blank else checked(value, section, key)
+            self.values[keys] = checked(_BLANK.get(key) if value is None else value, section, key)
         except ValueError as error:
             raise self.error(keys, str(error), blame) from None
 
@@ -151,28 +161,63 @@ class Policy:
 
     def field(self, name: str, inferred: Mapping[str, Any] | None = None) -> Field:
         """A field's settings: its own, then those inferred for it, then the defaults that can apply."""
-        own = {**(inferred or {}), **self.own("fields", name)}
-        defaults = self.defaults(Field)
-        if own.get("dims") == () or _layouts_in(own):
-            defaults = {key: value for key, value in defaults.items() if key not in _LAYOUTS}
-        if own.get("id_from"):
-            defaults.pop("group_by", None)
-        settings = defaults | own
-        if len(layouts := _layouts_in(settings)) > 1:
-            message = f"field '{name}' has both {layouts[0]} and {layouts[1]}. Keep one of them."
-            raise self.error(("fields", name, layouts[1]), message)
+        own, defaults = {**(inferred or {}), **self.own("fields", name)}, self.defaults(Field)
+        if own.get("from") and own.get("concatenate"):
+            raise self.error(("fields", name, "from"), f"field '{name}' has both from and concatenate. Keep one.")
+        if own.get("from"):
+            defaults.pop("concatenate", None)
+        ignore = (defaults | own).get("ignore")
+        if ignore is False or (ignore is None and not is_labels(name)):
+            defaults.pop("where", None)  # a default passes over the fields that hold no labels
+        settings = self._located(name, own, defaults)
         for axis in settings.get("dims") or ():
             if axis != FIXED and (axis.isdigit() or not re.fullmatch(NAME, axis)):
                 message = f"'{axis}' cannot name an axis. In dims, write a word for each ragged dimension "
                 raise self.error(("fields", name, "dims"), message + "and _ for each fixed one: [_, time].")
-        pattern = settings.pop("from", None)
+        if settings.get("concatenate"):
+            return self._concatenated(name, settings)
+        return Field(pattern=settings.pop("from", None) or name, **settings)
+
+    def _located(self, name: str, own: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+        """The settings of a field or of one of its items, with the defaults that fit the way its sequences lie."""
+        if own.get("dims") == () or _layouts_in(own):
+            defaults = {key: value for key, value in defaults.items() if key not in _LAYOUTS}
+        if own.get("id_from"):
+            defaults = {key: value for key, value in defaults.items() if key != "group_by"}
+        settings = defaults | own
+        if len(layouts := _layouts_in(settings)) > 1:
+            message = f"field '{name}' has both {layouts[0]} and {layouts[1]}. Keep one of them."
+            raise self.error(("fields", name, layouts[1]), message)
+        pattern = settings.get("from")
         if word := settings.get("stack"):
             settings["stack"] = word = word.strip("{}")
             if pattern and f"{{{word}}}" not in pattern and "stack" not in own:
                 del settings["stack"]  # a default passes over the fields that have an array a sequence
         if "id_from" not in own and (settings.get("group_by") or re.search(r"(?<!\\)\{\w+\}", pattern or "")):
             settings.pop("id_from", None)  # a default passes over the fields that have ids already
-        return Field(pattern=pattern or name, **settings)
+        return settings
+
+    def _concatenated(self, name: str, settings: dict[str, Any]) -> Field:
+        """A field with `concatenate`. Its settings that find sequences pass to its items, as their defaults."""
+        keys = ("fields", name, "concatenate")
+        finding = [key for key in settings if key in keys_of(Location) and key not in ("dims", "dtype")]
+        defaults = {key: settings.pop(key) for key in finding}
+        items: list[int | str | Item] = []
+        for item in settings.pop("concatenate"):
+            if isinstance(item, int):
+                items.append(item)
+                continue
+            own = {"from": item} if isinstance(item, str) else to_builtins(item)
+            if "from" not in own or "dims" in own or "dtype" in own:
+                raise self.error(keys, "an item needs from, and takes no dims or dtype: those belong to its field.")
+            located = convert(self._located(name, own, defaults), Item)
+            items.append(own["from"] if located == Item(pattern=own["from"]) else located)
+        field = Field(concatenate=tuple(items), **settings)
+        if not field.items:
+            raise self.error(keys, f"field '{name}' has only numbers in concatenate. Add the pattern of an array.")
+        if field.dims is not None and (len(field.dims) != 1 or not field.ragged):
+            raise self.error(keys, f"concatenate is for sequences of one dimension. Give '{name}' dims: [time].")
+        return field
 
     def default_field(self) -> Field:
         """The field settings at the top, as the one field of a policy that names none would have them."""
@@ -184,9 +229,15 @@ class Policy:
 
     def patterns(self) -> list[str]:
         """Every pattern that it may read an array by, in its fields and at the top."""
-        fields = [*self.listed_fields().values(), self.default_field()]
-        patterns = [text for field in fields for text in field.patterns]
+        fields = self.listed_fields()
+        locations = [*locations_of(fields).values(), self.default_field()]
+        patterns = [text for location in locations for text in location.patterns]
         return list(dict.fromkeys([*patterns, *self.sort_keys(), *filter(None, [self.top_level().ids])]))
+
+    @property
+    def locates_fields(self) -> bool:
+        """Whether it says where the sequences are, so that there is nothing to recognise."""
+        return self.lists_fields or any(self.own().get(key) for key in ("from", "concatenate"))
 
     def sort_keys(self) -> list[str]:
         """The names that `sort_by` gives, on any axis."""
@@ -215,8 +266,8 @@ def parse_assignment(text: str) -> tuple[str, str, object]:
     dotted, equals, value = (part.strip() for part in text.partition("="))
     if not equals or not all(dotted.split(".")):
         raise PolicyError(f"--set takes KEY.PATH=VALUE, as in --set batch.size=32, and got '{text}'.")
-    is_path = dotted.rpartition(".")[2] in ("from", "id_from", "ids", "key", "stack", *DIVIDERS)  # these need no quotes
-    is_path = is_path and not (dotted.endswith("end_flags") and value.startswith("["))
+    is_path = dotted.rpartition(".")[2] in ("from", "id_from", "ids", "key", "stack", "where", *DIVIDERS)
+    is_path = is_path and not (dotted.endswith(("end_flags", "where")) and value.startswith("["))  # it needs no quotes
     if value in ("", "~") or value.startswith(("'", '"') if is_path else ("'", '"', "[", "{")):
         from padcli.policy.text import parse_yaml
 

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from padcli.errors import nearest
-from padcli.policy.settings import Axis, Batch, Count, Field, Output, Positive, Section, Settings
+from padcli.policy.settings import Axis, Batch, Count, Field, Item, Output, Positive, Section, Settings
 
 _WORDS: dict[str, object] = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _WORDS |= {"none": None, "null": None, "nan": "nan", ".nan": "nan"}
@@ -24,6 +24,9 @@ _EXPECTED = {
     "pack": "true, false, concat or {max_per_row: N}",
     "sort_by": "the name of a field or of a column, or false",
     "id_from": "the pattern of an array or a column of ids, or false",
+    "concatenate": "a list of whole numbers, patterns and mappings, such as [1, prompt, {from: reply, fill: 0}]",
+    "where": "the pattern of a mask, a list of them, or false",
+    "shorten": "keep_start or keep_end for each item's pattern, as in {prompt_ids: keep_end}",
     "follows": "the name of an axis, or false",
     "ignore": "a number such as -100, nan, or false",
     "dims": "a list of axis names such as [time, _]",
@@ -32,6 +35,7 @@ _EXPECTED = {
     "raw": 'a NumPy number type such as uint16, or ">u2" for a big-endian one',
     "seed": "a whole number from 0",
     "pad_value": _NUMBER,
+    "fill": _NUMBER,
     "padded_value": _NUMBER,
     "end_value": "a whole number",
     "boundary_value": _NUMBER,
@@ -46,7 +50,10 @@ _OTHER_NAMES = {
     "max_length": "max_len max_seq_len max_seq_length model_max_length max_width",
     "overlap": "stride doc_stride step hop",
     "times": "hop_length hop_size ratio",
-    "end_value": "separator sep delimiter eos eos_id eos_token eos_token_id",
+    "end_value": "separator sep delimiter",
+    "concatenate": "concat eos eos_id eos_token eos_token_id add_eos bos bos_id bos_token bos_token_id add_bos",
+    "shorten": "longest_first",
+    "where": "loss_mask",
     "pad_side": "padding padding_side",
     "pad_value": "value padding_value fill_value pad_id pad_token pad_token_id constant_values",
     "pad_mode": "mode padding_mode",
@@ -64,6 +71,7 @@ _OTHER_NAMES = {
     "last": "drop_last drop_remainder",
 }
 _DIFFERENCES = {
+    "concatenate": " In place of from, concatenate: [1, tokens, 2] puts 1 before each sequence and 2 after it.",
     "overlap": " With truncate: split, a window starts every length - overlap elements.",
     "pad_side": " For how far to pad, as Hugging Face's padding says, it is 'length'.",
     "max_length": " It caps the width; 'length' fixes it.",
@@ -82,6 +90,8 @@ def checked(value: object, section: type[Section], key: str) -> Any:
     value = _plain(value)
     if key in ("dims", "exclude") and isinstance(value, str) and not {",", " "} & set(value):
         value = [value]
+    if key == "concatenate" and isinstance(value, list):
+        value = [_checked_item(item) if isinstance(item, dict) else item for item in value]
     if key in ("dtype", "raw") and _guessed(value) is not None:
         with suppress(TypeError, ValueError, SyntaxError):
             if (dtype := np.dtype(value)).kind in "biufc":
@@ -93,8 +103,19 @@ def checked(value: object, section: type[Section], key: str) -> Any:
         for candidate in (value, guess) if key == "compression" else (guess, whole, value):
             with suppress(msgspec.ValidationError):
                 return msgspec.convert(candidate, info.type)
-    shown = f"'{value}'" if isinstance(value, str) else json.dumps(value, default=repr, skipkeys=True)
+    shown = f"'{value}'" if isinstance(value, str) else json.dumps(value, default=_as_json, skipkeys=True)
     raise ValueError(f"{key} cannot be {shown[:80]}. {_advice(key, info.type, value)}")
+
+
+def _as_json(value: object) -> object:
+    return msgspec.to_builtins(value) if isinstance(value, Section) else repr(value)
+
+
+def _checked_item(item: dict[str, Any]) -> Item:
+    """An item of `concatenate` that is written as a mapping."""
+    if unknown := [str(key) for key in item if key not in keys_of(Item)]:
+        raise ValueError(f"unknown key '{unknown[0]}' in an item. {_by_spelling(unknown[0], list(keys_of(Item)))}")
+    return Item(**{keys_of(Item)[key].name: checked(value, Item, key) for key, value in item.items()})
 
 
 def _plain(value: Any) -> Any:

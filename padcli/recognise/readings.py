@@ -1,7 +1,7 @@
 """A reading is a set of fields that has been tried on the sources. A question lists a few of them."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from typing import Any
@@ -17,7 +17,7 @@ from padcli.dataset.scan import scan
 from padcli.errors import DataError, QuestionError
 from padcli.formats.base import SourceArray
 from padcli.policy.render import inline
-from padcli.policy.settings import Field
+from padcli.policy.settings import Field, Location
 from padcli.policy.stated import Policy
 from padcli.words import counted, some
 
@@ -43,14 +43,15 @@ class Reading:
         """`left_out` has the names of what it does not read, by the reason."""
         self.fields, self.exclude, self.left_out = fields, exclude, left_out
         self._policy, self._catalog, self._cache = policy, catalog, cache
-        self.dataset = self.scan(policy.with_settings({"missing": "drop"}))
+        self.dataset = self.scan(self.settings(), policy.with_settings({"missing": "drop"}))
 
     def settings(self) -> dict[str, Field]:
         """Each field with all its settings, the stated ones included."""
         return {name: self._policy.field(name, settings) for name, settings in self.fields.items()}
 
-    def scan(self, policy: Policy) -> Dataset:
-        return scan(self.settings(), policy, self._catalog.without(self.exclude), self._cache)
+    def scan(self, locations: Mapping[str, Location], policy: Policy) -> Dataset:
+        """The dataset at these locations, among the arrays that this reading does not exclude."""
+        return scan(locations, policy, self._catalog.without(self.exclude), self._cache)
 
     def require_one_dtype_each(self) -> None:
         """Raise a `MixedDtypesError` for a field whose sequences differ in dtype, unless it states one."""

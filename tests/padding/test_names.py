@@ -59,3 +59,44 @@ def test_a_stated_unsigned_dtype_is_an_error_with_two_ways_out():
         padcli.pad_sequences(data, dtype="uint16")
     for way, value in (({"dtype": "int32"}, -100), ({"ignore": False}, 0)):
         assert padcli.pad_sequences(data, dtype="uint16", fields={"labels": way})[0]["labels"][1, 1] == value
+
+
+QUESTION = {"input_ids": [[1, 2, 3], [4]], "start_positions": [2, 0]}
+SPEECH = {"mel": [[0.5] * 5, [0.5] * 2], "durations": [[2, 3], [2]]}
+ON_TWO_AXES = {"fields": {"mel": {"dims": ["frames"]}, "durations": {"dims": ["phones"]}}}
+
+
+@pytest.mark.parametrize(
+    ("data", "settings"),
+    [
+        (QUESTION, {"length": 2, "truncate": "keep_start"}),
+        (QUESTION, {"length": 2, "truncate": "split"}),
+        (QUESTION, {"pad_side": "left"}),
+        (QUESTION, {"length": 4, "pack": True}),
+        (QUESTION, {"sort_by": "input_ids"}),
+        (SPEECH, ON_TWO_AXES | {"axes": {"frames": {"length": 4, "truncate": "keep_start"}}}),
+        (SPEECH, ON_TWO_AXES | {"axes": {"phones": {"length": 1, "truncate": "keep_end"}}}),
+    ],
+    ids=str,
+)
+def test_what_a_field_points_at_is_not_moved(data, settings):
+    with pytest.raises(padcli.PolicyError, match=r"truncate: drop.*another name"):
+        padcli.pad_sequences(data, **settings)
+
+
+def test_what_moves_nothing_that_is_pointed_at():
+    assert padcli.pad_sequences(QUESTION, length=2, truncate="drop")[0]["start_positions"].tolist() == [0]
+    assert padcli.pad_sequences(QUESTION, length=3, truncate="keep_end")[1]["input_ids"].tolist() == [3, 1]
+    assert padcli.pad_sequences(SPEECH, pad_side="left", **ON_TWO_AXES)[0]["durations"].tolist() == [[2, 3], [0, 2]]
+    cut = ON_TWO_AXES | {"axes": {"frames": {"length": 4, "truncate": "keep_start"}}}
+    assert padcli.pad_sequences(SPEECH | {"durations": [[0.2, 0.3], [0.2]]}, **cut)[1]["mel"].tolist() == [4, 2]
+
+
+def test_the_command_refuses_it_too_until_the_field_has_another_name():
+    data = {name: [np.array(row) for row in rows] for name, rows in QUESTION.items()}
+    fields = {"input_ids": {"dims": ["t"]}, "start_positions": {"dims": []}}
+    policy = saved(data, {"fields": fields, "length": 2, "truncate": "keep_end"})
+    assert "points into other fields" in cli.pad("data", policy=policy, status=2).stderr
+    policy["fields"]["start"] = policy["fields"].pop("start_positions") | {"from": "start_positions"}
+    cli.pad("data", policy=policy)
+    assert cli.arrays()["start"].tolist() == [2, 0]

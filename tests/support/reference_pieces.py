@@ -29,7 +29,8 @@ def _with_defaults(defaults, policy, own):
 
 
 class ReferencePieces:
-    def __init__(self, data, policy):
+    def __init__(self, data, policy, before_shorten=None):
+        self.before_shorten = before_shorten or data
         self.data, self.batch, self.output = data, policy.get("batch", {}), policy.get("output", {})
         self.fields = {name: _with_defaults(FIELD, policy, policy["fields"][name]) for name in data}
         self.ragged = {
@@ -47,12 +48,14 @@ class ReferencePieces:
         for name in self.labels:
             field = self.fields[name]
             field["pad_value"] = policy["fields"][name].get("pad_value", field["ignore"])
-            if self.packed and field["boundary_value"] is None:
+            if self.packed and field["boundary_value"] is None and "boundary_value" not in policy["fields"][name]:
                 field["boundary_value"] = field["ignore"]
         self.splitting = next((name for name, axis in self.axes.items() if axis["truncate"] == "split"), self.concat)
         self.count = len(next(iter(data.values())))
-        self.sizes = [{name: self._sizes(n, name) for name in self.axes} for n in range(self.count)]
-        lengths = {n: {name: min(sizes[name]) for name in self.axes} for n, sizes in enumerate(self.sizes)}
+        self.sizes = [
+            {name: self._sizes(self.before_shorten, n, name) for name in self.axes} for n in range(self.count)
+        ]
+        lengths = {n: {name: min(self._sizes(data, n, name)) for name in self.axes} for n in range(self.count)}
         for name in self.leaders:
             for own in lengths.values():
                 own[name] = min(own[name], self._scaled(name, own[self.leaders[name]]))
@@ -67,11 +70,15 @@ class ReferencePieces:
             if self.fields[name]["if_no_target"] == "drop":
                 self.whole = {n: piece for n, piece in self.whole.items() if not self._left_no_target(piece, name)}
         self.pieces = [window for piece in self.whole.values() for window in self._windows(piece)]
+        for name in self.labels:
+            is_split = not self.concat and any(map(self.windowed, self.ragged[name].values()))
+            if self.fields[name]["if_no_target"] == "drop" and is_split:
+                self.pieces = [piece for piece in self.pieces if self._has_target(piece, name)]
         self._by_key = {self.key(piece): piece for piece in self.pieces}
 
-    def _sizes(self, number, axis):
+    def _sizes(self, data, number, axis):
         uses = [(name, dim) for name, ragged in self.ragged.items() for dim in ragged if ragged[dim] == axis]
-        return [self.data[name][number].shape[dim] for name, dim in uses]
+        return [data[name][number].shape[dim] for name, dim in uses]
 
     def source(self, name):
         """The axis whose width this one takes."""
@@ -156,8 +163,28 @@ class ReferencePieces:
             cut |= size > length and self.rule(axis).startswith("keep_")
         return cut and self._targets(name, piece.number, before) and not self._targets(name, piece.number, after)
 
+    def _has_target(self, piece, name):
+        return self._targets(name, piece.number, {d: self._indices(piece, a) for d, a in self.ragged[name].items()})
+
+    def _replaced_targets(self, rows, name):
+        """The targets that `boundary_value` replaces, unless they copy the first field that is no labels."""
+        if self.fields[name]["boundary_value"] is None:
+            return 0
+
+        def firsts(field):
+            ((dim, axis),) = self.ragged[field].items()
+            pieces = [piece for row in rows for piece in row]
+            return np.concatenate(
+                [self.data[field][p.number].take(self._indices(p, axis)[:1], dim) for p in pieces], dim
+            )
+
+        labels, others = firsts(name), [firsts(other) for other in self.fields if other not in self.labels]
+        is_target, alike = labels != self.fields[name]["ignore"], [one for one in others if one.shape == labels.shape]
+        return 0 if alike and (alike[0] == labels)[is_target].all() else int(is_target.sum())
+
     def targets_lost(self, rows, name):
-        total = sum(self._targets(name, number, {}) for number in range(self.count))
+        total = sum(int((labels != self.fields[name]["ignore"]).sum()) for labels in self.before_shorten[name])
+        total += self._replaced_targets(rows, name)
         for number, pieces in self._by_number(rows).items():
             total -= self._targets(name, number, {d: self._left(pieces, a) for d, a in self.ragged[name].items()})
         return total

@@ -20,7 +20,7 @@ from padcli.formats.scratch import Scratch
 from padcli.jobs.batches.source import Batch, BatchSource, PartShape
 from padcli.jobs.inputs import Inputs
 from padcli.jobs.planning import PaddedDataset, Planner
-from padcli.jobs.survey import open_sources
+from padcli.jobs.survey import Survey, open_sources
 from padcli.kernel.boxes import source_boxes
 from padcli.kernel.copy import MisfitError
 from padcli.kernel.output_arrays import OutputArray
@@ -83,7 +83,7 @@ class ScannedSources:
         with blaming_changes(self.inputs.check_unchanged), writing(scratch.path):
             survey = open_sources(self.inputs, policy, workers, Scratch(scratch.path, copies_small=False), fetcher)
             readers = survey.dataset.readers
-            self.planner = Planner(survey, readers.__getitem__, InProcess())
+            self.planner = Planner(survey, partial(_itself, survey), InProcess())
             # Workers decode all that needs it, so no library that a damaged file can crash runs in the caller.
             survey.dataset.prepare_readers(survey.settings.fields, reordered=True)
         self.scratch = scratch if os.listdir(scratch.path) else None  # an empty one goes at once
@@ -101,6 +101,10 @@ class ScannedSources:
             self.scratch.require_present()
 
 
+def _itself(survey: Survey) -> Survey:
+    return survey
+
+
 class StreamedSource(BatchSource):
     """The batches of one plan."""
 
@@ -110,6 +114,7 @@ class StreamedSource(BatchSource):
             shapes.append(PartShape.of(part.widths, part.rows, part.leading, bytes_painted_ahead(padded, part)))
         super().__init__(some(sources.inputs.sources), padded.survey.settings, shapes, _BLOCK_BYTES)
         self.sources, self.padded = sources, padded
+        self.is_packed_already = padded.survey.is_packed_already
 
     def for_epoch(self, epoch: int | None) -> "StreamedSource":
         self.sources.inputs.check_unchanged()

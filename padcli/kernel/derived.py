@@ -1,0 +1,102 @@
+"""Readers that make a field's values from those of other readers, as its boxes are asked for."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from padcli.arrays import Array, DType, Ints, Size, Sizes, as_bytes, as_column, boundaries, c_strides, product
+from padcli.kernel.boxes import Boxes
+from padcli.kernel.copy import BoxData, Reader, Strided, dense_boxes, transfer
+
+
+class ConstantReader(NamedTuple):
+    """Reads 1-D sequences that hold one value throughout."""
+
+    value: Array
+
+    def only(self, numbers: Ints) -> "ConstantReader":
+        return self
+
+    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[BoxData]:
+        run = np.full(np.max(extent[0]), self.value)
+        yield BoxData(slice(None), Strided(as_bytes(run), np.zeros(len(numbers), np.int64), [1]), self.value.dtype)
+
+
+class Run(NamedTuple):
+    """One run of elements from each of a reader's 1-D sequences."""
+
+    reader: Reader
+    start: Size
+    length: Size
+
+
+class ConcatenatedReader(NamedTuple):
+    """Reads 1-D sequences that are some runs end to end."""
+
+    runs: Sequence[Run]
+    dtype: DType
+    field: str
+    numbers: Ints | None = None  # of the sequences that the runs describe, if they do not describe all
+
+    def only(self, numbers: Ints) -> "ConcatenatedReader":
+        numbers = np.unique(numbers)
+        runs = [Run(run.reader.only(numbers), *self._picked(run, numbers)) for run in self.runs]
+        return self._replace(runs=runs, numbers=numbers)
+
+    def _picked(self, run: Run, numbers: Ints) -> Sizes:
+        places = numbers if self.numbers is None else self.numbers.searchsorted(numbers)
+        return [size if isinstance(size, int) else size[places] for size in (run.start, run.length)]
+
+    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[BoxData]:
+        wanted, each = as_column(extent[0], len(numbers)), np.arange(len(numbers))
+        bounds = boundaries(wanted)
+        dense = np.empty(bounds[-1], self.dtype)
+        place = -as_column(start[0], len(numbers))  # of the next run, in each box
+        for run in self.runs:
+            skipped, length = self._picked(run, numbers)
+            first, stop = np.maximum(place, 0), np.minimum(place + length, wanted)
+            boxes = Boxes(numbers, each, [skipped + first - place], [np.maximum(stop - first, 0)], [first])
+            boxes = boxes.without_empty()
+            offsets = (bounds[boxes.row] + boxes.corner[0]) * self.dtype.itemsize
+            transfer(run.reader, boxes, Strided(as_bytes(dense), offsets, [1]), self.dtype, self.field)
+            place = place + length
+        yield _as_data(dense, bounds, extent)
+
+
+class Mask(NamedTuple):
+    """The sequences of a `where` mask."""
+
+    reader: Reader
+    dtype: DType
+    ndim: int  # it has only the first dimensions of what it masks, or all
+
+
+class MaskedReader(NamedTuple):
+    """Reads another reader's sequences, with `ignore` wherever one of the masks is 0."""
+
+    values: Reader
+    masks: Sequence[Mask]
+    ignore: Array  # a scalar, in the dtype of the result
+    field: str
+
+    def only(self, numbers: Ints) -> "MaskedReader":
+        masks = [mask._replace(reader=mask.reader.only(numbers)) for mask in self.masks]
+        return self._replace(values=self.values.only(numbers), masks=masks)
+
+    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[BoxData]:
+        dense, bounds = dense_boxes(self.values, numbers, start, extent, self.ignore.dtype, self.field)
+        for reader, dtype, ndim in self.masks:
+            flags, own_bounds = dense_boxes(reader, numbers, start[:ndim], extent[:ndim], dtype, self.field)
+            is_hidden = flags == 0
+            if ndim < len(extent):
+                is_hidden = is_hidden.repeat(
+                    as_column(product(extent[ndim:]), len(numbers)).repeat(np.diff(own_bounds))
+                )
+            np.copyto(dense, self.ignore, where=is_hidden)
+        yield _as_data(dense, bounds, extent)
+
+
+def _as_data(dense: Array, bounds: Ints, extent: Sizes) -> BoxData:
+    """Boxes that lie end to end in an array, as a reader gives them."""
+    return BoxData(slice(None), Strided(as_bytes(dense), bounds[:-1] * dense.itemsize, c_strides(extent)), dense.dtype)

@@ -3,6 +3,7 @@
 import csv
 import json
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import h5py
@@ -149,6 +150,56 @@ def reviews(path, random):
     save_json_lines(path, ({"tokens": tokens, "stars": 1 + len(tokens) % 5} for tokens in documents))
 
 
+def texts(random, count, shortest, longest):
+    """Lists of token ids below 50. Those below 4 are left for the special tokens."""
+    return [random.randint(4, 50, length).tolist() for length in lengths(random, count, shortest, longest)]
+
+
+def chats(random):
+    """The user and the assistant take turns, each of which ends in 2."""
+    columns = {"input_ids": [], "attention_mask": [], "assistant_masks": []}
+    for exchanges in random.randint(1, 4, 200):
+        turns = [[*text, 2] for text in texts(random, 2 * exchanges, 2, 70)]
+        ids = [1, *(token for turn in turns for token in turn)]
+        columns["input_ids"].append(ids)
+        columns["attention_mask"].append([1] * len(ids))
+        columns["assistant_masks"].append([0, *(number % 2 for number, turn in enumerate(turns) for _ in turn)])
+    return columns
+
+
+def completions(random):
+    """The first example is short enough to print."""
+    prompts, answers = texts(random, 199, 3, 120), texts(random, 199, 1, 140)
+    return {"prompt_ids": [[11, 12, 13], *prompts], "completion_ids": [[21, 22], *answers]}
+
+
+def preferences(random):
+    return {name: texts(random, 200, 2, 120) for name in ("prompt_ids", "chosen_ids", "rejected_ids")}
+
+
+def pairs(random):
+    sentences = {"premise_ids": texts(random, 200, 3, 80), "hypothesis_ids": texts(random, 200, 3, 50)}
+    return sentences | {"label": random.randint(0, 3, 200).tolist()}
+
+
+def transcripts(random):
+    frames = lengths(random, 40, 30, 260)
+    features = [list(random.normal(size=(count, 80)).astype(np.float32)) for count in frames]
+    return {"input_features": features, "labels": [random.randint(4, 50, count // 8).tolist() for count in frames]}
+
+
+def save_to_disk(folder, columns):
+    """The files of a Hugging Face dataset that padcli reads: an Arrow stream, and the state that lists it."""
+    import pyarrow as pa
+
+    folder.mkdir(exist_ok=True)
+    table, shard = pa.table(columns), "data-00000-of-00001.arrow"
+    with pa.ipc.new_stream(str(folder / shard), table.schema) as writer:
+        writer.write_table(table)
+    (folder / "state.json").write_text(json.dumps({"_data_files": [{"filename": shard}]}))
+    (folder / "dataset_info.json").write_text("{}")
+
+
 def write_all(folder):
     folder.mkdir(parents=True, exist_ok=True)
     savers = {"tokens": tokens, "speech": speech, "molecules.h5": molecules, "episodes.zarr": episodes}
@@ -157,6 +208,9 @@ def write_all(folder):
     savers |= {"clips": clips, "hospital": hospital, "jets.jsonl": jets, "reviews.jsonl": reviews}
     for name, save in savers.items():
         save(folder / name, np.random.RandomState(0))  # its stream is the same in every NumPy
+    if find_spec("pyarrow"):  # an extra, which `make demo` does not install
+        for columns in (chats, completions, preferences, pairs, transcripts):
+            save_to_disk(folder / columns.__name__, columns(np.random.RandomState(0)))
 
 
 if __name__ == "__main__":

@@ -55,7 +55,8 @@ def tokenizer(pad=VOCABULARY, **options):
     backend = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(n): n for n in range(VOCABULARY + 1)}, "0"))
     backend.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     backend.post_processor = tokenizers.processors.BertProcessing(("2", 2), ("1", 1))
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, pad_token=str(pad), **options)
+    pad_token = tokenizers.AddedToken(str(pad), single_word=True)  # or a 3 would be found in 43
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, pad_token=pad_token, **options)
 
 
 def as_texts(sequences):

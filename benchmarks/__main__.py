@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.bench import Bench
-from benchmarks.sections import commands, events, headline, limits, matrix, packing, python, settings
+from benchmarks.sections import commands, concatenated, events, headline, limits, matrix, packing, python, settings
 from benchmarks.tables import header
 from benchmarks.timing import ROOT
 
@@ -23,6 +23,7 @@ SECTIONS = {
     "events": events,
     "commands": commands,
     "settings": settings,
+    "concatenated": concatenated,
     "packing": packing,
     "limits": limits,
     "python": python,  # last, as it imports torch into this process

@@ -1,4 +1,4 @@
-"""Padding with `datasets` and packing with TRL: `python -m benchmarks.hugging_face JOB JSON_ARGUMENTS`.
+"""Padding and joining with `datasets`, and packing with TRL: `python -m benchmarks.hugging_face JOB JSON_ARGUMENTS`.
 
 Each job prints its rows, and its time without the imports, which take seconds.
 """
@@ -31,6 +31,34 @@ def pad(source, out, width):
     finish(dataset.map(pad_table, batched=True, num_proc=2, **options), out, start)
 
 
+def join_lists(batch, width):
+    """Three items end to end. The longer of the last two gives way first, and the mask hides labels."""
+    rows, lengths = [], []
+    for system, prompt, answer, mask in zip(batch["system"], batch["prompt"], batch["answer"], batch["mask"]):
+        room, of_prompt, of_answer = width - len(system), len(prompt), len(answer)
+        if of_prompt + of_answer > room:
+            of_shorter = min(of_prompt, of_answer, room // 2)
+            of_prompt = of_shorter if of_prompt <= of_answer else room - of_shorter
+            of_answer = room - of_prompt
+        cut = len(prompt) - of_prompt
+        tokens = system + prompt[cut:] + answer[:of_answer]
+        is_target = mask[: len(system)] + mask[len(system) + cut :]
+        rows.append(
+            [token if kept else -100 for token, kept in zip(tokens, is_target)] + [-100] * (width - len(tokens))
+        )
+        lengths.append(len(tokens))
+    return {"data": rows, "lengths": lengths}
+
+
+def join(source, out, width):
+    start = time.perf_counter()
+    dataset = datasets.Dataset.from_file(source)
+    features = {"data": datasets.List(datasets.Value("int32"), width), "lengths": datasets.Value("int64")}
+    options = {"fn_kwargs": {"width": width}, "remove_columns": dataset.column_names}
+    options |= {"features": datasets.Features(features), "cache_file_name": f"{out}/data.arrow"}
+    finish(dataset.map(join_lists, batched=True, num_proc=2, **options), out, start)
+
+
 def pack(source, out, width):
     from trl import pack_dataset
 
@@ -50,4 +78,4 @@ def finish(dataset, out, start):
 if __name__ == "__main__":
     arguments = json.loads(sys.argv[2])
     os.mkdir(arguments["out"])
-    {"pad": pad, "pack": pack}[sys.argv[1]](**arguments)
+    {"pad": pad, "join": join, "pack": pack}[sys.argv[1]](**arguments)

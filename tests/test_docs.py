@@ -90,7 +90,7 @@ def test_policies_load_and_fit_the_schema(text):
     jsonschema.validate(YAML(typ="safe", pure=True).load(text), SCHEMA)
     Path("policy.yaml").write_text(text)
     policy = Policy.load("policy.yaml")
-    fields = {name: policy.field(name) for name in policy.names["fields"]}
+    fields = {name: policy.field(name, {"dims": ("time",)}) for name in policy.names["fields"]}
     assert resolve(policy, fields).fields.keys() == fields.keys()
 
 

@@ -28,7 +28,7 @@ from padcli.policy.locations import locations_of
 from padcli.policy.padding_values import label_notes
 from padcli.policy.render import as_document
 from padcli.policy.resolve import resolve
-from padcli.policy.settings import SameAs, Settings
+from padcli.policy.settings import VARYING, SameAs, Settings
 from padcli.policy.stated import Policy
 from padcli.words import some
 from padcli.workers import Workers
@@ -62,7 +62,7 @@ class Survey(NamedTuple):
         for name, axis in settings.axes.items():
             if axis.buckets:
                 axis = replace(axis, buckets=tuple(sorted({*buckets, limits[name]})))
-            if axis.length != "batch" and not axis.leader and not isinstance(axis.length, SameAs):
+            if axis.length not in VARYING and not axis.leader and not isinstance(axis.length, SameAs):
                 axis = replace(axis, length=limits[name])
             axes[name] = axis
         fields = {name: replace(f, dtype=self.pad_values[name].dtype.name) for name, f in settings.fields.items()}

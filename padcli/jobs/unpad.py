@@ -139,10 +139,10 @@ def _pieces(output: OutputReader) -> list[Pieces]:
 
 
 def _part_pieces(output: OutputReader, part: PartInfo) -> Pieces:
-    """A part's pieces. Only windows keep their start, as any other cut leaves a sequence that begins there."""
+    """A part's pieces. Only windows keep their start, as a cut leaves a sequence that begins there."""
     pieces = output.pieces(part)
     for name, spans in pieces.spans.items():
-        if not output.settings.in_windows(name):
+        if not output.settings.in_windows(name) and not output.settings.axes[name].has_own_window:
             pieces = pieces.with_spans(name, spans._replace(start=None))
     return pieces
 

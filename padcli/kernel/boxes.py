@@ -90,6 +90,8 @@ def left_padding(pieces: Pieces, axes: dict[str, Axis], name: str, width: int) -
     axis, spans = axes[name], pieces.spans[name]
     if pieces.place is not None:
         return pieces.place
+    if axis.has_own_window and spans.start is not None:
+        return np.clip(-spans.start, 0, width)
     if axis.leader is not None:
         return axis.times * left_padding(pieces, axes, axis.leader, (width - axis.plus) // axis.times)
     if axis.pad_before and spans.start is not None:

@@ -157,7 +157,7 @@ class FieldRows(NamedTuple):
         """The arrays beside it that the settings ask for."""
         field, row = self.settings.fields[self.name], self.row(part)
         packed = part.pieces.place is not None
-        cut = not packed and any(self.settings.governing(axis).cuts for axis in row.ragged.values())
+        cut = not packed and any(map(self.settings.is_cut, row.ragged.values()))
         wanted = {"mask": field.mask, "positions": field.positions, "segments": packed and field.segments}
         wanted |= {"lengths": bool(row.ragged), "original_lengths": cut, "starts": cut}
         wanted["inner_lengths"] = self.is_lists and list(row.ragged) == [0, 1]

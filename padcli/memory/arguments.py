@@ -12,7 +12,7 @@ from padcli.errors import DataError, PolicyError
 from padcli.kernel.elements import as_numpy
 from padcli.kernel.output_arrays import PadValues
 from padcli.policy.resolve import resolve
-from padcli.policy.settings import FIXED, LONE_FIELD, Field, Location, Settings
+from padcli.policy.settings import FIXED, LONE_FIELD, VARYING, Field, Location, Settings
 from padcli.policy.stated import Policy
 from padcli.policy.values import keys_of
 
@@ -127,7 +127,7 @@ def _resolved(
     policy = Policy.load(options)
     for keys, value in policy.values.items():
         is_set = value is not None and value is not False and value not in ((), {})  # an end_value may be 0
-        if is_set and (keys[-1] in _FOR_FILES or keys[0] == "output" or (keys[-1], value) == ("length", "batch")):
+        if is_set and (keys[-1] in _FOR_FILES or keys[0] == "output" or (keys[-1] == "length" and value in VARYING)):
             raise PolicyError(f"{'.'.join(keys)} is for files, and this makes one array in memory. Use padcli.pad.")
     if unknown := [name for name in policy.names["fields"] if name not in ndims]:
         raise PolicyError(f"fields has settings for '{unknown[0]}', and the sequences have only: {', '.join(ndims)}.")

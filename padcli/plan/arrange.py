@@ -1,8 +1,9 @@
 """Order rows, group them by width, batch them and divide them into parts."""
 
 from collections.abc import Mapping
+from functools import reduce
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class _Group(NamedTuple):
 
     widths: dict[str, int]
     ranks: Ints | None  # their places in the order of all rows; None if they are all of them
+    batch_size: int = 0  # unless it follows from the settings and the widths
 
 
 def row_order(lengths: Ints, settings: Settings) -> Ints | None:
@@ -43,8 +45,8 @@ def arrange(
     in_folders = bool(settings.output.shard_rows) or any(axis.width_varies for axis in settings.axes.values())
     parts: list[Part] = []
     first_ranks = []  # for each part, the rank of the first row in each of its batches
-    for widths, ranks in groups:
-        size = _batch_size(settings, widths)
+    for widths, ranks, size in groups:
+        size = size or _batch_size(settings, widths)
         rows = int(pieces.row[-1]) + 1 if ranks is None else len(ranks)
         if batch.last == "drop":
             rows -= rows % size
@@ -87,27 +89,60 @@ def _groups(
         lengths = needed(pieces, settings, name)
         return lengths if order is None else lengths[order]
 
-    def widened(widths: Mapping[str, int], sources: list[str], chosen: list[int]) -> dict[str, int]:
-        return with_width(widths, settings, dict(zip(sources, chosen)))
+    def needed_by(rule: str) -> dict[str, Ints]:
+        names = [name for name, axis in settings.axes.items() if axis.length == rule]
+        return {name: rounded(ordered(name), settings, name) for name in names}
 
     groups = [_Group(dict(limits), None)]
-    if bucketed := [name for name, axis in settings.axes.items() if axis.buckets]:
-        members = _members(_bucket_of(ordered(bucketed[0]), buckets))
-        groups = [_Group(widened(limits, bucketed, [buckets[key]]), ranks) for key, ranks in members]
-    by_batch = [name for name, axis in settings.axes.items() if axis.length == "batch"]
-    if not by_batch:
+    if bucketed := next((name for name, axis in settings.axes.items() if axis.buckets), None):
+        by_bucket, groups = needed_by("bucket"), []
+        for key, members in _members(_bucket_of(ordered(bucketed), buckets)):
+            longest = {name: int(column[members].max()) for name, column in by_bucket.items()}
+            groups.append(_Group(with_width(limits, settings, {bucketed: buckets[key], **longest}), members))
+    if not (by_batch := needed_by("batch")):
         return groups
-    size, lengths = settings.batch.size or 1, [ordered(name) for name in by_batch]
     refined = []
-    for widths, ranks in groups:
-        ranks = pieces.row if ranks is None else ranks
-        firsts = np.arange(0, len(ranks), size)
-        longest = [np.maximum.reduceat(column[ranks], firsts) for column in lengths]
-        table = np.stack([rounded(column, settings, name) for column, name in zip(longest, by_batch)], axis=1)
-        shapes, shape_of = np.unique(table, axis=0, return_inverse=True)
-        for key, chosen in _members(shape_of.ravel().repeat(size)[: len(ranks)]):
-            refined.append(_Group(widened(widths, by_batch, shapes[key].tolist()), ranks[chosen]))
+    for widths, ranks, _ in groups:
+        refined += _by_batch_shape(widths, pieces.row if ranks is None else ranks, by_batch, settings)
     return refined
+
+
+def _by_batch_shape(widths: dict[str, int], ranks: Ints, needs: Mapping[str, Ints], settings: Settings) -> list[_Group]:
+    """Some rows in batches, grouped by their shape. `needs` has each row's width on the axes with `length: batch`."""
+    needs = {name: column[ranks] for name, column in needs.items()}
+    if settings.batch.max_elements:
+        bounds = _filled_batches(widths, needs, settings)
+        sizes = np.diff(bounds)
+    else:
+        bounds = np.append(np.arange(0, len(ranks), settings.batch.size), len(ranks))
+        sizes = np.full(len(bounds) - 1, settings.batch.size)  # a short last batch gets filler
+    table = np.stack([*(np.maximum.reduceat(column, bounds[:-1]) for column in needs.values()), sizes], axis=1)
+    shapes, shape_of = np.unique(table, axis=0, return_inverse=True)
+    groups = []
+    for key, chosen in _members(shape_of.ravel().repeat(np.diff(bounds))):
+        *longest, size = shapes[key].tolist()
+        groups.append(_Group(with_width(widths, settings, dict(zip(needs, longest))), ranks[chosen], size))
+    return groups
+
+
+def _filled_batches(widths: dict[str, int], needs: Mapping[str, Ints], settings: Settings) -> Ints:
+    """The boundaries of batches that each take rows, in order, for as long as they stay within `max_elements`."""
+    most, count = settings.batch.max_elements or 0, len(next(iter(needs.values())))
+    fields = {tuple(field.ragged.values()): field for field in settings.fields.values()}.values()
+
+    def row_cells(chosen: Mapping[str, Ints]) -> Any:
+        own = with_width(widths, settings, chosen)
+        return reduce(np.maximum, [cells(field, own) for field in fields])
+
+    alone = np.broadcast_to(row_cells(needs), count)
+    _refuse_large_row(int(alone.max()), most)
+    capacity = np.minimum(most // alone, settings.batch.size or count)
+    bounds = [0]
+    while (first := bounds[-1]) < count:
+        stop = min(first + int(capacity[first]), count)
+        so_far = {name: np.maximum.accumulate(column[first:stop]) for name, column in needs.items()}
+        bounds.append(first + int(np.count_nonzero(row_cells(so_far) * np.arange(1, stop - first + 1) <= most)))
+    return np.array(bounds)
 
 
 def _bucket_of(lengths: Ints, buckets: list[int]) -> Array:
@@ -130,11 +165,15 @@ def _batch_size(settings: Settings, widths: Mapping[str, int]) -> int:
     if not most:
         return settings.batch.size or 1
     row_cells = max(cells(field, widths) for field in settings.fields.values())
+    _refuse_large_row(row_cells, most)
+    return min(most // row_cells, settings.batch.size or most)
+
+
+def _refuse_large_row(row_cells: int, most: int) -> None:
     if row_cells > most:
         raise PolicyError(
             f"batch.max_elements is {most:,}, but one row has {row_cells:,} cells. Raise it, or lower length."
         )
-    return most // row_cells
 
 
 def _shard_rows(settings: Settings, batch_size: int) -> int:

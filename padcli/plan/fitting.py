@@ -1,5 +1,6 @@
 """Make sequences fit their width: drop them, keep one window of each, or split them into windows."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
@@ -48,7 +49,7 @@ class Fitting:
                 self.pieces = cut(self.pieces, name, axis, self.limits[name], settings.seed)
             elif axis.truncate == "error" and axis.limited and axis.pack != "concat":
                 self._refuse_long(name)
-        self.pieces = with_followers(self.pieces, settings)
+        self.pieces = with_followers(self.pieces, settings, self.limits)
         for name, field in settings.fields.items():
             if field.has_targets and field.if_no_target == "drop":
                 self._drop(targets.without_targets(name, self.pieces), "if_no_target: drop")
@@ -60,6 +61,9 @@ class Fitting:
         """The windows of `split` that are not dropped. A sequence that keeps none counts as dropped."""
         if not any(axis.truncate == "split" for axis in self.settings.axes.values()):
             return windows
+        for name, axis in self.settings.axes.items():
+            if axis.partial == "drop":
+                windows = self._drop_windows(windows, windows.spans[name].length < self.limits[name], "partial: drop")
         for name, field in self.settings.fields.items():
             is_split = any(map(self.settings.in_windows, field.ragged.values()))
             if field.has_targets and field.if_no_target == "drop" and is_split:
@@ -169,14 +173,18 @@ def split(pieces: Pieces, name: str, axis: Axis, width: int, windows: Ints) -> P
     return pieces.with_spans(name, Spans(original, start, length))
 
 
-def with_followers(pieces: Pieces, settings: Settings) -> Pieces:
-    """Give each axis that follows another the window that its leader has."""
+def with_followers(pieces: Pieces, settings: Settings, limits: Mapping[str, int]) -> Pieces:
+    """Give each axis that follows another the window that its leader has, or its own beside that."""
     for name, axis in settings.axes.items():
         if axis.leader is None:
             continue
         original, leader = pieces.spans[name].original, pieces.spans[axis.leader]
         start = None if leader.start is None else leader.start * axis.times
-        remaining = original if start is None else np.clip(original - start, 0, original)
-        length = np.minimum(axis.times * leader.length + axis.plus, remaining)
+        if axis.has_own_window:
+            start = np.full(len(original), axis.offset) if start is None else start + axis.offset
+            length = np.clip(start + limits[name], 0, original) - np.clip(start, 0, original)
+        else:
+            remaining = original if start is None else np.clip(original - start, 0, original)
+            length = np.minimum(axis.times * leader.length + axis.plus, remaining)
         pieces = pieces.with_spans(name, Spans(original, start, length))
     return pieces

@@ -30,30 +30,34 @@ def in_packed_rows(pieces: Pieces, settings: Settings, name: str, width: int) ->
 
 def in_concatenated_rows(pieces: Pieces, settings: Settings, name: str, width: int) -> Pieces:
     """The pieces of `pack: concat`: the sequences as one stream, cut wherever a row ends."""
+    step = width - settings.axes[name].overlap
     if settings.batch.order != "shuffle":
-        pieces = _streamed(pieces, name, width)
+        pieces = _streamed(pieces, name, width, step)
         return _placed(pieces, pieces.row, name)
     pieces = pieces.selected(permutation(len(pieces.row), settings.seed, "concat"), pieces.row)
-    pieces = _streamed(pieces, name, width)
-    full = int(pieces.spans[name].length.sum()) // width
+    full = max((int(pieces.spans[name].length.sum()) - width) // step + 1, 0)
+    pieces = _streamed(pieces, name, width, step)
     renumbered = np.append(permutation(full, settings.seed, "rows"), full)  # a short row stays the last
     pieces.row[:] = renumbered[pieces.row]
     return _placed(pieces, pieces.row, name)
 
 
-def _streamed(pieces: Pieces, name: str, width: int) -> Pieces:
-    """The sequences end to end, cut at each multiple of the width."""
-    offsets = boundaries(pieces.spans[name].length)
-    rows = max(-(-int(offsets[-1]) // width), 1)
-    first_row = offsets[:-1] // width
-    np.minimum(first_row, rows - 1, out=first_row)  # an empty sequence may come after the last full row
-    counts = offsets[1:] + (width - 1)  # there may be very many, so the columns are worked on in place
-    counts //= width
+def _streamed(pieces: Pieces, name: str, width: int, step: int) -> Pieces:
+    """The sequences end to end, in rows of this width that start at each multiple of `step`."""
+    lengths = pieces.spans[name].length
+    offsets = boundaries(lengths)
+    last_row = max(-((width - int(offsets[-1])) // step), 0)
+    first_row = offsets[:-1] - (width - step)  # there may be very many, so the columns are worked on in place
+    first_row //= step
+    np.clip(first_row, 0, last_row, out=first_row)  # an empty sequence may come after the last full row
+    counts = offsets[1:] + (step - 1)
+    counts //= step
+    np.minimum(counts, last_row + 1, out=counts)
     counts -= first_row
-    np.maximum(counts, 1, out=counts)
+    counts[lengths == 0] = 1
     row = index_in_run(counts)
     row += first_row.repeat(counts)
-    start = row * width
+    start = row * step
     start -= offsets[:-1].repeat(counts)  # of the row, counted in the sequence
     original = pieces.spans[name].original.repeat(counts)
     length = start + width

@@ -147,7 +147,7 @@ class Rejoined(NamedTuple):
 def rejoin(sequence: Ints, spans: Spans) -> Rejoined:
     """The windows may come in any order. There may be very many, so few columns are held at once."""
     assert spans.start is not None
-    order = np.lexsort((spans.start, sequence))
+    order = np.lexsort((spans.length, spans.start, sequence))  # rows that overlap may each begin a sequence
     bounds = run_bounds(sequence[order])
     repeated = np.empty_like(order)
     repeated[order] = _overlaps(spans.start[order], spans.length[order], bounds)

@@ -11,7 +11,7 @@ from padcli.plan.arrange import arrange
 from padcli.plan.fitting import Fitting, Targets, count_windows, split, with_followers
 from padcli.plan.lengths import ShapeTable
 from padcli.plan.packed_rows import in_concatenated_rows, in_packed_rows
-from padcli.plan.pieces import AxisReport, Part, Pieces, Plan, pieces_of, rejoin
+from padcli.plan.pieces import AxisReport, Part, Pieces, Plan, concatenated, pieces_of, rejoin
 from padcli.plan.related import refuse_cut_pointees
 from padcli.plan.uneven import inner_reports
 from padcli.plan.widths import as_fraction, choose_buckets, needed
@@ -68,7 +68,7 @@ def _in_windows(pieces: Pieces, settings: Settings, limits: Mapping[str, int], c
         if axis.truncate == "split":
             windows = count_windows(pieces.spans[name].length, name, axis, limits[name])
             _check_rows(int(windows.sum()), len(pieces.row), name, settings, limits, check_rows)
-            return with_followers(split(pieces, name, axis, limits[name], windows), settings)
+            return with_followers(split(pieces, name, axis, limits[name], windows), settings, limits)
     return pieces
 
 
@@ -76,7 +76,7 @@ def _in_rows(pieces: Pieces, settings: Settings, limits: Mapping[str, int], chec
     """The pieces after `pack`."""
     for name, axis in settings.axes.items():
         if axis.pack == "concat":
-            rows = int(pieces.spans[name].length.sum()) // limits[name]
+            rows = int(pieces.spans[name].length.sum()) // (limits[name] - axis.overlap)
             _check_rows(rows, len(pieces.row), name, settings, limits, check_rows)
             return in_concatenated_rows(pieces, settings, name, limits[name])
         if axis.packed:
@@ -128,14 +128,20 @@ class Losses:
         self.dropped = np.zeros(0, np.int64)
         self.split = 0
         all_placed = sum(len(part.pieces.row) for part in parts) == len(pieces.row)
-        if all_placed and len(fitted.row) == sequences:
-            if len(pieces.row) > sequences:
-                self.split = int(np.count_nonzero(np.bincount(pieces.sequence) > 1))
-            return
+        if not all_placed or len(fitted.row) < sequences:
+            self._count_drops(sequences, fitted, pieces, all_placed)
+        elif len(pieces.row) > sequences:
+            self.split = int(np.count_nonzero(np.bincount(pieces.sequence) > 1))
+        for name, axis in settings.axes.items():
+            if axis.has_own_window and settings.in_windows(name):  # whose windows may leave gaps
+                self.kept[name] = np.zeros(sequences, np.int64)
+                self._add_windows(name, concatenated([part.pieces.on_axes([name], settings) for part in parts]))
+
+    def _count_drops(self, sequences: int, fitted: Pieces, pieces: Pieces, all_placed: bool) -> None:
         made = placed = np.bincount(pieces.sequence, minlength=sequences)
         if not all_placed:
             placed = np.zeros(sequences, np.int64)
-            for part in parts:
+            for part in self.parts:
                 np.add.at(placed, part.pieces.sequence, 1)
         self.dropped = (placed == 0).nonzero()[0]
         self.split = int(np.count_nonzero((made > 1) & (placed > 0)))
@@ -144,10 +150,13 @@ class Losses:
             self.kept[name][fitted.sequence] = spans.length
             self.kept[name][self.dropped] = 0
         if (lacks_windows := (placed > 0) & (placed < made)).any():
-            left = pieces_of(parts, lacks_windows)
-            for name in filter(settings.in_windows, settings.axes):
+            left = pieces_of(self.parts, lacks_windows)
+            for name in filter(self.settings.in_windows, self.settings.axes):
                 self.kept[name][lacks_windows] = 0
-                np.add.at(self.kept[name], left.sequence, rejoin(left.sequence, left.spans[name]).added)
+                self._add_windows(name, left)
+
+    def _add_windows(self, name: str, windows: Pieces) -> None:
+        np.add.at(self.kept[name], windows.sequence, rejoin(windows.sequence, windows.spans[name]).added)
 
     def report(self, name: str, longest: Ints) -> AxisReport:
         """What is kept and lost on an axis, given the length of each sequence there."""

@@ -38,7 +38,8 @@ def refuse_cut_pointees(data: ShapeTable, settings: Settings) -> None:
         if axis.truncate in _SHIFTING_RULES and len(settings.axes) > 1:  # durations count from the first of them
             pointers += [pointer for pointer in settings.pointers if pointer in DURATIONS]
         is_shortened = any(field in data.before_shorten for field, _ in settings.uses[name])
-        if pointers and (is_shortened or (axis.cuts and (axis.overhangs or (lengths[name] > limits[name]).any()))):
+        is_cut = axis.cuts and (axis.overhangs or (lengths[name] > limits[name]).any())
+        if pointers and (is_shortened or is_cut or settings.axes[name].has_own_window):
             cut = "shorten" if is_shortened else f"truncate: {axis.truncate}"
             raise PolicyError(
                 f"Field '{pointers[0]}' points into other fields, and after {cut} on axis '{name}' it would point at "

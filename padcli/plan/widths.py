@@ -45,6 +45,8 @@ def with_width(widths: Mapping[str, Any], settings: Settings, chosen: Mapping[st
     for name, axis in settings.axes.items():
         if name in chosen:
             result[name] = chosen[name]
+        elif axis.leader and axis.stated_widths:
+            result[name] = axis.length
         elif (source := settings.width_source(axis.leader or name)) in chosen:
             result[name] = axis.times * chosen[source] + axis.plus
     return result

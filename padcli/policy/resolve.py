@@ -10,7 +10,7 @@ from padcli.arrays import DType
 from padcli.policy.names import DURATIONS
 from padcli.policy.padding_values import with_padding_values
 from padcli.policy.rules import check_axis_name, check_rules
-from padcli.policy.settings import CUTS, FOLLOWER_KEYS, Axis, Batch, Field, SameAs, Section, Settings
+from padcli.policy.settings import CUTS, FOLLOWER_KEYS, VARYING, Axis, Batch, Field, SameAs, Section, Settings
 from padcli.policy.stated import Policy
 from padcli.policy.values import keys_of
 
@@ -31,7 +31,7 @@ _AXIS_NEEDS: Needs = {
         lambda axis: axis.limited,
         "a limit: set length to a number or a percentile, set max_length, or list buckets",
     ),
-    "overlap": _NEEDS_SPLIT,
+    "overlap": (lambda axis: axis.truncate == "split" or axis.pack == "concat", "truncate: split or pack: concat"),
     "pad_before": _NEEDS_SPLIT,
     "pad_after": _NEEDS_SPLIT,
     "protect_start": _NEEDS_A_CUT,
@@ -39,6 +39,7 @@ _AXIS_NEEDS: Needs = {
     "descending": (lambda axis: bool(axis.sort_by), "sort_by: FIELD"),
     "times": _NEEDS_A_LEADER,
     "plus": _NEEDS_A_LEADER,
+    "offset": _NEEDS_A_LEADER,
 }
 
 
@@ -59,7 +60,12 @@ def resolve(
     axes = {name: _axis(policy, name, names) for name in names}
     if columns is not None:
         axes = _with_sort_keys_found(policy, axes, fields, columns)
-    axes = _with_needs_met(policy, "axes", Axis, axes, _AXIS_NEEDS)
+    splitting = [name for name, axis in axes.items() if axis.truncate == "split" and axis.limited]
+    in_windows = (
+        lambda axis: (axis.truncate == "split" and axis.limited) or axis.leader in splitting,
+        "truncate: split",
+    )
+    axes = _with_needs_met(policy, "axes", Axis, axes, {**_AXIS_NEEDS, "partial": in_windows})
     packed = any(axis.packed for axis in axes.values())
     field_needs: Needs = {
         "mask": (lambda field: bool(field.ragged), _RAGGED),
@@ -92,7 +98,7 @@ def _axis(policy: Policy, name: str, names: list[str]) -> Axis:
     if axis.leader is not None:
         check_axis_name(policy, ("axes", name, "follows"), axis.leader, names)
         return _follower(policy, name, axis)
-    if axis.length == SameAs(name) and "length" not in own:
+    if "length" not in own and (axis.length == SameAs(name) or (axis.length == "bucket" and axis.buckets)):
         axis = replace(axis, length="longest")
     if isinstance(axis.length, SameAs):
         check_axis_name(policy, ("axes", name, "length"), axis.length.same_as, names)
@@ -103,11 +109,15 @@ def _axis(policy: Policy, name: str, names: list[str]) -> Axis:
 
 def _follower(policy: Policy, name: str, axis: Axis) -> Axis:
     """The axis without the top level's settings that its leader decides."""
-    for key, value in policy.own("axes", name).items():
-        if key not in FOLLOWER_KEYS and value != keys_of(Axis)[key].default:
-            message = f"axis '{name}' follows '{axis.leader}', which decides its {key}. Set {key} there."
-            raise policy.error(("axes", name, key), message)
-    return Axis(**{key: getattr(axis, key) for key in FOLLOWER_KEYS})
+    own = policy.own("axes", name)
+    keys = (*FOLLOWER_KEYS, "length") if isinstance(own.get("length"), int) else FOLLOWER_KEYS
+    for key, value in own.items():
+        if key not in keys and value != keys_of(Axis)[key].default:
+            way = "Set length there, or give it a whole number" if key == "length" else f"Set {key} there"
+            raise policy.error(
+                ("axes", name, key), f"axis '{name}' follows '{axis.leader}', which decides its {key}. {way}."
+            )
+    return Axis(**{key: getattr(axis, key) for key in keys})
 
 
 def _with_sort_keys_found(
@@ -150,9 +160,9 @@ def _with_needs_met(
             if getattr(member, info.name) == info.default or applies(member):
                 continue
             # A default cutting rule has its sidecars even where idle. A resolved policy states it on every axis,
-            # and gives each a limit, but for length: batch.
+            # and gives each a limit, but for length: batch or bucket.
             idle_cut = isinstance(member, Axis) and key == "truncate" and member.truncate in CUTS and usable
-            if name not in heirs and not (idle_cut and policy.axis(name).length == "batch"):
+            if name not in heirs and not (idle_cut and policy.axis(name).length in VARYING):
                 raise policy.error((group, name, key), f"{key} on {noun} '{name}' needs {needed}.")
             if not idle_cut:
                 members[name] = replace(member, **{info.name: info.default})
@@ -166,8 +176,9 @@ def _takes(member: Section, key: str) -> bool:
 def _batch(policy: Policy, settings: Settings) -> Batch:
     """The batch settings, with the order and the axis to sort on filled in."""
     batch, axes = settings.batch, settings.axes
-    if batch.size and batch.max_elements:
-        raise policy.error(("batch", "size"), "batch has both size and max_elements. Keep one of them.")
+    if batch.last == "drop" and batch.max_elements and any(axis.length == "batch" for axis in axes.values()):
+        message = "with max_elements and length: batch, no batch is short or has filler. Leave last out."
+        raise policy.error(("batch", "last"), message)
     if batch.last == "drop" and not batch.batched:
         raise policy.error(("batch", "last"), "last: drop needs batch.size or batch.max_elements.")
     if batch.order is None and any(axis.packed for axis in axes.values()):

@@ -6,7 +6,7 @@ from typing import NoReturn
 from padcli.errors import nearest
 from padcli.policy.names import INDICES, RENAME_POINTER
 from padcli.policy.render import inline
-from padcli.policy.settings import COMPRESSIONS, SameAs, Settings
+from padcli.policy.settings import COMPRESSIONS, VARYING, SameAs, Settings
 from padcli.policy.stated import Policy
 
 
@@ -21,8 +21,9 @@ def check_rules(policy: Policy, settings: Settings) -> None:
     """Raise an error for the first settings that contradict each other."""
     axes = [_AxisRules(policy, settings, name) for name in settings.axes]
     for rules in axes:  # the other rules follow these links
-        rules.check_leader()
         rules.check_same_as()
+    for rules in axes:
+        rules.check_leader()
     for rules in axes:
         rules.check_length()
         rules.check_stated_widths()
@@ -89,6 +90,13 @@ class _AxisRules:
             self.refuse("follows", f"the leader '{name}' itself follows '{leader.leader}'. Follow one that does not.")
         if leader.packed or leader.protect_start or leader.protect_end:
             self.refuse("follows", f"the leader '{name}' cannot have pack, protect_start or protect_end. Remove that.")
+        if not self.axis.has_own_window:
+            return
+        key = "offset" if self.axis.offset else "length"
+        if leader.pad_side != "right":
+            self.refuse(key, f"a follower's own {key} needs pad_side: right on its leader '{name}'.")
+        if not self.axis.stated_widths and self.settings.axes[self.settings.width_source(name)].width_varies:
+            self.refuse(key, f"offset needs a length beside it, as the width of the leader '{name}' varies.")
 
     def check_same_as(self) -> None:
         seen, length = {self.name}, self.axis.length
@@ -105,11 +113,13 @@ class _AxisRules:
         axis = self.axis
         if str(axis.length).startswith("p") and axis.truncate == "error":
             self.refuse("length", f"length: {axis.length} needs truncate, to say what happens to longer sequences.")
-        if axis.length == "batch" and not self.settings.batch.size:
-            self.refuse("length", "length: batch needs batch.size.")
+        if axis.length == "batch" and not self.settings.batch.batched:
+            self.refuse("length", "length: batch needs batch.size or batch.max_elements.")
+        if axis.length == "bucket" and not any(other.buckets for other in self.settings.axes.values()):
+            self.refuse("length", "length: bucket needs another axis that has buckets.")
         if axis.buckets:
-            if axis.length == "batch" or isinstance(axis.length, SameAs):
-                self.refuse("buckets", "buckets cannot go with length: batch or same_as. Keep one of them.")
+            if axis.length in VARYING or isinstance(axis.length, SameAs):
+                self.refuse("buckets", "buckets cannot go with length: batch, bucket or same_as. Keep one of them.")
             if sum(bool(other.buckets) for other in self.settings.axes.values()) > 1:
                 self.refuse("buckets", "buckets are for one axis at most. Set them under axes.NAME.")
         if isinstance(axis.buckets, tuple):
@@ -173,6 +183,8 @@ class _AxisRules:
             self.refuse("pack", "pack needs length to be a whole number, and no buckets.")
         if axis.pack == "concat" and axis.truncate != "error":
             self.refuse("truncate", "pack: concat cuts wherever a row ends, and loses nothing. Leave truncate out.")
+        if axis.overlap >= axis.length:
+            self.refuse("overlap", f"overlap must be less than the width, {axis.length}. Lower it.")
         if axis.pad_side != "right" or any(field.pad_mode != "constant" for field in fields.values()):
             self.refuse("pack", "pack needs pad_side: right and pad_mode: constant.")
         misfits = {name: field for name, field in fields.items() if list(field.ragged.values()) != [self.name]}

@@ -12,7 +12,7 @@ Count = Annotated[int, Meta(ge=0, le=_MOST)]
 Positive = Annotated[int, Meta(ge=1, le=_MOST)]
 Text = Annotated[str, Meta(min_length=1)]
 NAME = r"^[^\W_][\w-]*$|^-[\w-]*$"
-LengthRule = Annotated[str, Meta(pattern=r"^(longest|batch|p100(\.0+)?|p(?=.*[1-9])[0-9]{1,2}(\.[0-9]+)?)$")]
+LengthRule = Annotated[str, Meta(pattern=r"^(longest|batch|bucket|p100(\.0+)?|p(?=.*[1-9])[0-9]{1,2}(\.[0-9]+)?)$")]
 Share = Annotated[str, Meta(pattern=r"^(100(\.0+)?|[0-9]{1,2}|[0-9]{0,2}\.[0-9]+) ?%$")]
 Value = bool | int | float | Literal["nan", "inf", "-inf"]
 Truncate = Literal["error", "keep_start", "keep_end", "keep_center", "random", "drop", "split"]
@@ -21,7 +21,9 @@ Format = Literal["npy", "hdf5", "zarr"]
 
 FIXED = "_"
 LONE_FIELD = "data"  # the name of a field that has no other
-FOLLOWER_KEYS = ("follows", "times", "plus", "tolerance", "max_loss")  # all that an axis with a leader takes
+# All that an axis with a leader takes, but for a `length` of its own.
+FOLLOWER_KEYS = ("follows", "times", "plus", "offset", "partial", "tolerance", "max_loss")
+VARYING = ("batch", "bucket")  # the lengths that are the longest in each of those
 CUTS = ("keep_start", "keep_end", "keep_center", "random")
 # The settings that divide a plain array into sequences. The last two give a value; the others name an array.
 DIVIDERS = (
@@ -60,6 +62,7 @@ class Axis(Section, frozen=True):
     overlap: Count = 0
     pad_before: Count = 0
     pad_after: Count = 0
+    partial: Literal["keep", "drop"] = "keep"
     protect_start: Count = 0
     protect_end: Count = 0
     drop_shorter_than: Count = 0
@@ -68,6 +71,7 @@ class Axis(Section, frozen=True):
     follows: Text | bool | None = None
     times: Positive = 1
     plus: Count = 0
+    offset: Annotated[int, Meta(ge=-_MOST, le=_MOST)] = 0
     tolerance: Count = 0
     max_loss: Share | None = None
     pack: bool | Pack | Literal["concat"] = False
@@ -80,7 +84,13 @@ class Axis(Section, frozen=True):
     @property
     def limited(self) -> bool:
         """Whether a sequence can be too long for this axis."""
-        return self.length not in ("longest", "batch") or isinstance(self.buckets, tuple) or bool(self.max_length)
+        is_stated = self.length not in ("longest", *VARYING) or isinstance(self.buckets, tuple)
+        return self.leader is None and (is_stated or bool(self.max_length))
+
+    @property
+    def has_own_window(self) -> bool:
+        """Whether it follows another axis with an `offset` or a `length` of its own."""
+        return self.leader is not None and (self.offset != 0 or isinstance(self.length, int))
 
     @property
     def stated_widths(self) -> tuple[int, ...]:
@@ -91,7 +101,7 @@ class Axis(Section, frozen=True):
 
     @property
     def width_varies(self) -> bool:
-        return bool(self.buckets) or self.length == "batch"
+        return bool(self.buckets) or self.length in VARYING
 
     @property
     def overhangs(self) -> bool:
@@ -295,6 +305,10 @@ class Settings(TopLevel, frozen=True, dict=True):
     @property
     def packed(self) -> bool:
         return any(axis.packed for axis in self.axes.values())
+
+    def is_cut(self, axis: str) -> bool:
+        """Whether a row may hold only a window of a sequence along this axis."""
+        return self.governing(axis).cuts or self.axes[axis].has_own_window
 
     def in_windows(self, axis: str) -> bool:
         """Whether a sequence may be divided among several rows along this axis."""

@@ -18,7 +18,7 @@ _WORDS |= {"none": None, "null": None, "nan": "nan", ".nan": "nan"}
 _WORDS |= {sign + word: sign.strip("+") + "inf" for sign in ("", "+", "-") for word in ("inf", ".inf", "infinity")}
 _NUMBER = "a number, nan, inf, -inf, true or false"
 _EXPECTED = {
-    "length": "longest, batch, a whole number from 1, a percentile such as p99, or {same_as: AXIS}",
+    "length": "longest, batch, bucket, a whole number from 1, a percentile such as p99, or {same_as: AXIS}",
     "buckets": "a count, or a list of widths such as [64, 128]",
     "max_loss": 'a percentage such as "1%"',
     "pack": "true, false, concat or {max_per_row: N}",
@@ -33,6 +33,7 @@ _EXPECTED = {
     "exclude": 'a list of patterns such as ["old/**"]',
     "dtype": "a NumPy number type such as int32, float16 or bool",
     "raw": 'a NumPy number type such as uint16, or ">u2" for a big-endian one',
+    "offset": "a whole number, which may be negative",
     "seed": "a whole number from 0",
     "pad_value": _NUMBER,
     "fill": _NUMBER,

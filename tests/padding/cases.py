@@ -157,20 +157,40 @@ def _settle(dice, data, policy, files):
         elif axis.get("truncate") in CUTS and name not in reference.leaders.values() and dice.chance(0.5):
             axis["protect_start"] = dice.upto(min(width, 2))
             axis["protect_end"] = dice.upto(min(width - axis["protect_start"], 2))
+    _add_windows(dice, axes, reference)
     reference = Reference(data, policy)
     if files:
         _arrange(dice, policy, reference)
     return bool(reference.pieces)
 
 
+def _add_windows(dice, axes, reference):
+    """Give followers windows of their own, drop partial ones, let a stream's rows overlap, and fit buckets."""
+    for name, axis in axes.items():
+        if name in reference.leaders and axes[reference.leaders[name]]["pad_side"] == "right" and dice.chance(0.7):
+            axis["offset"] = dice.upto(6, -6)
+            source = axes[reference.source(reference.leaders[name])]
+            if "buckets" in source or source["length"] == "batch" or dice.chance(0.7):
+                axis["length"] = dice.upto(8, 1)
+        if reference.rule(name) == "split" and dice.chance(0.25):
+            axis["partial"] = "drop"
+        if axis.get("pack") == "concat" and dice.chance(0.5):
+            axis["overlap"] = dice.upto(axis["length"] - 1)
+        is_free = name not in reference.leaders.values() and not axis.get("pad_before") and not axis.get("pad_after")
+        if is_free and axis.get("length") == "longest" and "buckets" not in axis and name not in reference.leaders:
+            axis["length"] = "bucket" if any("buckets" in other for other in axes.values()) else "longest"
+
+
 def _arrange(dice, policy, reference):
     axes, batch, output = policy["axes"], {}, {"format": dice.pick("npy", "npy", "hdf5", "zarr")}
     if any(axis.get("length") == "batch" for axis in axes.values()) or dice.chance(0.5):
         batch["size"] = dice.upto(5, 1) + len(reference.pieces) // 6
-    elif dice.chance(0.3):
+    if dice.chance(0.3):
+        if dice.chance(0.5):
+            batch.pop("size", None)
         batch["max_elements"] = max(reference.cells(reference.limits)) * dice.upto(4, 1) + dice.upto(3)
     # Some batch must be full: there are at most four buckets.
-    if "size" in batch and dice.chance(0.6):
+    if list(batch) == ["size"] and dice.chance(0.6):
         least_rows = len(reference.pieces) // 4
         if reference.packed:
             ((name, width),) = reference.limits.items()

@@ -48,7 +48,8 @@ def check_output(reference, out="out"):
     parts, batches, stored = [], [], []
     for part in manifest["parts"]:
         arrays, widths = cli.arrays(Path(out, part["path"])), part["widths"]
-        size = reference.batch_size(widths)
+        size = part["arrays"]["_index"]["shape"][1] if reference.fills_batches else reference.batch_size(widths)
+        assert not (reference.fills_batches and part["rows"] % size)
         rows = reference.check_part(arrays, widths, (-(-part["rows"] // size), size) if batched else (part["rows"],))
         assert len(rows) == part["rows"] <= reference.output.get("shard_rows", len(rows))
         arrays = {name: array for name, array in arrays.items() if name not in ("_batches", "_dropped")}
@@ -88,15 +89,17 @@ def _check_counts(reference, manifest, parts, out):
     placed = [row for _, rows in parts for row in rows]
     assert manifest.get("targets_lost", {}) == {name: reference.targets_lost(placed, name) for name in reference.labels}
     assert sum(manifest["dropped_by"].values()) == len(dropped)
-    varying = [name for name, axis in reference.axes.items() if axis["buckets"] or axis["length"] == "batch"]
+    varying = [
+        name for name, axis in reference.axes.items() if axis["buckets"] or axis["length"] in ("batch", "bucket")
+    ]
     folders = [f"part-{n:05}" for n in range(len(parts))] if varying or "shard_rows" in reference.output else ["."]
     assert [part["path"] for part in manifest["parts"]] == folders
-    varying.sort(key=lambda name: not reference.axes[name]["buckets"])
+    varying.sort(key=lambda name: (not reference.axes[name]["buckets"], reference.axes[name]["length"] == "batch"))
     shapes = [[widths[name] for name in varying] for widths, _ in parts]
     assert shapes == sorted(shapes)
     for (widths, rows), (following, _) in pairwise(parts):
         most = reference.output.get("shard_rows", 0)
-        assert widths != following or len(rows) == most - most % reference.batch_size(widths)
+        assert widths != following or reference.fills_batches or len(rows) == most - most % reference.batch_size(widths)
 
 
 def _check_arrangement(reference, manifest, batches, rows):
@@ -201,7 +204,7 @@ def check_in_memory(data, policy, filler=0):
     arrays = {"_segments" if reference.packed else "_index": result.indices, **result[0]}
     arrays |= {f"{name}.lengths": lengths for name, lengths in result[1].items()}
     for name, field in reference.fields.items():
-        cut = any(reference.rule(axis) not in ("error", "drop") for axis in reference.ragged[name].values())
+        cut = any(map(reference.is_cut, reference.ragged[name].values()))
         kinds = [kind for kind in ("mask", "positions") if field[kind]]
         kinds += ["segments"] * field["segments"] if reference.packed else ["original_lengths", "starts"] * cut
         arrays |= {f"{name}.{kind}": getattr(result, kind)[name] for kind in kinds}

@@ -18,6 +18,13 @@ RARE = {
     "follower of an overhang": ["follows", "pad_before"],
     "dropped windows": ["split", "'last': 'drop'", "ignore"],
     "dropped rows of a stream": ["concat", "'last': 'drop'"],
+    "overlapping rows of a stream": ["concat", "overlap"],
+    "a follower's own windows": ["offset", "split"],
+    "a follower's own window beside a cut": ["offset", "keep_"],
+    "partial windows of a follower": ["offset", "partial"],
+    "the longest in each bucket": ["'bucket'"],
+    "a budget and the longest in each batch": ["'length': 'batch'", "max_elements"],
+    "a budget and a size": ["max_elements", "'size'"],
 }
 
 

@@ -34,6 +34,8 @@ class Reference(ReferencePieces):
         return np.dtype(self.fields[name]["dtype"] or self.data[name][0].dtype).newbyteorder("=")
 
     def _left_padding(self, piece, axis, widths):
+        if self.has_own_window(axis):
+            return min(max(-piece.spans[axis].start, 0), widths[axis])
         if axis in self.leaders:
             return self.axes[axis]["times"] * self._left_padding(piece, self.leaders[axis], widths)
         _, start, length = piece.spans[axis]
@@ -71,7 +73,7 @@ class Reference(ReferencePieces):
             marks["positions"] = np.concatenate([np.arange(length, dtype=np.int32) for length in each])
         if self.packed and field["segments"]:
             marks["segments"] = np.arange(1, len(each) + 1, dtype=np.int32).repeat(each)
-        if not self.packed and any(self.rule(axis) not in ("error", "drop") for axis in axes):
+        if not self.packed and any(map(self.is_cut, axes)):
             columns["original_lengths"] = [pieces[0].spans[axis].original for axis in axes]
             columns["starts"] = [pieces[0].spans[axis].start for axis in axes]
         for kind, mark in marks.items():
@@ -135,10 +137,13 @@ class Reference(ReferencePieces):
     def check_all_placed(self, rows):
         """Each piece is in exactly one row, unless a short batch may be dropped."""
         placed = Counter(self.key(piece) for row in rows for piece in row)
-        assert set(placed.values()) == {1}
-        if self.concat:
+        if self.concat and self.axes[self.concat]["overlap"]:
+            self._check_overlapping_stream(rows)
+        elif self.concat:
+            assert set(placed.values()) == {1}
             self._check_stream(rows)
         else:
+            assert set(placed.values()) == {1}
             assert len(placed) == len(self.pieces) or self.batch.get("last") == "drop"
         for axis in self.axes.values():
             assert not isinstance(axis["pack"], dict) or max(map(len, rows)) <= axis["pack"]["max_per_row"]
@@ -164,6 +169,22 @@ class Reference(ReferencePieces):
         count = max(math.ceil(sum(sizes.values()) / width), 1)
         assert len(rows) == count - (count % self.batch_size(self.limits) if dropping else 0)
 
+    def _check_overlapping_stream(self, rows):
+        """The rows are windows of one stream of whole sequences, which in source order is known."""
+        name, width = self.concat, self.limits[self.concat]
+        overlap = self.axes[name]["overlap"]
+        stream = [(number, at) for number, piece in self.whole.items() for at in range(piece.spans[name].original)]
+        found = [[(piece.number, at) for piece in row for at in self._indices(piece, name)] for row in rows]
+        windows = [stream[start : start + width] for start in range(0, max(len(stream) - overlap, 1), width - overlap)]
+        dropped = len(windows) % self.batch_size(self.limits) if self.batch.get("last") == "drop" else 0
+        windows = windows[: len(windows) - dropped]
+        assert list(map(len, found)) == list(map(len, windows))
+        assert found == windows or self.batch.get("order") != "source"
+        if not dropped:
+            assert {element for row in found for element in row} == set(stream)
+            heads, tails = ({tuple(row[part]) for row in found} for part in (slice(overlap), slice(-overlap, None)))
+            assert len(heads - tails) <= 1
+
     def needed(self, row, name):
         """The width that a row needs, on an axis and those that are `same_as` it."""
         tied = [other for other in self.axes if self.source(other) == name]
@@ -173,7 +194,13 @@ class Reference(ReferencePieces):
         return [math.prod(widths[axis] for axis in ragged.values()) for ragged in self.ragged.values()]
 
     def batch_size(self, widths):
-        return self.batch.get("size") or self.batch.get("max_elements", 0) // max(self.cells(widths)) or 1
+        caps = [self.batch.get("size"), self.batch.get("max_elements", 0) // max(self.cells(widths))]
+        return min(filter(None, caps), default=1)
+
+    @property
+    def fills_batches(self):
+        """Whether each batch takes rows for as long as they fit."""
+        return "max_elements" in self.batch and any(axis["length"] == "batch" for axis in self.axes.values())
 
     def tied_widths(self, chosen):
         return self._with_followers({name: chosen.get(self.source(name), limit) for name, limit in self.limits.items()})
@@ -192,19 +219,30 @@ class Reference(ReferencePieces):
         """The widths and rows of each batch, in the order of their first rows. Unbatched, a row is a batch."""
         batches, unfilled = [], {}
         for row in rows:
-            bucketed = [name for name, axis in self.axes.items() if axis["buckets"]]
-            chosen = {name: min(width for width in buckets if width >= self.needed(row, name)) for name in bucketed}
-            shape, size = tuple(chosen.values()), self.batch_size(self.tied_widths(chosen))
-            if shape not in unfilled or len(unfilled[shape]) == size:
-                unfilled[shape] = []
-                batches.append((chosen, size, unfilled[shape]))
-            unfilled[shape].append(row)
-        by_batch = [name for name, axis in self.axes.items() if axis["length"] == "batch"]
-        return [
-            (self.tied_widths(chosen | {name: max(self.needed(row, name) for row in own) for name in by_batch}), own)
-            for chosen, size, own in batches
-            if len(own) == size or self.batch.get("last") != "drop"
-        ]
+            bucket = self._bucket(row, buckets)
+            longer = [*unfilled.get(bucket, ()), row]
+            if bucket in unfilled and len(longer) <= self.batch_size(self._widths(longer, buckets)):
+                unfilled[bucket].append(row)
+            else:
+                unfilled[bucket] = [row]
+                batches.append(unfilled[bucket])
+        shaped = [(self._widths(own, buckets), own) for own in batches]
+        return [(w, own) for w, own in shaped if len(own) == self.batch_size(w) or self.batch.get("last") != "drop"]
+
+    def _bucket(self, row, buckets):
+        bucketed = [name for name, axis in self.axes.items() if axis["buckets"]]
+        return tuple((name, min(width for width in buckets if width >= self.needed(row, name))) for name in bucketed)
+
+    def _widths(self, batch, buckets):
+        bucket = self._bucket(batch[0], buckets)
+        chosen = dict(bucket)
+        for name, axis in self.axes.items():
+            if axis["length"] == "batch":
+                chosen[name] = max(self.needed(row, name) for row in batch)
+            elif axis["length"] == "bucket":
+                members = [[piece] for piece in self.pieces if self._bucket([piece], buckets) == bucket]
+                chosen[name] = max(self.needed(row, name) for row in members)
+        return self.tied_widths(chosen)
 
     def report(self, parts, name):
         """The manifest's counts for an axis, given each part's widths and rows."""

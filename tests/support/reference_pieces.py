@@ -9,6 +9,7 @@ import numpy as np
 AXIS = {"length": "longest", "buckets": None, "min_length": 0, "multiple_of": 1, "pad_side": "right"}
 AXIS |= {"truncate": "error", "overlap": 0, "protect_start": 0, "protect_end": 0, "drop_shorter_than": 0, "pack": False}
 AXIS |= {"max_length": None, "pad_before": 0, "pad_after": 0, "follows": None, "times": 1, "plus": 0}
+AXIS |= {"offset": 0, "partial": "keep"}
 FIELD = {"dims": None, "dtype": None, "pad_value": 0, "pad_mode": "constant", "mask": False, "positions": False}
 FIELD |= {"boundary_value": None, "segments": True, "ignore": None, "if_no_target": "error"}
 
@@ -41,7 +42,10 @@ class ReferencePieces:
         self.axes = {name: _with_defaults(AXIS, policy, policy.get("axes", {}).get(name, {})) for name in names}
         self.leaders = {name: axis["follows"] for name, axis in self.axes.items() if axis["follows"]}
         for name in self.leaders:
-            self.axes[name] = AXIS | {key: self.axes[name][key] for key in ("follows", "times", "plus")}
+            self.axes[name] = AXIS | {
+                key: self.axes[name][key] for key in ("follows", "times", "plus", "offset", "partial")
+            }
+            self.axes[name]["length"] = policy["axes"][name].get("length", "longest")
         self.packed = any(axis["pack"] for axis in self.axes.values())
         self.concat = next((name for name, axis in self.axes.items() if axis["pack"] == "concat"), None)
         self.labels = [name for name, field in self.fields.items() if field["ignore"] is not None]
@@ -70,6 +74,9 @@ class ReferencePieces:
             if self.fields[name]["if_no_target"] == "drop":
                 self.whole = {n: piece for n, piece in self.whole.items() if not self._left_no_target(piece, name)}
         self.pieces = [window for piece in self.whole.values() for window in self._windows(piece)]
+        for name, axis in self.axes.items():
+            if axis["partial"] == "drop":
+                self.pieces = [piece for piece in self.pieces if piece.spans[name].length == self.limits[name]]
         for name in self.labels:
             is_split = not self.concat and any(map(self.windowed, self.ragged[name].values()))
             if self.fields[name]["if_no_target"] == "drop" and is_split:
@@ -107,7 +114,15 @@ class ReferencePieces:
         return self.axes[follower]["times"] * length + self.axes[follower]["plus"]
 
     def _with_followers(self, widths):
-        return widths | {name: self._scaled(name, widths[leader]) for name, leader in self.leaders.items()}
+        scaled = {name: self._scaled(name, widths[leader]) for name, leader in self.leaders.items()}
+        stated = {name: self.axes[name]["length"] for name in self.leaders if self.axes[name]["length"] != "longest"}
+        return widths | scaled | stated
+
+    def has_own_window(self, name):
+        return name in self.leaders and (self.axes[name]["offset"] != 0 or self.axes[name]["length"] != "longest")
+
+    def is_cut(self, name):
+        return self.rule(name) not in ("error", "drop") or self.has_own_window(name)
 
     def rule(self, name):
         """The `truncate` that decides an axis's cut."""
@@ -122,6 +137,9 @@ class ReferencePieces:
             _, start, length = spans[leader]
             size, start = spans[name].original, start and start * self.axes[name]["times"]
             elements = range(size)[max(start or 0, 0) :][: self._scaled(name, length)]
+            if self.has_own_window(name) and start is not None:
+                start += self.axes[name]["offset"]
+                elements = [at for at in range(start, start + self.limits[name]) if 0 <= at < size]
             spans = spans | {name: Span(size, start, len(elements))}
         return Piece(number, spans)
 
@@ -173,7 +191,12 @@ class ReferencePieces:
 
         def firsts(field):
             ((dim, axis),) = self.ragged[field].items()
-            pieces = [piece for row in rows for piece in row]
+            pieces = [
+                piece
+                for own in self._by_number(rows).values()
+                for at, piece in enumerate(own)
+                if not at or not np.isin(self._indices(piece, axis)[:1], self._left(own[:at], axis)).any()
+            ]
             return np.concatenate(
                 [self.data[field][p.number].take(self._indices(p, axis)[:1], dim) for p in pieces], dim
             )

@@ -110,8 +110,9 @@ class _Marks:
 
 def _starts_late(name: str, settings: Settings) -> bool:
     """Whether a piece of this field may start past the beginning of its row."""
-    axes = map(settings.governing, settings.fields[name].ragged.values())
-    return any(axis.packed or axis.pad_before or axis.pad_side != "right" for axis in axes)
+    names = settings.fields[name].ragged.values()
+    axes = [*map(settings.governing, names), *map(settings.axes.__getitem__, names)]
+    return any(axis.packed or axis.pad_before or axis.offset < 0 or axis.pad_side != "right" for axis in axes)
 
 
 def _masked_audio(settings: Settings) -> str | None:

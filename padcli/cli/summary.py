@@ -42,7 +42,9 @@ def of_pad(result: "PadResult", out: str, verbose: bool) -> str:
     lines += [_axis_line(manifest, name) for name in manifest.axes]
     lines += _pad_values(manifest)
     if any(axis.lost for axis in manifest.axes.values()) or any(manifest.targets_lost.values()):
-        lines += [f"Field {name}: {counted(lost, 'target')} lost." for name, lost in manifest.targets_lost.items()]
+        for name, lost in manifest.targets_lost.items():
+            if lost or manifest.policy["fields"][name].get("dims"):  # a cut takes nothing from a class label
+                lines.append(f"Field {name}: {counted(lost, 'target')} lost.")
     lines += _drops(manifest) + manifest.notes
     if result.resumed:
         lines.append(f"Kept {counted(result.resumed, 'finished part')} from an interrupted run.")

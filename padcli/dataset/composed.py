@@ -10,7 +10,7 @@ from padcli.arrays import Array, DType, Ints, Size, as_column
 from padcli.dataset.dataset import Dataset
 from padcli.errors import DataError
 from padcli.kernel.copy import Reader, checked_cast, fitted
-from padcli.kernel.derived import ConcatenatedReader, ConstantReader, Mask, MaskedReader, Run
+from padcli.kernel.derived import ConcatenatedReader, ConstantReader, Mask, MaskedReader, Run, merged_runs
 from padcli.kernel.elements import common_dtype
 from padcli.plan.lengths import ShapeTable
 from padcli.plan.shorten import longest_first
@@ -159,7 +159,7 @@ class ComposedFields:
                 place = place + whole
         masks = []
         for mask in map(self._mask, makeup.masks):
-            mask_runs = [Run(mask.reader, start, run.length) for start, run in zip(places, runs)]
+            mask_runs = merged_runs(mask.reader, places, [as_column(run.length, len(self.dataset)) for run in runs])
             masks.append(mask._replace(reader=ConcatenatedReader(mask_runs, mask.dtype, name)))
         return masked(ConcatenatedReader(runs, dtype, name), masks)
 

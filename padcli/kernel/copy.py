@@ -174,6 +174,9 @@ def transfer(reader: Reader, boxes: Boxes, destination: Strided, dtype: DType, f
     """Copy the boxes from the reader to their destination. `field` is for the error, if `dtype` cannot hold a value."""
     if not len(boxes.sequence):
         return
+    if own_way := getattr(reader, "transfer", None):  # a reader that is made of others can spare a copy
+        own_way(boxes, destination, dtype, field)
+        return
     for which, source, stored in reader.read(boxes.sequence, boxes.start, boxes.extent):
         extent = pick(boxes.extent, which)
         into = Strided(destination.buffer, destination.offset[which], pick(destination.strides, which))

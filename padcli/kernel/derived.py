@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, Size, Sizes, as_bytes, as_column, boundaries, c_strides, product
+from padcli.arrays import Array, DType, Ints, Size, Sizes, as_bytes, as_column, c_strides, pick, product
 from padcli.kernel.boxes import Boxes
 from padcli.kernel.copy import BoxData, Reader, Strided, dense_boxes, transfer
 
@@ -49,19 +49,30 @@ class ConcatenatedReader(NamedTuple):
         return [size if isinstance(size, int) else size[places] for size in (run.start, run.length)]
 
     def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[BoxData]:
-        wanted, each = as_column(extent[0], len(numbers)), np.arange(len(numbers))
-        bounds = boundaries(wanted)
-        dense = np.empty(bounds[-1], self.dtype)
-        place = -as_column(start[0], len(numbers))  # of the next run, in each box
+        yield _as_data(*dense_boxes(self, numbers, start, extent, self.dtype, self.field), extent)
+
+    def transfer(self, boxes: Boxes, destination: Strided, dtype: DType, field: str) -> None:
+        """Copy each run's part of the boxes straight to its destination."""
+        numbers, (wanted,), (step,) = boxes.sequence, boxes.extent, destination.strides
+        each, place = np.arange(len(numbers)), -as_column(boxes.start[0], len(numbers))  # of the next run in each box
         for run in self.runs:
             skipped, length = self._picked(run, numbers)
             first, stop = np.maximum(place, 0), np.minimum(place + length, wanted)
-            boxes = Boxes(numbers, each, [skipped + first - place], [np.maximum(stop - first, 0)], [first])
-            boxes = boxes.without_empty()
-            offsets = (bounds[boxes.row] + boxes.corner[0]) * self.dtype.itemsize
-            transfer(run.reader, boxes, Strided(as_bytes(dense), offsets, [1]), self.dtype, self.field)
+            corner: Sizes = [np.asarray(first * step, np.int64)]
+            parts = Boxes(numbers, each, [skipped + first - place], [np.maximum(stop - first, 0)], corner)
+            parts = parts.without_empty()
+            offsets = destination.offset[parts.row] + parts.corner[0] * dtype.itemsize
+            transfer(run.reader, parts, Strided(destination.buffer, offsets, pick([step], parts.row)), dtype, field)
             place = place + length
-        yield _as_data(dense, bounds, extent)
+
+
+def merged_runs(reader: Reader, starts: list[Ints], lengths: list[Ints]) -> list[Run]:
+    """Runs of one reader, in which each takes over its successor wherever the two adjoin."""
+    lengths = list(lengths)
+    for at in reversed(range(len(starts) - 1)):
+        taken = np.where(starts[at] + lengths[at] == starts[at + 1], lengths[at + 1], 0)
+        lengths[at], lengths[at + 1] = lengths[at] + taken, lengths[at + 1] - taken
+    return [Run(reader, start, length) for start, length in zip(starts, lengths) if length.any()]
 
 
 class Mask(NamedTuple):

@@ -67,11 +67,11 @@ def label_notes(policy: Policy, settings: Settings) -> list[str]:
         if resolved.has_targets and stated.dtype != resolved.dtype:
             changes.append(f"becomes {resolved.dtype}")
         if resolved.has_targets and stated.ignore is None:
-            if stated.pad_value != resolved.pad_value:
+            if stated.pad_value != resolved.pad_value and resolved.ragged:
                 changes.append(f"is padded with {IGNORE_INDEX}")
             if resolved.boundary_value not in (None, stated.boundary_value):
                 changes.append(f"has {IGNORE_INDEX} at the start of each piece")
-        if changes and stated.ignore is None:
+        if changes and stated.ignore is None and resolved.ragged:
             way = "To turn that off, give it ignore: false."
             notes.append(f"Field {name} {' and '.join(changes)}, which a loss ignores. {way}")
         elif changes:

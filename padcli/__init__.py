@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from padcli.version import __version__
 
 if TYPE_CHECKING:
-    from padcli.api import Batches, batches, open, pad
+    from padcli.api import Batches, batches, mix, open, pad
     from padcli.errors import DataError, PadError, PolicyError
     from padcli.jobs.batches.transformers import collate
     from padcli.memory.padding import pad_sequences, unpad_sequences
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 else:
     # Each is imported on first use, so that the command line starts without NumPy.
     _HOMES = {
-        "api": ("Batches", "batches", "open", "pad"),
+        "api": ("Batches", "batches", "mix", "open", "pad"),
         "errors": ("DataError", "PadError", "PolicyError"),
         "jobs.batches.transformers": ("collate",),
         "memory.padding": ("pad_sequences", "unpad_sequences"),
@@ -41,6 +41,7 @@ __all__ = [
     "batches",
     "collate",
     "from_packed",
+    "mix",
     "open",
     "pad",
     "pad_sequences",

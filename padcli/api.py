@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
-from padcli.arguments import as_flag, as_integer, as_path, as_sources, wrong_type
+from padcli.arguments import as_flag, as_integer, as_path, as_sources, as_weights, wrong_type
 from padcli.errors import PolicyError, refuse_url
-from padcli.jobs.batches import Batches, Options
+from padcli.jobs.batches import Batches, Share, mixed
+from padcli.jobs.batches.epochs import DatasetEpoch
 from padcli.policy.stated import Policy, PolicyLike
 from padcli.workers.local import chosen_workers
 
-__all__ = ["Batches", "batches", "open", "pad"]
+__all__ = ["Batches", "batches", "mix", "open", "pad"]
 
 PathLike = str | os.PathLike[str]
 Style = Literal["transformers"] | None
@@ -62,8 +63,9 @@ def open(
     """
     from padcli.jobs.batches.source import StoredSource
 
-    epoch, options = _optional_integer(epoch, "epoch"), _options(rank, world_size, filler, even, style)
-    return Batches(StoredSource(as_path(out, "out")), epoch, options)
+    epoch, share = _optional_integer(epoch, "epoch"), _share(rank, world_size, even)
+    filler, style = as_flag(filler, "filler"), _style(style)
+    return Batches(DatasetEpoch(StoredSource(as_path(out, "out")), epoch, filler, style), share)
 
 
 def batches(
@@ -87,27 +89,60 @@ def batches(
     from padcli.jobs.batches.streamed import ScannedSources, ScratchFolder, StreamedSource
 
     paths, stated = as_sources(sources), Policy.load(policy)
-    epoch, options = _optional_integer(epoch, "epoch"), _options(rank, world_size, filler, even, style)
+    epoch, share = _optional_integer(epoch, "epoch"), _share(rank, world_size, even)
+    filler, style = as_flag(filler, "filler"), _style(style)
     parent = None if scratch is None else as_path(scratch, "scratch")
     refuse_url(parent or "", "scratch folder")
     folder = ScratchFolder.within(parent)
     try:
         with chosen_workers(_optional_integer(workers, "workers")) as pool:
             opened = ScannedSources(paths, stated, pool, folder)
-        return Batches(StreamedSource(opened, opened.plan(epoch)), epoch, options)
+        return Batches(DatasetEpoch(StreamedSource(opened, opened.plan(epoch)), epoch, filler, style), share)
     except BaseException:
         folder.remove()  # now, since a traceback may keep it alive for long
         raise
+
+
+def mix(
+    parts: Iterable[Batches],
+    weights: Iterable[float] | None = None,
+    steps: int | None = None,
+    epoch: int | None = None,
+    rank: int = 0,
+    world_size: int = 1,
+    *,
+    even: bool = True,
+) -> Batches:
+    """The items of several `Batches` in turn, in the ratio of their `weights`. Without weights, every item comes once.
+
+    `steps` counts the items of all ranks, and a part that is used up before then starts a new pass. With weights and
+    no `steps`, the mixture ends with the first part to be used up.
+    """
+    if isinstance(parts, Batches) or not isinstance(parts, Iterable):
+        raise wrong_type(parts, "parts", "a list of what padcli.open or padcli.batches returns")
+    if not (parts := list(parts)):
+        raise PolicyError("mix got no part. Pass a list of what padcli.open or padcli.batches returns.")
+    for part in parts:
+        if not isinstance(part, Batches):
+            raise wrong_type(part, "Each part", "what padcli.open or padcli.batches returns")
+    if (steps := _optional_integer(steps, "steps")) is not None and steps < 1:
+        raise PolicyError(f"steps is {steps}. Use 1 or more, or None.")
+    shares = None if weights is None else as_weights(weights, len(parts))
+    return mixed(parts, shares, steps, _optional_integer(epoch, "epoch"), _share(rank, world_size, even))
 
 
 def _optional_integer(value: object, name: str) -> int | None:
     return None if value is None else as_integer(value, name)
 
 
-def _options(rank: int, world_size: int, filler: bool, even: bool, style: Style) -> Options:
+def _share(rank: int, world_size: int, even: bool) -> Share:
     rank, world_size = as_integer(rank, "rank"), as_integer(world_size, "world_size")
     if not 0 <= rank < world_size:
         raise PolicyError(f"rank is {rank}, and must be at least 0 and below world_size, which is {world_size}.")
+    return Share(rank, world_size, as_flag(even, "even"))
+
+
+def _style(style: Style) -> Style:
     if not isinstance(style, str | None) or style not in (None, "transformers"):
         raise PolicyError(f"style is {style!r}. Use 'transformers', or None for padcli's own arrays.")
-    return Options(rank, world_size, as_flag(filler, "filler"), as_flag(even, "even"), style)
+    return style

@@ -51,3 +51,14 @@ def as_sources(sources: object) -> list[str]:
     if not paths:
         raise PolicyError("No source was given. Pass a folder or a file, or a list of them.")
     return paths
+
+
+def as_weights(weights: Any, count: int) -> list[float]:
+    """So many weights, of which none is negative and some is positive."""
+    try:
+        numbers = [float(weight) for weight in weights]
+    except (TypeError, ValueError):
+        raise wrong_type(weights, "weights", "a list of numbers") from None
+    if len(numbers) != count or not all(0 <= number < np.inf for number in numbers) or not any(numbers):
+        raise PolicyError(f"weights is {numbers}. Pass one for each of the {count} parts, from 0 up and not all 0.")
+    return numbers

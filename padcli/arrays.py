@@ -187,3 +187,8 @@ class InnerLists(NamedTuple):
     def flat_shapes(self, shapes: Ints) -> Ints:
         """The sequences' shapes with their lists end to end, given those of the boxes that hold them."""
         return np.column_stack([self.totals(shapes[:, 0]), shapes[:, 2:]])
+
+
+def flat_sizes(fixed: Mapping[int, int], inner: InnerLists | None) -> Mapping[int, int]:
+    """The sizes of a field's fixed dimensions as its sequences lie. Uneven lists lie with a dimension fewer."""
+    return fixed if inner is None else {dim - 1: size for dim, size in fixed.items()}

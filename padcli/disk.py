@@ -14,6 +14,7 @@ from padcli.arrays import Array, DType, Shape
 
 RECORDS = ".padcli"  # padcli's own records and scratch files; there from the start of a run
 MANIFEST = "manifest.json"
+IDS = "_ids.json"
 
 
 def open_in_place(path: str) -> IO[bytes]:

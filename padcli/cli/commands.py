@@ -160,6 +160,26 @@ def init(sources: tuple[str, ...], **options: Any) -> None:
 
 
 @padcli.command()
+@_sources
+@_policy_options
+@_workers
+def stats(sources: tuple[str, ...], **options: Any) -> None:
+    """Print the count, mean, std and range of each float feature as JSON, for normalize.
+
+    \b
+    Example:
+      padcli stats train/ -c pad.yaml > stats.json
+    """
+    from padcli.jobs.stats import stats
+    from padcli.workers.local import LocalWorkers
+
+    report = stats(sources, _policy(options), LocalWorkers(options["workers"]))
+    _echo_json(report)
+    if not report:
+        _echo("No field holds floats. For the statistics of integers, add --set dtype=float32.", err=True)
+
+
+@padcli.command()
 @click.argument("out", type=click.Path())
 @_workers
 @_json

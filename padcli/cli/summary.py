@@ -45,6 +45,12 @@ def of_pad(result: "PadResult", out: str, verbose: bool) -> str:
         for name, lost in manifest.targets_lost.items():
             if lost or manifest.policy["fields"][name].get("dims"):  # a cut takes nothing from a class label
                 lines.append(f"Field {name}: {counted(lost, 'target')} lost.")
+    for name, count in manifest.nans_filled.items():
+        lines.append(
+            f"Field {name}: {counted(count, 'NaN')} replaced by {manifest.policy['fields'][name]['fill_nan']}."
+        )
+    if manifest.statistics:
+        lines.append(f"Normalised: {some(manifest.statistics, 8)}.")
     lines += _drops(manifest) + manifest.notes
     if result.resumed:
         lines.append(f"Kept {counted(result.resumed, 'finished part')} from an interrupted run.")
@@ -120,6 +126,8 @@ def of_unpad(manifest: "Manifest", count: int, folder: str) -> str:
     for name, field in manifest.policy["fields"].items():
         if field.get("boundary_value") is not None:
             lines.append(f"In {name}, the first element of each piece was replaced by boundary_value, and is lost.")
+    if manifest.statistics:
+        lines.append(f"Still normalised, by the statistics in the output's manifest: {some(manifest.statistics, 8)}.")
     return "\n".join(lines + _drops(manifest))
 
 

@@ -126,6 +126,11 @@ class ComposedFields:
         columns = [self.dataset.fields[source] for source in filled]
         return common_dtype({column.dtype(name): column.origins[0].where for column in columns}, [], name)
 
+    def source_dtype(self, name: str) -> DType:
+        """A dtype in which a field's values can be read before they are normalised."""
+        is_plain = name not in self.concatenated and not self.makeup[name].masks
+        return self._widest_dtype(name) if is_plain else np.dtype(np.float64)
+
     def _widest_dtype(self, source: str) -> DType:
         dtypes = {array.dtype for array in self.dataset.fields[source].sequences.arrays}
         return np.result_type(*[dtype for dtype in dtypes if dtype.kind != "O"] or [np.dtype(int)]).newbyteorder("=")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import DType, Ints
+from padcli.arrays import DType, Ints, flat_sizes
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.groups import Groups
 from padcli.dataset.reader import MOST_SPAN, Fetcher, FieldReader, slab_bytes
@@ -169,9 +169,7 @@ class Dataset:
         """
         fetcher = fetcher or Fetcher()
         for name, field in self.fields.items():
-            sizes = fixed.get(name, {})
-            if field.sequences.inner is not None:
-                sizes = {dim - 1: size for dim, size in sizes.items()}
+            sizes = flat_sizes(fixed.get(name, {}), field.sequences.inner)
             self.readers[name] = FieldReader(field.sequences.flattened(), sizes, fetcher)
 
     def prepare_readers(self, settings: Mapping[str, Location], reordered: bool) -> None:

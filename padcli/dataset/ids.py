@@ -95,7 +95,7 @@ def ids_file(policy: Policy) -> str | None:
     """The absolute path of the text file, if `ids` names one."""
     if (ids := policy.top_level().ids) is None or ids.endswith(ARRAY_SUFFIX):
         return None
-    path = os.path.abspath(os.path.join(policy.ids_folder, ids))
+    path = policy.path("ids")
     return path if os.path.isfile(path) else None
 
 
@@ -139,7 +139,7 @@ def _lists(policy: Policy, catalog: Catalog, cache: ArrayCache, known: Container
         return {None: _checked(list(filter(None, (_id_in(line, known) for line in _lines(file)))), shown(file))}
     stated = policy.top_level().ids or ""
     if not (matches := catalog.select(Pattern(stated))):
-        tried = shown(os.path.abspath(os.path.join(policy.ids_folder, stated)))
+        tried = shown(policy.path("ids"))
         raise policy.error(
             ("ids",), f"ids is neither a text file ({tried}) nor an array in the source. Check the path."
         )

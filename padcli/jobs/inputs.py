@@ -74,7 +74,7 @@ class Inputs:
         return catalog
 
     def also(self, files: Sequence[str]) -> None:
-        """Depend on these too, in place of earlier ones: an ids list, and the targets of links."""
+        """Depend on these too, in place of earlier ones: an ids list, statistics, and the targets of links."""
         flush_open_files(files)
         self._others = Stamps(files, self.workers)
 
@@ -95,16 +95,20 @@ class Inputs:
 
     def check_unchanged(self) -> None:
         """Raise if a file has changed, vanished or appeared since the sources were walked."""
-        for stamps in filter(None, (self._array_files, self._containers, self._others)):
-            changed = stamps.changed(self.workers)
-            if changed and (read := set(changed) - self._unread_tables(self.tree)):
-                raise changed_source(min(read))
+        self.check_files_unchanged()
         folders = self.tree.folders
         known = [number for seen in folders.values() for number in seen.stamp]
         if Stamps(list(folders), known=known).changed(self.workers):
             now = self._walk()
             if new := set(now.files).difference(self.tree.files, self._unread_tables(now)):
                 raise changed_source(min(new), "appeared")
+
+    def check_files_unchanged(self) -> None:
+        """Raise if a file that the walk found has changed or vanished."""
+        for stamps in filter(None, (self._array_files, self._containers, self._others)):
+            changed = stamps.changed(self.workers)
+            if changed and (read := set(changed) - self._unread_tables(self.tree)):
+                raise changed_source(min(read))
 
     def _unread_tables(self, tree: SourceTree) -> set[str]:
         """The tables that were never listed. They cannot change the result, and one may be a growing log."""
@@ -162,7 +166,7 @@ def _is_special(path: str) -> bool:
 
 def stated_files(policy: Policy) -> list[str]:
     """The files that the policy names besides the sources."""
-    return [file] if (file := ids_file(policy)) else []
+    return [*filter(None, [ids_file(policy)]), *policy.statistics_files()]
 
 
 def changed_since(description: SourcesInfo, workers: Workers) -> bool:

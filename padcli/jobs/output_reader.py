@@ -1,17 +1,19 @@
 """Read the arrays of a finished output in any of its formats, and recover its plan from the sidecars."""
 
+import json
 import math
 import os
 import threading
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from padcli.arrays import Array, Shape, as_bytes
 from padcli.dataset.reader import Fetcher, FileMaps
-from padcli.disk import MANIFEST
-from padcli.errors import DataError
+from padcli.disk import IDS, MANIFEST
+from padcli.errors import DataError, naming_errors
 from padcli.formats import FORMATS, list_arrays
 from padcli.formats.base import SourceArray
 from padcli.formats.listing import BrokenArray, SourceFile
@@ -67,6 +69,17 @@ class OutputReader:
             pass
         self._fetchers, self._maps = {}, FileMaps()  # they may hold data of the other build
         raise DataError(f"The output {shown(self.out)} was rebuilt or removed while it was open. Open it again.")
+
+    @cached_property
+    def ids(self) -> list[str] | None:
+        """The id of each sequence, if they have ids."""
+        if IDS not in self.manifest.files:
+            return None
+        try:
+            with naming_errors(shown(f"{self.out}/{IDS}")), open(f"{self.out}/{IDS}", "rb") as file:
+                return list(json.load(file))
+        finally:
+            self.check_same_build()
 
     def stored(self, folder: str, name: str) -> SourceArray:
         """An array of the part in this folder."""

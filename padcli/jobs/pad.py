@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import xxhash
 from msgspec.structs import replace
 
-from padcli.disk import MANIFEST, RECORDS, free_bytes, write_file
+from padcli.disk import IDS, MANIFEST, RECORDS, free_bytes, write_file
 from padcli.errors import DataError, refuse_url, writing
 from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs, stated_files
@@ -32,8 +32,6 @@ from padcli.version import __version__
 from padcli.words import size
 from padcli.workers import Workers
 from padcli.workers.local import uninterrupted
-
-_IDS = "_ids.json"
 
 
 class PadResult(NamedTuple):
@@ -181,7 +179,7 @@ def _fill(padded: PaddedDataset, staging: Staging, progress: Progress) -> tuple[
     staging.keep_only({file for files in done for file in files or ()})
     check_room(padded.survey, staging.folder, list(pending.values()), cache.workers.local)
     names = [name for folder in folders for name in folder.files(settings.output)]  # few enough, now that it fits
-    refuse_foreign(staging.out, names if dataset.ids is None else [*names, _IDS])
+    refuse_foreign(staging.out, names if dataset.ids is None else [*names, IDS])
     dataset.prepare_readers(settings.fields, padded.plan.reordered)
     workspace = Workspace(staging.folder, cache.scratch.new_file, cache.workers.local)
     in_process = not any(reader.may_crash for reader in dataset.readers.values())
@@ -196,8 +194,8 @@ def _fill(padded: PaddedDataset, staging: Staging, progress: Progress) -> tuple[
         raise error.explained(padded.survey.measured.name) from None
     records = {file: record for files in done for file, record in (files or {}).items()}
     if dataset.ids is not None:
-        write_file(f"{staging.folder}/{_IDS}", json.dumps(dataset.ids).encode())
-        records[_IDS] = completed(staging.folder, _IDS, [])
+        write_file(f"{staging.folder}/{IDS}", json.dumps(dataset.ids).encode())
+        records[IDS] = completed(staging.folder, IDS, [])
     return records, sum(number not in pending for number in range(len(padded.plan.parts)))
 
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.arrays import Array, DType, Ints
+from padcli.arrays import Array, DType, Ints, as_column, product
 from padcli.errors import PolicyError
 from padcli.jobs.survey import Survey
-from padcli.kernel.boxes import Boxes
+from padcli.kernel.boxes import Boxes, shares_of
 from padcli.kernel.copy import MisfitError, Reader, dense_boxes
-from padcli.kernel.labels import TargetCounter, count_targets, for_counting, not_ignored, shares_of
+from padcli.kernel.labels import TargetCounter, count_targets, for_counting, not_ignored
 from padcli.kernel.output_arrays import FieldRows, OutputArray, index_array, table
 from padcli.outputs.manifest import FORMAT_VERSION, ArrayInfo, Manifest, PartInfo
 from padcli.outputs.parts import PartArrays
@@ -41,7 +41,8 @@ class PaddedDataset(NamedTuple):
         survey, arrays = self.survey, []
         for name, reader in survey.readers.items():
             lists = survey.measured.inner.get(name), survey.dataset.fields[name].is_list_column
-            field = FieldRows(name, survey.settings, survey.fixed[name], survey.pad_values[name], reader, *lists)
+            pad_values, scaling = survey.pad_values[name], survey.scalings[name]
+            field = FieldRows(name, survey.settings, survey.fixed[name], pad_values, reader, *lists, scaling)
             axes = survey.settings.fields[name].ragged.values()
             own = part._replace(pieces=part.pieces.on_axes(axes, survey.settings))
             arrays += [field.values(own), *field.companions(own)]
@@ -74,6 +75,12 @@ class PaddedDataset(NamedTuple):
             parts=[_part_info(part, folder.arrays) for part, folder in zip(plan.parts, folders)],
             notes=survey.notes + self._advice(),
             targets_lost=plan.targets_lost or {},
+            nans_filled=plan.nans_filled or {},
+            statistics={
+                name: {"mean": scaling.mean.tolist(), "std": scaling.std.tolist()}
+                for name, scaling in survey.scalings.items()
+                if scaling is not None and scaling.mean is not None and scaling.std is not None
+            },
             packed_already=survey.is_packed_already,
         )
 
@@ -109,8 +116,8 @@ class Planner:
         settings = self.survey.settings if seed is None else replace(self.survey.settings, seed=seed)
         return PaddedDataset(self.survey, make_plan(self.survey.measured, settings, self._counter(), check_rows))
 
-    def with_targets_lost(self, padded: PaddedDataset) -> PaddedDataset:
-        """The padded dataset with the counts of lost targets, which its manifest needs."""
+    def with_counts(self, padded: PaddedDataset) -> PaddedDataset:
+        """The padded dataset with the counts of lost targets and of filled NaNs, which its manifest needs."""
         counter, plan, lost, notes = self._counter(), padded.plan, {}, list(self.survey.notes)
         for name, field in self.survey.settings.fields.items():
             if not field.has_targets:
@@ -122,7 +129,19 @@ class Planner:
                     f"In {name}, boundary_value replaces {counted(replaced, 'target')} at the start of a piece. If "
                     "the labels are shifted already, give that field boundary_value: none."
                 )
-        return PaddedDataset(self.survey._replace(notes=notes), plan._replace(targets_lost=lost))
+        filled = [name for name, field in self.survey.settings.fields.items() if field.fill_nan is not None]
+        plan = plan._replace(targets_lost=lost, nans_filled={name: self._nans(name, plan) for name in filled})
+        return PaddedDataset(self.survey._replace(notes=notes), plan)
+
+    def _nans(self, name: str, plan: Plan) -> int:
+        """How many of a field's NaNs are in some row."""
+        survey, nans = self.readable(), 0
+        reader = for_counting(survey.readers[name], survey.measured.inner.get(name), np.dtype(float), 0, name)
+        for boxes in self._counter().kept_boxes(name, plan, np.ones(plan.sequences, bool)):
+            boxes = boxes.without_empty()
+            known = self._map(partial(count_targets, ignore="nan"), name, reader, boxes, TASK_BYTES // 4)
+            nans += int(as_column(product(boxes.extent), len(known)).sum() - known.sum())
+        return nans
 
     def _replaced_targets(self, name: str, plan: Plan) -> int:
         """How many targets `boundary_value` replaces. It is 0 if they copy the input, as nothing could predict them."""
@@ -183,7 +202,7 @@ def plan_output(
     """What `pad` would write."""
     _refuse_unstorable(survey)
     planner = Planner(survey, cache(readable), workers)
-    return planner.with_targets_lost(planner.plan(check_rows=check_rows))
+    return planner.with_counts(planner.plan(check_rows=check_rows))
 
 
 def _refuse_unstorable(survey: Survey) -> None:

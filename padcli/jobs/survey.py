@@ -20,6 +20,7 @@ from padcli.errors import PolicyError, QuestionError
 from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs
 from padcli.kernel.copy import Reader
+from padcli.kernel.moments import Scaling
 from padcli.kernel.output_arrays import PadValues
 from padcli.plan.dims import with_dims
 from padcli.plan.lengths import ShapeTable, fixed_sizes
@@ -47,6 +48,8 @@ class Survey(NamedTuple):
     fixed: dict[str, dict[int, int]]  # the sizes of each field's fixed dimensions
     readers: dict[str, Reader]  # which can read once the dataset has prepared its own
     whole_readers: dict[str, Reader]  # the same, as if there were no `shorten`
+    source_dtypes: dict[str, DType]  # in which the fields' values can be read whatever their `dtype`
+    scalings: dict[str, Scaling | None]
     inferred: bool  # whether padcli chose the fields
     is_packed_already: bool
     notes: list[str]
@@ -107,10 +110,16 @@ def open_sources(
     notes += array_notes(dataset) + file_notes(dataset, catalog)
     _put_in_order(dataset, settings, dtypes, catalog)
     dataset.make_readers(fixed, fetcher)
-    readers = {name: composed.reader(name, settings, dtypes[name]) for name in fields}
-    whole = readers | {name: composed.reader(name, settings, dtypes[name], False) for name in shapes.before_shorten}
-    inferred = reading is not None
-    return Survey(settings, dataset, shapes, pad_values, fixed, readers, whole, inferred, packed_already, notes)
+    source_dtypes = {name: composed.source_dtype(name) for name in fields}
+    readers, whole, scalings = {}, {}, {}
+    for name, field in settings.fields.items():
+        dtype = source_dtypes[name] if field.normalize else dtypes[name]
+        readers[name] = whole[name] = composed.reader(name, settings, dtype)
+        if name in shapes.before_shorten:
+            whole[name] = composed.reader(name, settings, dtype, shortened=False)
+        scalings[name] = Scaling.of(name, field, tuple(fixed[name].values()), dtype, dtypes[name])
+    facts = reading is not None, packed_already, notes
+    return Survey(settings, dataset, shapes, pad_values, fixed, readers, whole, source_dtypes, scalings, *facts)
 
 
 def _put_in_order(dataset: Dataset, settings: Settings, dtypes: dict[str, DType], catalog: Catalog) -> None:

@@ -1,12 +1,29 @@
 """The geometry of pieces: which box of a sequence goes where in a tile."""
 
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, Shape, Size, Sizes, c_strides, dot, joined_sizes, pick, product
+from padcli.arrays import (
+    Array,
+    Ints,
+    Shape,
+    Size,
+    Sizes,
+    as_column,
+    boundaries,
+    c_strides,
+    dot,
+    index_in_run,
+    joined_sizes,
+    pick,
+    product,
+    run_bounds,
+)
 from padcli.plan.pieces import Pieces
-from padcli.policy.settings import Axis, PadSide
+from padcli.policy.settings import Axis, Field, PadSide, Settings
 
 
 class Row(NamedTuple):
@@ -18,6 +35,13 @@ class Row(NamedTuple):
 
     def ragged_only(self) -> "Row":
         return Row(tuple(self.shape[dim] for dim in self.ragged), dict(enumerate(self.ragged.values())), self.axes)
+
+
+def row_of(field: Field, fixed: Mapping[int, int], widths: Mapping[str, int], settings: Settings) -> Row:
+    """The form of a field's rows at these widths."""
+    ragged = field.ragged
+    shape = [widths[ragged[dim]] if dim in ragged else fixed[dim] for dim in range(len(ragged) + len(fixed))]
+    return Row(tuple(shape), ragged, settings.axes)
 
 
 class Boxes(NamedTuple):
@@ -128,3 +152,23 @@ def with_run(boxes: Boxes, dim: int, start: Size, extent: Size, shift: Size) -> 
     starts, extents, corners = list(boxes.start), list(boxes.extent), list(boxes.corner)
     starts[dim], extents[dim], corners[dim] = start, extent, corners[dim] + shift
     return Boxes(boxes.sequence, boxes.row, starts, extents, corners)
+
+
+def shares_of(boxes: Boxes, elements: int) -> Iterator[slice]:
+    """Runs of boxes that hold about this many elements each."""
+    before = boundaries(as_column(product(boxes.extent), len(boxes.sequence)))[:-1]
+    return (slice(first, stop) for first, stop in pairwise(run_bounds(before // elements).tolist()))
+
+
+def in_slabs(boxes: Boxes, dim: int, elements: int) -> tuple[Ints, Boxes]:
+    """Boxes of more than so many elements divided along one dimension, and the position of each slab's box."""
+    count = len(boxes.sequence)
+    if np.max(product(boxes.extent), initial=0) <= elements:
+        return np.arange(count), boxes
+    across = product([size for other, size in enumerate(boxes.extent) if other != dim])
+    thickness = np.maximum(elements // as_column(across, count), 1)
+    slabs = -(-boxes.extent[dim] // thickness)
+    owner = np.arange(count).repeat(slabs)
+    boxes, skipped = boxes.take(owner), index_in_run(slabs) * thickness[owner]
+    extent = np.minimum(boxes.extent[dim] - skipped, thickness[owner])
+    return owner, with_run(boxes, dim, boxes.start[dim] + skipped, extent, skipped)

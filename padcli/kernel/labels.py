@@ -1,7 +1,6 @@
 """Count the targets of fields with `ignore`. Only sequences that lose something are read."""
 
-from collections.abc import Callable, Iterator, Mapping
-from itertools import pairwise
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -11,18 +10,14 @@ from padcli.arrays import (
     InnerLists,
     Ints,
     Size,
-    Sizes,
     as_column,
-    boundaries,
-    index_in_run,
     pick,
     product,
     run_bounds,
     stable_order,
 )
-from padcli.kernel.boxes import Boxes, source_boxes, with_run
+from padcli.kernel.boxes import Boxes, in_slabs, row_of, shares_of, source_boxes, with_run
 from padcli.kernel.copy import Reader, fitted, gathered
-from padcli.kernel.output_arrays import row_of
 from padcli.kernel.uneven import UnevenReader
 from padcli.plan.lengths import ShapeTable, fixed_sizes
 from padcli.plan.pieces import Pieces, Plan, Spans, concatenated, pieces_of, rejoin
@@ -113,9 +108,13 @@ class TargetCounter:
             cut_off = self._cut_off(name, self._without_repeats(name, pieces_of(plan.parts, shortened)))
             dropped = self._whole(name, np.setdiff1d(plan.dropped, self.data.missing))
             return self._total(name, [*cut_off, dropped])
-        row = row_of(field, self._fixed(name), plan.limits, self.settings)
-        kept = source_boxes(self._without_repeats(name, pieces_of(plan.parts, shortened)), row)
+        kept = self.kept_boxes(name, plan, shortened)
         return self._total(name, [self._whole(name, shortened.nonzero()[0])]) - self._total(name, kept)
+
+    def kept_boxes(self, name: str, plan: Plan, chosen: Array) -> list[Boxes]:
+        """Boxes that hold, once each, the elements that the plan keeps of the sequences for which `chosen` is true."""
+        row = row_of(self.settings.fields[name], self._fixed(name), plan.limits, self.settings)
+        return source_boxes(self._without_repeats(name, pieces_of(plan.parts, chosen)), row)
 
     def _whole(self, name: str, numbers: Ints) -> Boxes:
         shapes, ragged = self.data.shapes[name], self.settings.fields[name].ragged
@@ -180,7 +179,7 @@ def count_targets(reader: Reader, boxes: Boxes, ignore: Value | None) -> Ints:
     """How many elements of each box are not `ignore`."""
     counts = np.zeros(len(boxes.sequence), np.int64)
     for share in shares_of(boxes, _ELEMENTS_A_READ):
-        owner, slabs = _in_slabs(boxes.take(share))
+        owner, slabs = in_slabs(boxes.take(share), 0, _ELEMENTS_A_READ)
         for part in shares_of(slabs, _ELEMENTS_A_READ):
             numbers, _, start, extent, _ = slabs.take(part)
             for which, source, dtype in reader.read(numbers, start, extent):
@@ -188,8 +187,8 @@ def count_targets(reader: Reader, boxes: Boxes, ignore: Value | None) -> Ints:
                 is_target = not_ignored(values, ignore)
                 # NumPy sums narrow integers several times as fast.
                 narrowest = np.min_scalar_type(int(np.diff(offsets).max()))
-                in_slabs = np.add.reduceat(is_target.view(np.uint8), offsets[:-1], dtype=narrowest)
-                np.add.at(counts[share], owner[part][which], in_slabs.astype(np.int64))
+                sums = np.add.reduceat(is_target.view(np.uint8), offsets[:-1], dtype=narrowest)
+                np.add.at(counts[share], owner[part][which], sums.astype(np.int64))
     return counts
 
 
@@ -198,23 +197,3 @@ def not_ignored(values: Array, ignore: Value | None) -> Array:
     if ignore == "nan":
         return np.asarray(values == values)
     return np.asarray(values != (float(ignore) if isinstance(ignore, str) else ignore))
-
-
-def shares_of(boxes: Boxes, elements: int) -> Iterator[slice]:
-    """Runs of boxes that hold about this many elements each."""
-    before = boundaries(as_column(product(boxes.extent), len(boxes.sequence)))[:-1]
-    return (slice(first, stop) for first, stop in pairwise(run_bounds(before // elements).tolist()))
-
-
-def _in_slabs(boxes: Boxes) -> tuple[Ints, Boxes]:
-    """Large boxes divided along their first dimension, and the position of the box that each slab is from."""
-    count = len(boxes.sequence)
-    if np.max(product(boxes.extent)) <= _ELEMENTS_A_READ:
-        return np.arange(count), boxes
-    thickness = np.maximum(_ELEMENTS_A_READ // as_column(product(boxes.extent[1:]), count), 1)
-    slabs = -(-boxes.extent[0] // thickness)
-    owner = np.arange(count).repeat(slabs)
-    boxes, skipped = boxes.take(owner), index_in_run(slabs) * thickness[owner]
-    start: Sizes = [boxes.start[0] + skipped, *boxes.start[1:]]
-    extent: Sizes = [np.minimum(boxes.extent[0] - skipped, thickness[owner]), *boxes.extent[1:]]
-    return owner, boxes._replace(start=start, extent=extent)

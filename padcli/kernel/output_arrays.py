@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, DType, InnerLists, Ints, Shape, run_bounds
+from padcli.arrays import Array, DType, InnerLists, Ints, Shape, flat_sizes, run_bounds
 from padcli.errors import DataError
-from padcli.kernel.boxes import Row
+from padcli.kernel.boxes import Row, row_of
 from padcli.kernel.copy import Reader, fitted
+from padcli.kernel.moments import ScaledReader, Scaling
 from padcli.kernel.painters import DataPainter, MaskPainter, Painter, SidecarPainter
 from padcli.kernel.uneven import InnerPainter, UnevenReader
 from padcli.plan.pieces import Part
@@ -124,13 +125,6 @@ class OutputArray(NamedTuple):
         return isinstance(self.painter, SidecarPainter) or self.name.endswith(".inner_lengths")
 
 
-def row_of(field: Field, fixed: Mapping[int, int], widths: Mapping[str, int], settings: Settings) -> Row:
-    """The form of a field's rows at these widths."""
-    ragged = field.ragged
-    shape = [widths[ragged[dim]] if dim in ragged else fixed[dim] for dim in range(len(ragged) + len(fixed))]
-    return Row(tuple(shape), ragged, settings.axes)
-
-
 class FieldRows(NamedTuple):
     """All that is needed to paint one field, at any widths."""
 
@@ -141,6 +135,7 @@ class FieldRows(NamedTuple):
     reader: Reader
     inner: InnerLists | None = None  # if it has uneven lists
     is_lists: bool = False  # whether its sequences came as lists
+    scaling: Scaling | None = None
 
     def row(self, part: Part) -> Row:
         return row_of(self.settings.fields[self.name], self.fixed, part.widths, self.settings)
@@ -149,7 +144,11 @@ class FieldRows(NamedTuple):
         """Its padded data in a part. `zeroed` says that the tiles will come full of zeros."""
         row, (dtype, pad_value, boundary_value) = self.row(part), self.pad_values
         pad_mode = self.settings.fields[self.name].pad_mode
-        reader = self.reader if self.inner is None else UnevenReader(self.reader, self.inner, pad_value, self.name)
+        reader = self.reader
+        if self.scaling is not None:
+            reader = ScaledReader(reader, self.scaling, flat_sizes(self.fixed, self.inner), self.name)
+        if self.inner is not None:
+            reader = UnevenReader(reader, self.inner, pad_value, self.name)
         painter = DataPainter(self.name, row, part.pieces, reader, pad_value, pad_mode, boundary_value, zeroed)
         return OutputArray(self.name, dtype, part.leading, row.shape, painter, _dim_names(self.name, row))
 

@@ -96,7 +96,7 @@ def check_lengths(lengths: Ints, width: int) -> None:
 def settings_for(
     ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any], dtypes: Mapping[str, str] | None = None
 ) -> Settings:
-    """The settings for fields with these numbers of dimensions. `dtypes` has those on which settings depend."""
+    """The settings for fields with these numbers of dimensions. Some settings depend on their `dtypes`."""
     try:
         # A pickle is exact. == cannot tell 1 from 1.0 and True, and repr rounds as NumPy's print options say.
         key = pickle.dumps((ndims, axis, options, dtypes))
@@ -146,4 +146,4 @@ def _resolved(
             )
         else:
             fields[name] = policy.field(name, {"dims": (FIXED,) * ((axis or 0) % ndim) + ("time",)})
-    return resolve(policy, fields, lambda name: np.dtype(dtypes[name]), columns=())
+    return resolve(policy, fields, lambda name: np.dtype(dtypes.get(name)), columns=())

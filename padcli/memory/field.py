@@ -9,7 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import Array, DType, InnerLists, Ints, Sizes, as_bytes, boundaries, dot, pick, sequence_strides
+from padcli.arrays import (
+    Array,
+    DType,
+    InnerLists,
+    Ints,
+    Sizes,
+    as_bytes,
+    boundaries,
+    dot,
+    flat_sizes,
+    pick,
+    sequence_strides,
+)
 from padcli.errors import DataError
 from padcli.kernel.copy import BoxData, MisfitError, Strided, whole_sequences
 from padcli.kernel.elements import NUMBER_KINDS, as_sequence, shape_table, voted_dtype
@@ -89,7 +101,7 @@ class MemoryField:
         if self.inner is None:
             return self
         field = copy(self)
-        field.shapes, field.fixed = self.inner.flat_shapes(self.shapes), {dim - 1: n for dim, n in self.fixed.items()}
+        field.shapes, field.fixed = self.inner.flat_shapes(self.shapes), flat_sizes(self.fixed, self.inner)
         return field
 
     def _dtypes(self) -> list[DType]:

@@ -16,6 +16,7 @@ from padcli.errors import DataError, PolicyError
 from padcli.kernel.boxes import Boxes, Row, side_padding
 from padcli.kernel.copy import MisfitError
 from padcli.kernel.labels import TargetCounter, count_targets, for_counting
+from padcli.kernel.moments import Scaling
 from padcli.kernel.output_arrays import FieldRows, OutputArray, Tiling, companion, index_array
 from padcli.kernel.sorting import Sort, Unsorted, sorted_values
 from padcli.machine import default_workers
@@ -25,7 +26,6 @@ from padcli.plan.lengths import ShapeTable, fixed_sizes
 from padcli.plan.pieces import Part
 from padcli.plan.planner import make_plan
 from padcli.plan.uneven import check_uneven
-from padcli.policy.names import DURATIONS, is_labels
 from padcli.policy.settings import LONE_FIELD, Settings
 
 _NONE = np.zeros(0, np.int64)
@@ -151,7 +151,8 @@ def pad_sequences(
     for name, setting in resolved.fields.items():
         field = fields[name]
         pad_values = pad_values_for(name, setting, dtypes[name])
-        field_rows = FieldRows(name, resolved, field.fixed, pad_values, field.flattened(), field.inner)
+        scaling = Scaling.of(name, setting, tuple(field.fixed.values()), field.widest_dtype(), dtypes[name])
+        field_rows = FieldRows(name, resolved, field.fixed, pad_values, field.flattened(), field.inner, scaling=scaling)
         forms[name] = row = field_rows.row(part)
         try:
             output_array = field_rows.values(part, zeroed=True)
@@ -167,7 +168,7 @@ def pad_sequences(
 
 def _settings(fields: Mapping[str, MemoryField], axis: int | None, options: Mapping[str, Any]) -> Settings:
     ndims = {name: field.shapes.shape[1] for name, field in fields.items()}
-    dtypes = {name: fields[name].widest_dtype().str for name in fields if is_labels(name) or name in DURATIONS}
+    dtypes = {name: field.widest_dtype().str for name, field in fields.items()}
     settings = settings_for(ndims, axis, options, dtypes)
     if options.get("seed") is None and any(other.truncate == "random" for other in settings.axes.values()):
         return replace(settings, seed=int(np.random.randint(2**63 - 1, dtype=np.int64)))

@@ -115,6 +115,8 @@ class Manifest(Struct, omit_defaults=True):
     parts: list[PartInfo]
     notes: list[str]
     targets_lost: dict[str, int] = {}
+    nans_filled: dict[str, int] = {}
+    statistics: dict[str, dict[str, Any]] = {}  # the mean and std of each field with `normalize`
     packed_already: bool = False
     sources: SourcesInfo | None = None
     files: dict[str, FileRecord] = {}

@@ -134,6 +134,7 @@ class Plan(NamedTuple):
     buckets: list[int]
     reordered: bool
     targets_lost: dict[str, int] | None = None  # in each field with `ignore`, once they have been counted
+    nans_filled: dict[str, int] | None = None  # likewise, in each field with `fill_nan`
 
 
 class Rejoined(NamedTuple):

@@ -79,8 +79,9 @@ def resolve(
     fields = _with_needs_met(
         policy, "fields", Field, with_padding_values(policy, fields, dtype_of, packed), field_needs
     )
-    for name in DURATIONS:  # only integers point into other fields
-        if name in fields and columns is not None:
+    if columns is not None:
+        fields = _with_float_settings(policy, fields, dtype_of)
+        for name in fields.keys() & DURATIONS:  # only integers point into other fields
             fields[name] = replace(fields[name], dtype=fields[name].dtype or dtype_of(name).name)
     settings = Settings(**asdict(policy.top_level()), fields=fields, axes=axes)
     check_rules(policy, settings)
@@ -167,6 +168,37 @@ def _with_needs_met(
             if not idle_cut:
                 members[name] = replace(member, **{info.name: info.default})
     return members
+
+
+def _with_float_settings(
+    policy: Policy, fields: dict[str, Field], dtype_of: Callable[[str], DType]
+) -> dict[str, Field]:
+    """The fields, with `normalize` as an absolute path, and with it and `fill_nan` on float fields alone."""
+    if all(field.normalize is None and field.fill_nan is None for field in fields.values()):
+        return fields
+
+    def is_float(name: str) -> bool:
+        return np.dtype(fields[name].dtype or dtype_of(name)).kind == "f"
+
+    floats, fields = list(filter(is_float, fields)), dict(fields)
+    for key in ("normalize", "fill_nan"):
+        for name, field in fields.items():
+            if getattr(field, key) is None or getattr(field, key) is False:
+                continue
+            keys = ("fields", name, key) if key in policy.own("fields", name) else (key,)
+            if field.normalize is True:
+                raise policy.error(keys, "normalize takes the path of a file that padcli stats wrote, or false.")
+            if name not in floats and (keys != (key,) or not floats):
+                raise policy.error(keys, f"{key} needs floats, and field '{name}' has none. Give it dtype: float32.")
+            if name not in floats or (key == "fill_nan" and field.ignore == "nan" and keys == (key,)):
+                fields[name] = replace(field, **{key: None})
+            elif key == "normalize":
+                fields[name] = replace(field, normalize=policy.path(*keys))
+            elif field.ignore == "nan":
+                raise policy.error(
+                    keys, f"in field '{name}' NaN marks no target, so fill_nan would make some. Keep one."
+                )
+    return fields
 
 
 def _takes(member: Section, key: str) -> bool:

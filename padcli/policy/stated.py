@@ -46,7 +46,7 @@ class Policy:
         self.lists_fields = False  # else they are inferred, and flags only adjust those that they name
         self.reading_number: int | None = None  # the number of the reading to take, where the data makes a question
         self.file: str | None = None
-        self.ids_folder = ""  # where a relative `ids` path starts
+        self._by_flags: list[Keys] = []  # what flags have set
 
     @classmethod
     def load(cls, policy: PolicyLike, flags: Iterable[tuple[str, str, object]] = ()) -> "Policy":
@@ -67,11 +67,10 @@ class Policy:
                 keys, value = keys[:1], {**self.values.get(keys[:1], {}), ".".join(keys[1:]): value}
             self.origins = {at: origin for at, origin in self.origins.items() if at[: len(keys)] != keys}
             self.origins[keys] = flag
+            self._by_flags.append(keys)
             for key in reversed(keys):
                 value = {key: value}
             self.merge((), value, blame=flag)
-            if keys == ("ids",):
-                self.ids_folder = ""
         locates = any(
             keys[-1] in ("from", "concatenate", "key", *_LAYOUTS) for keys in self.values if keys[0] == "fields"
         )
@@ -90,7 +89,7 @@ class Policy:
             raise PolicyError(f"The policy {path} is empty. Write one with padcli init, or leave it out.")
         if not isinstance(document, dict):
             raise PolicyError(f"{path}, line 1: a policy is lines of 'key: value', with a space after the colon.")
-        self.file, self.ids_folder = path, os.path.dirname(path)
+        self.file = path
         self.origins = {keys: f"{path}, line {line}" for keys, line in lines.items()}
         self.merge((), document)
 
@@ -239,6 +238,22 @@ class Policy:
         """Whether it says where the sequences are, so that there is nothing to recognise."""
         return self.lists_fields or any(self.own().get(key) for key in ("from", "concatenate"))
 
+    def path(self, *keys: str) -> str:
+        """The absolute path that a setting names. It starts at the policy's folder, unless a flag gave it."""
+        is_by_flag = any(keys[: len(flag)] == flag for flag in self._by_flags)
+        return os.path.abspath(os.path.join("" if is_by_flag else os.path.dirname(self.file or ""), self.values[keys]))
+
+    def statistics_files(self) -> list[str]:
+        """The files that `normalize` names."""
+        stated = [keys for keys, value in self.values.items() if keys[-1] == "normalize" and isinstance(value, str)]
+        return list(dict.fromkeys(self.path(*keys) for keys in stated))
+
+    def without(self, *settings: str) -> "Policy":
+        """A copy of this policy that has these settings nowhere."""
+        policy = deepcopy(self)
+        policy.values = {keys: value for keys, value in self.values.items() if keys[-1] not in settings}
+        return policy
+
     def sort_keys(self) -> list[str]:
         """The names that `sort_by` gives, on any axis."""
         stated = (value for keys, value in self.values.items() if keys[-1] == "sort_by" and isinstance(value, str))
@@ -266,7 +281,7 @@ def parse_assignment(text: str) -> tuple[str, str, object]:
     dotted, equals, value = (part.strip() for part in text.partition("="))
     if not equals or not all(dotted.split(".")):
         raise PolicyError(f"--set takes KEY.PATH=VALUE, as in --set batch.size=32, and got '{text}'.")
-    is_path = dotted.rpartition(".")[2] in ("from", "id_from", "ids", "key", "stack", "where", *DIVIDERS)
+    is_path = dotted.rpartition(".")[2] in ("from", "id_from", "ids", "key", "stack", "where", "normalize", *DIVIDERS)
     is_path = is_path and not (dotted.endswith(("end_flags", "where")) and value.startswith("["))  # it needs no quotes
     if value in ("", "~") or value.startswith(("'", '"') if is_path else ("'", '"', "[", "{")):
         from padcli.policy.text import parse_yaml

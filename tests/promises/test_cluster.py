@@ -105,6 +105,18 @@ def test_layouts_and_policies(dask):
         assert_same_as_local(dask[0], "data", policy={"fields": fields, "dims": ["t"], **settings})
 
 
+def test_composed_and_normalised_fields(dask):
+    TABLES["parquet"]("data/a", {"a": ROWS, "b": ROWS[::-1], "odd": [row % 2 for row in ROWS]})
+    Path("stats.json").write_text('{"z": {"mean": 3, "std": 2}}')
+    fields = {
+        "x": {"concatenate": [1, "a", "b"], "dims": ["t"]},
+        "y": {"concatenate": [1, {"from": "a", "where": "odd"}, "b"], "dims": ["t"], "ignore": -1},
+        "z": {"from": "a", "dims": ["u"], "dtype": "float32", "normalize": "stats.json", "fill_nan": 0},
+    }
+    policy = {"fields": fields, "axes": {"t": {"length": 9}}, "shorten": {"a": "keep_end", "b": "keep_start"}}
+    assert_same_as_local(dask[0], "data", policy=policy)
+
+
 def test_inferred_arrays_in_containers(dask):
     with h5py.File("groups.h5", "w") as file:
         for number, row in enumerate(ROWS):

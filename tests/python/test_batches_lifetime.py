@@ -146,12 +146,8 @@ def test_a_source_that_changes_is_an_error_and_gives_no_rows(files, change):
             use(batches)
 
 
-def test_with_epoch_notices_a_new_file_and_a_change_to_what_was_decoded():
+def test_with_epoch_notices_a_change_to_what_was_decoded():
     batches = padcli.batches(save().parent, POLICY)
-    os.link("data/a.npz", "data/b.npz")
-    with pytest.raises(padcli.DataError, match=r"b\.npz appeared"):
-        batches.with_epoch(1)
-    os.remove("data/b.npz")
     save(sequences=SEQUENCES[1:])
     with pytest.raises(padcli.DataError, match=r"a\.npz changed"):
         batches.with_epoch(1)

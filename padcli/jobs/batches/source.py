@@ -20,9 +20,9 @@ from padcli.policy.settings import Settings
 
 Batch = dict[str, Any]  # arrays by name
 
-_GROWTH = 4  # from one read to the next, so that a caller who stops early has not paid for much more
+GROWTH = 4  # from one read to the next, so that a caller who stops early has not paid for much more
 _MOST_PARTS = 4  # each adds to the bytes that are read ahead, as neighbouring batches may lie in different ones
-_MOST_BATCHES = 4096
+MOST_BATCHES = 4096
 _BLOCK_BYTES = 2**22  # read ahead: enough to spread the cost of the checks, and still in the cache
 
 
@@ -64,6 +64,10 @@ class BatchSource(ABC):
     @abstractmethod
     def manifest(self) -> Manifest: ...
 
+    @property
+    @abstractmethod
+    def ids(self) -> list[str] | None: ...
+
     @abstractmethod
     def batch_table(self) -> Ints:
         """The part and the number within it of each batch, in training order."""
@@ -78,9 +82,9 @@ class BatchSource(ABC):
 
     def _blocks(self, numbers: Ints, filler: bool, wanted: int) -> Iterator[Iterator[Batch]]:
         while len(numbers):
-            count = self._count_that_fits(numbers[: min(wanted, _MOST_BATCHES)])
+            count = self._count_that_fits(numbers[: min(wanted, MOST_BATCHES)])
             yield self._read_block(numbers[:count].tolist(), filler)
-            numbers, wanted = numbers[count:], count * _GROWTH
+            numbers, wanted = numbers[count:], count * GROWTH
 
     def _count_that_fits(self, numbers: Ints) -> int:
         """How many of these batches, from the first, may be in memory together. One always may."""
@@ -108,7 +112,8 @@ class BatchSource(ABC):
 
     @property
     def has_one_shape(self) -> bool:
-        return all(part.widths == self.parts[0].widths for part in self.parts)
+        first = self.parts[0]
+        return all((part.widths, part.batch_size) == (first.widths, first.batch_size) for part in self.parts)
 
     def _training_order(self) -> Ints:
         if self.settings.batch.batched:
@@ -144,6 +149,10 @@ class StoredSource(BatchSource):
 
     def manifest(self) -> Manifest:
         return self.output.manifest
+
+    @property
+    def ids(self) -> list[str] | None:
+        return self.output.ids
 
     def batch_table(self) -> Ints:
         return self.output.whole(".", "_batches")

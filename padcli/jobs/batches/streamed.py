@@ -80,7 +80,7 @@ class ScannedSources:
     def __init__(self, sources: Sequence[str], policy: Policy, workers: Workers, scratch: ScratchFolder) -> None:
         self.inputs, fetcher = Inputs.of(sources, policy, workers), CheckingFetcher()
         self.inputs.sources = list(map(absolute, sources))  # the caller may change its folder between epochs
-        with blaming_changes(self.inputs.check_unchanged), writing(scratch.path):
+        with blaming_changes(self.inputs.check_files_unchanged), writing(scratch.path):
             survey = open_sources(self.inputs, policy, workers, Scratch(scratch.path, copies_small=False), fetcher)
             readers = survey.dataset.readers
             self.planner = Planner(survey, partial(_itself, survey), InProcess())
@@ -88,7 +88,7 @@ class ScannedSources:
             survey.dataset.prepare_readers(survey.settings.fields, reordered=True)
         self.scratch = scratch if os.listdir(scratch.path) else None  # an empty one goes at once
         fetcher.stamp(array for reader in readers.values() for array in reader.holders)
-        self.inputs.check_unchanged()
+        self.inputs.check_files_unchanged()
         self.inputs.workers = InProcess()  # once it trains, the caller is too large to fork for a check
 
     def plan(self, epoch: int | None) -> PaddedDataset:
@@ -117,14 +117,18 @@ class StreamedSource(BatchSource):
         self.is_packed_already = padded.survey.is_packed_already
 
     def for_epoch(self, epoch: int | None) -> "StreamedSource":
-        self.sources.inputs.check_unchanged()
+        self.sources.inputs.check_files_unchanged()
         has_random_cuts = any(axis.truncate == "random" for axis in self.settings.axes.values())
         if has_random_cuts or self.settings.batch.order == "shuffle":
             return StreamedSource(self.sources, self.sources.plan(epoch))
         return self
 
     def manifest(self) -> Manifest:
-        return self.sources.planner.with_targets_lost(self.padded).manifest()
+        return self.sources.planner.with_counts(self.padded).manifest()
+
+    @property
+    def ids(self) -> list[str] | None:
+        return self.padded.survey.dataset.ids
 
     def batch_table(self) -> Ints:
         assert self.padded.plan.batches is not None

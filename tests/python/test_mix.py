@@ -1,0 +1,152 @@
+"""`mix`, `resume` and `ids`."""
+
+import pickle
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import padcli
+
+BUCKETED = {"buckets": [4, 8, 12], "batch": {"size": 3, "order": "shuffle"}}
+
+
+def dataset(name, count, policy=BUCKETED, stored=False, **options):
+    """Sequences whose first value is their number."""
+    Path(name).mkdir(exist_ok=True)
+    for number in range(count):
+        np.save(f"{name}/s{number}.npy", np.full(1 + number * 7 % 12, number))
+    policy = {"fields": {"input_ids": {"from": "{id}.npy", "dims": ["t"]}}} | policy
+    if not stored:
+        return padcli.batches(name, policy, workers=1, **options)
+    padcli.pad(name, f"{name}.out", policy, workers=1)
+    return padcli.open(f"{name}.out", **options)
+
+
+def identity(item):
+    return int(np.max(item.get("_source", 0))), tuple(np.ravel(item["_index"]).tolist())
+
+
+def parts_of(mixture):
+    return [identity(item)[0] for item in mixture]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_epoch_that_changes_its_ranks_sees_each_batch_once(seed):
+    rng = np.random.default_rng(seed)
+    parts = [dataset("web", int(rng.integers(30, 90))), dataset("books", int(rng.integers(5, 40)), stored=True)]
+    weights, even = [None, [3, 1], [0.2, 0.7]][seed % 3], seed % 2 == 0
+
+    def share(rank, world_size):
+        if seed < 3:
+            return padcli.open("books.out", epoch=seed, rank=rank, world_size=world_size, even=even)
+        return padcli.mix(parts, weights, epoch=seed, rank=rank, world_size=world_size, even=even)
+
+    whole, seen, runs, repeats = Counter(map(identity, share(0, 1))), Counter(), [], 0
+    for is_last in (False, False, False, True):
+        world_size = int(rng.integers(1, 6))
+        ranks = [share(rank, world_size) for rank in range(world_size)]
+        for run in runs:
+            ranks = [batches.resume(*run) for batches in ranks]
+        steps = len(ranks[0]) if is_last else int(rng.integers(len(ranks[0]) // 2 + 1))
+        assert not even or len(set(map(len, ranks))) == 1
+        seen.update(identity(batch) for batches in ranks for batch in batches[:steps])
+        runs.append((steps, world_size))
+        repeats = even * (world_size - 1)
+    assert set(whole.values()) == {1}
+    assert seen.keys() == whole.keys()
+    assert 0 <= seen.total() - whole.total() <= repeats
+    assert len(ranks[0].resume(*runs[-1])) == 0
+    assert list(map(identity, ranks[0].with_epoch(seed))) == list(map(identity, share(0, world_size)))
+
+
+@pytest.mark.parametrize("steps", range(4))
+def test_on_the_same_ranks_resuming_is_slicing(steps):
+    batches = dataset("web", 50, rank=3, world_size=4, epoch=1)
+    assert list(map(identity, batches.resume(steps, 4))) == list(map(identity, batches[steps:]))
+
+
+def test_ranks_of_a_mixture_get_one_shape_a_step():
+    parts = [dataset("web", 90), dataset("books", 60)]
+    shapes = [[batch["input_ids"].shape for batch in padcli.mix(parts, rank=rank, world_size=2)] for rank in (0, 1)]
+    assert shapes[0][:-3] == shapes[1][:-3]
+
+
+@pytest.mark.parametrize(
+    "weights", [[3, 1], [0.3, 0.1, 0], [1e-3, 1, 2**0.5], [1, 1, 1, 1, 9, 9], [5, 31, 2, 31, 2, 2, 2]]
+)
+def test_any_first_items_hold_each_share_to_within_one(weights):
+    parts = parts_of(padcli.mix([dataset("web", 40, {})] * len(weights), weights, steps=300))
+    taken = np.cumsum(np.eye(len(weights))[parts], axis=0)
+    assert np.abs(taken - np.outer(np.arange(1, 301), weights) / sum(weights)).max() < 1
+
+
+def test_by_default_it_ends_with_the_first_part_to_be_used_up():
+    web, books = dataset("web", 20, {}), dataset("books", 2, {})
+    assert parts_of(padcli.mix([web, books], [3, 1])) == [0, 0, 1, 0, 0, 0, 1]
+    assert Counter(map(identity, padcli.mix([web, books]))) == Counter(
+        (p, (n,)) for p in (0, 1) for n in range(20 // 10**p)
+    )
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_part_repeats_nothing_until_it_is_used_up_and_then_comes_in_a_new_order(stored):
+    mixture = padcli.mix([dataset("web", 40, {}), dataset("books", 10, {}, stored)], [1, 1], steps=60)
+    passes = []
+    for epoch in (None, 0, 1):
+        numbers = [row["_index"].item() for row in mixture.with_epoch(epoch) if row["_source"] == 1]
+        passes += [tuple(numbers[first : first + 10]) for first in (0, 10, 20)]
+    assert {tuple(sorted(numbers)) for numbers in passes} == {passes[0]}
+    assert len(set(passes)) == 9
+
+
+def test_a_mixture_is_batches_like_any_other():
+    web, books = dataset("web", 20), dataset("books", 9, stored=True)
+    mixture = padcli.mix([web, books])
+    items = list(mixture)
+    np.testing.assert_equal([mixture[at] for at in reversed(range(len(mixture)))], items[::-1])
+    np.testing.assert_equal(list(pickle.loads(pickle.dumps(mixture))), items)
+    np.testing.assert_equal([item for item in items if not item.pop("_source").any()], list(web))
+    assert all(batch["_source"].shape == batch["_index"].shape for batch in mixture)
+    assert [part["sequences"] for part in mixture.manifest["mixed"]] == [20, 9]
+    styled = padcli.mix([padcli.open("books.out", style="transformers")] * 2)
+    assert styled[0].keys() == {"input_ids", "attention_mask"}
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda web: padcli.mix([web, web[1:]]), "Part 1 .* sliced"),
+        (lambda web: padcli.mix([web.resume(1, 1)]), "resumed"),
+        (lambda web: padcli.mix([dataset("web", 9, world_size=2)]), "dealt"),
+        (lambda web: padcli.mix([web, dataset("books", 9, {})]), "of all or of none"),
+        (lambda web: padcli.mix([web, dataset("books", 9, style="transformers")]), "style"),
+        (lambda web: padcli.mix([web], [1, 2]), "one for each"),
+        (lambda web: padcli.mix([web], [float("nan")]), "from 0 up"),
+        (lambda web: padcli.mix([web], steps=0), "steps is 0"),
+        (lambda web: padcli.mix(web), "a list"),
+        (lambda web: padcli.mix([]), "no part"),
+        (lambda web: web[1:].resume(1, 1), "slice"),
+        (lambda web: web.resume(99, 2), "were left"),
+        (lambda web: web.resume(1, 0), "earlier run"),
+    ],
+)
+def test_what_would_miss_or_repeat_batches_is_refused(call, words):
+    with pytest.raises(padcli.PolicyError, match=words):
+        call(dataset("web", 9))
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_ids_name_the_numbers_in_the_index(stored):
+    batches = dataset("web", 12, stored=stored, epoch=2)
+    for batch in batches:
+        assert [batches.ids[number] for number in batch["_index"]] == [f"s{n}" for n in batch["input_ids"][:, 0]]
+    np.savez("flat.npz", x=[1, 2, 3], by=[0, 1, 3])
+    assert padcli.batches("flat.npz", {"fields": {"x": {"offsets": "by"}}}).ids is None
+
+
+def test_a_file_that_appears_during_training_is_not_read():
+    batches = dataset("web", 5, {})
+    np.save("web/s9.npy", [9])
+    assert sorted(row["input_ids"][0] for row in batches.with_epoch(1)) == [0, 1, 2, 3, 4]

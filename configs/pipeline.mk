@@ -1,4 +1,4 @@
-# Pad three splits to the same widths, and pad again only what has changed.
+# Pad three splits to the same widths, normalise them by the training split, and pad again only what has changed.
 #
 #   make -j -f configs/pipeline.mk DATA=corpus OUT=padded
 #
@@ -6,12 +6,13 @@
 #
 #   make -j -f configs/pipeline.mk DATA=corpus IDS=lists OUT=padded
 #
-# IDS then holds train.txt, val.txt and test.txt.
+# IDS then holds train.txt, val.txt and test.txt. With NORMALIZE=no, floats keep their values.
 
 PADCLI ?= padcli
 DATA ?= data
 OUT ?= padded
 IDS ?=
+NORMALIZE ?= yes
 SPLITS := train val test
 
 ifeq ($(IDS),)
@@ -21,6 +22,17 @@ else
 ALL_DATA = '$(DATA)'
 SPLIT_DATA = '$(DATA)' --ids '$(IDS)/$*.txt'
 endif
+
+STATS := $(OUT)/stats.json
+ifeq ($(NORMALIZE),yes)
+STATS_MAKER := $(OUT)/train/manifest.json
+# With no float field the file holds {}, and there is nothing to normalise.
+CHOOSE_STATS = if grep -q mean '$(STATS)'; then set -- --set 'normalize=$(STATS)'; fi;
+else ifneq ($(NORMALIZE),no)
+$(error NORMALIZE is '$(NORMALIZE)'. Use yes or no)
+endif
+
+PAD = $(CHOOSE_STATS) $(PADCLI) pad $(SPLIT_DATA) -o '$(@D)' -c '$(OUT)/pad.yaml' --depfile '$(OUT)/$*.d' "$$@"
 
 # Make would otherwise look for a way to compile each shard.
 MAKEFLAGS += --no-builtin-rules
@@ -34,11 +46,26 @@ $(OUT)/pad.yaml:
 	$(PADCLI) init $(ALL_DATA) > '$@.new'
 	mv '$@.new' '$@'
 
-# The manifest appears only when its split is whole. Under make -j, each padcli uses one core.
-$(OUT)/%/manifest.json: $(OUT)/pad.yaml $(OUT)/%.d
-	$(PADCLI) pad $(SPLIT_DATA) -o '$(@D)' -c '$(OUT)/pad.yaml' --depfile '$(OUT)/$*.d'
+# This file's name records NORMALIZE, so that another value pads again.
+CHOICE := $(OUT)/.normalize-$(NORMALIZE)
+$(CHOICE): | $(OUT)/pad.yaml
+	rm -f '$(OUT)'/.normalize-*
+	touch '$@'
 
-# A depfile lists a split's shards, their folders and its ids. If one is missing, padcli runs and writes it again.
+# The manifest appears only when its split is whole. Under make -j, each padcli uses one core.
+# The statistics depend on the same files as the training split, so one rule makes both. Equal ones keep their time.
+$(OUT)/train/manifest.json: $(OUT)/%/manifest.json: $(OUT)/pad.yaml $(OUT)/%.d $(CHOICE)
+ifeq ($(NORMALIZE),yes)
+	$(PADCLI) stats $(SPLIT_DATA) -c '$(OUT)/pad.yaml' > '$(STATS).new'
+	if cmp -s '$(STATS).new' '$(STATS)'; then rm '$(STATS).new'; else mv '$(STATS).new' '$(STATS)'; fi
+endif
+	$(PAD)
+
+# The other splits wait for those statistics.
+$(OUT)/%/manifest.json: $(OUT)/pad.yaml $(OUT)/%.d $(CHOICE) $(STATS_MAKER)
+	$(PAD)
+
+# A depfile lists a split's shards, their folders, its ids and the statistics. If one is missing, padcli writes it again.
 DEPFILES := $(SPLITS:%=$(OUT)/%.d)
 $(DEPFILES):
 include $(wildcard $(DEPFILES))

@@ -1,6 +1,7 @@
 """Depfiles and the example Makefile, with GNU Make itself."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -10,8 +11,9 @@ import h5py
 import numpy as np
 import pytest
 
+import padcli
 from tests.promises.support import SEQUENCES, assert_holds, identities, padded, save, tree
-from tests.support.cli import COMMAND, ROOT, pad
+from tests.support.cli import COMMAND, ROOT, arrays, pad
 
 pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="needs GNU Make")
 AWKWARD = ["split=train", "two words", "a$b", "$(shell touch ran)", "a#b", "a:b", "50%", "a*b", "a?b", "a[1]", "a|b"]
@@ -21,7 +23,7 @@ PIPELINE = ["-j", "-f", ROOT / "configs/pipeline.mk", f"PADCLI={shlex.join(COMMA
 
 def make(*arguments):
     done = subprocess.run(["make", *arguments], capture_output=True, text=True)
-    assert done.stderr == ""
+    assert [line for line in done.stderr.splitlines() if not line.startswith("No field holds floats")] == []
     return done
 
 
@@ -180,3 +182,54 @@ def test_the_example_pipeline_with_lists_of_ids():
     assert make(*arguments).returncode == 0
     assert_holds(padded(SEQUENCES[1::2], 4), "o/val")
     assert identities("o/train") == before
+
+
+@pytest.mark.parametrize("by_ids", [False, True])
+def test_the_example_pipeline_normalises_by_the_training_split(by_ids):
+    def store(split, number, values):
+        folder = Path("my corpus", "" if by_ids else split)
+        folder.mkdir(parents=True, exist_ok=True)
+        np.save(folder / f"{number}.npy", np.float32(values))
+
+    def made(*options):
+        assert make(*arguments, *options).returncode == 0
+        assert make("-q", *arguments, *options).returncode == 0
+        age()
+        return [arrays(f"o/{split}")["data"].tolist() for split in ("train", "val", "test")]
+
+    arguments = [*PIPELINE, "IDS=lists"] if by_ids else PIPELINE
+    os.mkdir("lists")
+    for number, (split, values) in enumerate({"train": [1, 5], "val": [7, 9, 11], "test": [-1]}.items()):
+        store(split, number, values)
+        Path(f"lists/{split}.txt").write_text(f"{number}\n")
+    assert made() == [[[-1, 1, 0]], [[2, 3, 4]], [[-2, 0, 0]]]
+    store("train", 0, [3, 11])
+    assert made() == [[[-1, 1, 0]], [[0, 0.5, 1]], [[-2, 0, 0]]]
+    before = os.stat("o/test/data.npy").st_ino
+    store("val", 1, [15])
+    assert made() == [[[-1, 1, 0]], [[2, 0, 0]], [[-2, 0, 0]]]
+    assert by_ids or os.stat("o/test/data.npy").st_ino == before
+    assert made("NORMALIZE=no") == [[[3, 11, 0]], [[15, 0, 0]], [[-1, 0, 0]]]
+    assert made()[1] == [[2, 0, 0]]
+    os.remove("o/stats.json")
+    assert made()[1] == [[2, 0, 0]]
+
+
+def test_the_docs_dataset_that_grows():
+    text = (ROOT / "docs/pipelines.md").read_text().partition("## A dataset that grows")[2]
+    makefile, script = re.findall(r"```\w+\n(.*?)```", text, re.DOTALL)[:2]
+    Path("Makefile").write_text(makefile.replace("\tpadcli", f"\t{shlex.join(COMMAND)}"))
+    Path("pad.yaml").write_text("length: 4")
+
+    def trained():
+        assert make("-j").returncode == 0
+        exec(script, names := {"padcli": padcli, "epoch": 0, "rank": 0, "world_size": 1})
+        return sorted((int(row["_source"]), row["data"].tolist()) for row in names["batches"])
+
+    save(SEQUENCES[:2], "deliveries/week-01")
+    first = [(0, [1, 0, 0, 0]), (0, [3, 6, 9, 0])]
+    assert trained() == first
+    before = identities("out/week-01")
+    save(SEQUENCES[2:], "deliveries/week-02")
+    assert trained() == [*first, (1, [2, 4, 0, 0]), (1, [4, 8, 12, 16])]
+    assert identities("out/week-01") == before

@@ -7,6 +7,6 @@ fields:
 
 axes:
   frames: {buckets: 3, tolerance: 1}   # extractors often differ by a frame
-  text: {multiple_of: 8}
+  text: {length: bucket, multiple_of: 8}   # the longest transcript in each bucket
 
 batch: {max_elements: 4000, order: shuffle}   # frames in a batch, so short utterances come in larger ones

@@ -105,6 +105,16 @@ def speakers(folder, random):
             np.save(folder / speaker / f"u{number}.npy", random.uniform(80, 300, frames).astype(np.float32))
 
 
+def meters(folder, random):
+    """A file of hourly readings for each meter, with a daily cycle. About one in a hundred is missing."""
+    for split, count in {"train": 12, "test": 3}.items():
+        (folder / split).mkdir(parents=True, exist_ok=True)
+        for number, hours in enumerate(lengths(random, count, 200, 2000)):
+            load = 300 + 80 * np.sin(np.arange(hours) * np.pi / 12) + random.normal(0, 20, hours)
+            load[random.rand(hours) < 0.01] = np.nan
+            np.save(folder / split / f"meter{number:02}.npy", load.astype(np.float32))
+
+
 def save_csv(path, header, rows):
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([header, *rows])
@@ -204,7 +214,7 @@ def write_all(folder):
     folder.mkdir(parents=True, exist_ok=True)
     savers = {"tokens": tokens, "speech": speech, "molecules.h5": molecules, "episodes.zarr": episodes}
     savers |= {"vocoder": vocoder, "conformers.h5": conformers}
-    savers |= {"train.bin": stream, "hopper.hdf5": hopper, "speakers": speakers}
+    savers |= {"train.bin": stream, "hopper.hdf5": hopper, "speakers": speakers, "meters": meters}
     savers |= {"clips": clips, "hospital": hospital, "jets.jsonl": jets, "reviews.jsonl": reviews}
     for name, save in savers.items():
         save(folder / name, np.random.RandomState(0))  # its stream is the same in every NumPy

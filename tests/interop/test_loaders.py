@@ -43,12 +43,30 @@ def test_rows_stack_under_the_default_collate_function(settings):
     assert stacked.tolist() == [row["input_ids"].tolist() for row in rows]
 
 
+def run_loop(checkpoint, rank, world_size):
+    """The sequences of each step in two epochs, and the checkpoint after it."""
+    seen, saved = [], []
+    arguments = {"sources": "data.h5", "policy": POLICY, "rank": rank, "world_size": world_size, "epochs": 2}
+    run_example("save_checkpoint", **arguments, checkpoint=checkpoint, train=seen.append, save_checkpoint=saved.append)
+    return [batch["_index"].tolist() for batch in seen], saved
+
+
 def test_the_resuming_loop():
-    arguments, whole, resumed = {"sources": save(), "policy": POLICY, "rank": 1, "world_size": 2, "epochs": 3}, [], []
-    run_example("steps_done", **arguments, first_epoch=0, steps_done=0, train=whole.append)
-    run_example("steps_done", **arguments, first_epoch=1, steps_done=2, train=resumed.append)
-    assert len(whole) == 9
-    assert as_lists(resumed) == as_lists(whole[5:])
+    os.rename(save("saved"), "data.h5")
+    whole, checkpoints = run_loop((0, []), 1, 2)
+    assert len(whole) == 6
+    for done in (2, 3, 4):
+        assert run_loop(checkpoints[done - 1], 1, 2)[0] == whole[done:]
+
+
+def test_the_resuming_loop_on_other_ranks():
+    os.rename(save("saved"), "data.h5")
+    checkpoint, seen = (1, []), []
+    for world_size in (2, 1, 2):  # each run ends after one step
+        runs = [run_loop(checkpoint, rank, world_size) for rank in range(world_size)]
+        seen += [number for steps, _ in runs for number in steps[0]]
+        checkpoint = runs[0][1][0]
+    assert sorted(seen) == list(range(len(TOKENS)))
 
 
 def evaluate_on_rank(rank, source, rendezvous):
@@ -63,7 +81,11 @@ def test_the_evaluating_loop_counts_each_row_once(tmp_path):
     torch.multiprocessing.spawn(evaluate_on_rank, (save(), (tmp_path / "rendezvous").as_uri()), nprocs=2)
 
 
-def test_the_mixing_recipe():
-    web, books = padcli.batches(save(), POLICY)[:2], padcli.batches(save("books", 100), POLICY)
-    loader = run_example("WeightedRandomSampler", web=web, books=books, epoch=0, steps=400)["loader"]
-    assert np.mean([batch["input_ids"].max() < 100 for batch in loader]) == pytest.approx(0.75, abs=0.06)
+def test_the_mixing_loop():
+    arguments, seen = {"web": save(), "books": save("books", 100), "policy": POLICY, "steps": 10, "world_size": 2}, []
+    for rank in (0, 1):
+        run_example("padcli.mix", **arguments, rank=rank, train=seen.append)
+    assert [bool(batch["input_ids"].max() > 100) for batch in seen] == [bool(batch["_source"][0]) for batch in seen]
+    for source, passes in enumerate([3, 1]):
+        numbers = torch.cat([batch["_index"][batch["_source"] == source] for batch in seen])
+        assert numbers.bincount().tolist() == [passes] * len(TOKENS)

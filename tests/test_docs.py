@@ -153,7 +153,8 @@ def test_every_command_and_option_is_documented():
 
 def test_every_key_of_the_manifest_is_documented(after_make_demo):
     run("pad", "build/sample/tokens", "-o", "out")
-    assert table(section("docs/output.md", "The manifest"), "Key").keys() == manifest().keys()
+    where_they_apply = {"targets_lost", "nans_filled", "statistics", "packed_already"}
+    assert table(section("docs/output.md", "The manifest"), "Key").keys() == manifest().keys() | where_they_apply
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -181,6 +181,34 @@ def stats(sources: tuple[str, ...], **options: Any) -> None:
 
 @padcli.command()
 @click.argument("out", type=click.Path())
+@click.option("--id", "name", metavar="ID", help="Show the rows of the sequence with this id.")
+@click.option("--sequence", type=int, metavar="N", help="Or of this one, counted from 0 in source order.")
+@click.option("--all", "everything", is_flag=True, help="Show every field and axis, and every row of the sequence.")
+def show(out: str, name: str | None, sequence: int | None, everything: bool) -> None:
+    """Summarise an output and draw some of its rows, or those of one sequence.
+
+    \b
+    Examples:
+      padcli show out/
+      padcli show out/ --id clip_007
+    """
+    from padcli.cli.show import of_output, of_sequence
+    from padcli.jobs.output_reader import OutputReader
+    from padcli.jobs.show import number_of
+
+    if name is not None and sequence is not None:
+        raise click.UsageError("--id and --sequence each choose a sequence. Give only one of them.")
+    output = OutputReader(out)
+    if name is not None:
+        sequence = number_of(output, name)
+    if sequence is None:
+        _echo(of_output(output, out, everything))
+    else:
+        _echo(of_sequence(output, sequence, everything))
+
+
+@padcli.command()
+@click.argument("out", type=click.Path())
 @_workers
 @_json
 @_quiet

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from padcli.policy.render import as_yaml, inline
@@ -28,6 +28,11 @@ def columns(rows: Sequence[Sequence[str]], right: bool = False) -> list[str]:
     return [("  " + "  ".join(map(align, row, widths))).rstrip() for row in rows]
 
 
+def prints_unicode() -> bool:
+    """Whether stdout can take block characters."""
+    return sys.stdout.encoding.lower().startswith("utf")
+
+
 def of_pad(result: "PadResult", out: str, verbose: bool) -> str:
     """The summary of `pad`."""
     manifest = result.manifest
@@ -39,7 +44,15 @@ def of_pad(result: "PadResult", out: str, verbose: bool) -> str:
             found = {key: value for key, value in field.items() if key in _FOUND}
             lines.append(f"Found {name}: {inline(found)}")
     lines += [_headline(result, out), *_array_lines(manifest, verbose)]
-    lines += [_axis_line(manifest, name) for name in manifest.axes]
+    lines += outcome_lines(manifest, manifest.axes)
+    if result.resumed:
+        lines.append(f"Kept {counted(result.resumed, 'finished part')} from an interrupted run.")
+    return "\n".join(lines)
+
+
+def outcome_lines(manifest: "Manifest", axes: Iterable[str]) -> list[str]:
+    """The padding and the loss on these axes, what else was changed or dropped, and the notes."""
+    lines = [_axis_line(manifest, name) for name in axes]
     lines += _pad_values(manifest)
     if any(axis.lost for axis in manifest.axes.values()) or any(manifest.targets_lost.values()):
         for name, lost in manifest.targets_lost.items():
@@ -51,24 +64,27 @@ def of_pad(result: "PadResult", out: str, verbose: bool) -> str:
         )
     if manifest.statistics:
         lines.append(f"Normalised: {some(manifest.statistics, 8)}.")
-    lines += _drops(manifest) + manifest.notes
-    if result.resumed:
-        lines.append(f"Kept {counted(result.resumed, 'finished part')} from an interrupted run.")
-    return "\n".join(lines)
+    return lines + _drops(manifest) + manifest.notes
 
 
 def _headline(result: "PadResult", out: str) -> str:
-    manifest = result.manifest
+    if not result.manifest.checksum:
+        return f"Would write {out}: {contents(result.manifest)}"
+    done = f"{out} is up to date" if result.fresh else f"Wrote {out}"
+    return f"{done}: {contents(result.manifest)}"
+
+
+def contents(manifest: "Manifest") -> str:
+    """An output's counts, format and size, as in "3 sequences in 3 rows (npy, 1.2 kB)"."""
     what = f"{counted(manifest.sequences, 'sequence')} in {counted(manifest.rows, 'row')}"
     if manifest.batches:
         what += f", {counted(manifest.batches, 'batch', 'batches')}"
     if len(manifest.parts) > 1:
         what += f", {counted(len(manifest.parts), 'part')}"
     if not manifest.checksum:
-        return f"Would write {out}: {what} ({manifest.format}, {size(manifest.bytes)} uncompressed)"
+        return f"{what} ({manifest.format}, {size(manifest.bytes)} uncompressed)"
     stored = size(sum(record.size for record in manifest.files.values()))
-    done = f"{out} is up to date" if result.fresh else f"Wrote {out}"
-    return f"{done}: {what} ({manifest.format}, {stored})"
+    return f"{what} ({manifest.format}, {stored})"
 
 
 def _array_lines(manifest: "Manifest", verbose: bool) -> list[str]:
@@ -163,7 +179,7 @@ def of_inspection(report: dict[str, Any]) -> str:
 
 
 def _histogram(bins: list[dict[str, int]]) -> list[str]:
-    block = "█" if sys.stdout.encoding.lower().startswith("utf") else "#"
+    block = "█" if prints_unicode() else "#"
     most = max(one["count"] for one in bins)
     labels, bars = [], []
     for one in bins:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
@@ -200,6 +201,12 @@ class Catalog:
             if conversion := foreign_kind(file.file):
                 raise DataError(conversion)
         outputs = self.tree.outputs
+        if outputs and set(self.given) <= set(outputs):
+            out = shown(outputs[0])
+            raise DataError(
+                f"{out} is an output of padcli, and not a source. To look at it, run: padcli show {shlex.quote(out)}\n"
+                f"To pad it anew, give its sources, or the folder that padcli unpad {shlex.quote(out)} -o DIR writes."
+            )
         passed = f" Outputs of padcli are passed over: {some(map(shown, outputs))}." if outputs else ""
         raise DataError(
             f"No sequence was found in {some(map(shown, sorted(self.given)))}: there is no {KINDS} array.{passed} "

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import Array, Shape, as_bytes
+from padcli.arrays import Array, Ints, Shape, as_bytes
 from padcli.dataset.reader import Fetcher, FileMaps
 from padcli.disk import IDS, MANIFEST
 from padcli.errors import DataError, naming_errors
@@ -109,6 +109,13 @@ class OutputReader:
         values = np.empty(shape, array.dtype)
         self._decode(array, first, values)
         return values
+
+    def take(self, array: SourceArray, rows: Ints, leading: int) -> Array:
+        """A new array of these rows, which are counted through the first `leading` dimensions."""
+        shape = array.shape[leading:]
+        if array.data_file:
+            return self._mapped(array).reshape(math.prod(array.shape[:leading]), *shape)[rows]
+        return np.stack([self.read(array, row * math.prod(shape), shape) for row in rows.tolist()])
 
     def read_batches(self, array: SourceArray, numbers: list[int]) -> list[Array]:
         """An array for each of these batches, in new memory. If the output has none, each row is a batch of one."""

@@ -114,6 +114,12 @@ class Reading:
         columns: list[Ints] = [column for table in tables for column in table.T] or [np.ones(len(tables[0]), np.int64)]
         return next((column for column in columns if (column != column[:1]).any()), columns[0])
 
+    def shape(self, name: str) -> str:
+        """The shape of a field's sequences, with the range of each size that varies, as in "(143 to 635, 80)"."""
+        shapes = np.delete(self.dataset.fields[name].sequences.shapes, self.dataset.missing, axis=0)
+        ranges = zip(shapes.min(axis=0).tolist(), shapes.max(axis=0).tolist())
+        return f"({', '.join(str(low) if low == high else f'{low} to {high}' for low, high in ranges)})"
+
     def lines(self) -> list[str]:
         """The lines that describe it in a question."""
         lengths, fields = self.lengths(), self.fields
@@ -122,7 +128,8 @@ class Reading:
             f"in {counted(len(fields), 'field')}"
         ]
         for name in list(fields)[:_FIELDS_SHOWN]:
-            lines.append(f"{name}: {inline({key: value for key, value in fields[name].items() if value is not None})}")
+            stated = {key: value for key, value in fields[name].items() if value is not None}
+            lines.append(f"{name}: {inline(stated)}  # shape {self.shape(name)}")
         if len(fields) > _FIELDS_SHOWN:
             lines.append(f"and {some(list(fields)[_FIELDS_SHOWN:], 12)}")
         if unread := self.left_out.get(UNREAD):
@@ -142,14 +149,15 @@ def last_name(array: SourceArray) -> str:
 def question(problem: str, readings: Sequence[Reading], sources: Sequence[str], policy: Policy) -> QuestionError:
     """The error that states the problem, lists the readings, and says how to choose one."""
     lines = [f"{problem}. padcli will not guess."]
+    typed = shlex.join(sources)
     for number, reading in enumerate(readings, 1):
         first, *rest = reading.lines()
         lines += ["", f"  {number}. {first}", *(f"       {line}" for line in rest)]
+        lines.append(f"     padcli init {typed} --reading {number} > pad.yaml")
     if readings:
-        typed = shlex.join(sources)
         options = " (keep your other options)" if policy.values else ""
-        lines += ["", f"Save the right one as a policy{options}, and pad with that:"]
-        lines += [f"  padcli init {typed} --reading 1 > pad.yaml", f"  padcli pad {typed} -c pad.yaml -o OUT"]
+        lines += ["", f"Check the shapes, run the command under the right reading{options}, and then:"]
+        lines.append(f"  padcli pad {typed} -c pad.yaml -o OUT")
     example = 'fields: {x: {from: "{id}.npy"}} or fields: {x: {from: values, offsets: offsets}}'
     lines.append(f"{'If none is right, name' if readings else 'Name'} the fields in a policy, as in {example}.")
     error = QuestionError("\n".join(line if line.isprintable() else ascii(line)[1:-1] for line in lines))

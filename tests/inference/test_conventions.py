@@ -83,8 +83,13 @@ def test_faulty_data_is_an_error(case):
 def test_a_question_shows_each_reading_and_its_commands_work():
     write(doubts.STOPS["speakers with the same ids"].tree, "my data")
     lines = pad("my data", "--pad-value", 9, status=2).stderr.splitlines()
-    assert lines[2:4] == ["  1. 12 sequences of 1 to 6, in 1 field", '       data: {from: "{group}/{id}.npy"}']
-    assert "  padcli init 'my data' --reading 1 > pad.yaml" in lines
+    assert lines[2:5] == [
+        "  1. 12 sequences of 1 to 6, in 1 field",
+        '       data: {from: "{group}/{id}.npy"}  # shape (1 to 6)',
+        "     padcli init 'my data' --reading 1 > pad.yaml",
+    ]
+    commands = [line.strip() for line in lines if "padcli init" in line]
+    assert commands == [f"padcli init 'my data' --reading {number} > pad.yaml" for number in (1, 2)]
     assert run("inspect", "my data", "--reading", 2, "--json").json["sequences"] == 3
     assert "has 2 readings" in run("init", "my data", "--reading", 3, status=2).stderr
     assert "No such option" in pad("my data", "--reading", 1, status=2).stderr

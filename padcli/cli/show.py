@@ -21,7 +21,7 @@ _FIELDS_SHOWN = 16
 _AXES_SHOWN = 4
 _RUNS_SHOWN = 4
 _ROWS_WITH_VALUES = 3  # of more than these, only the first and the last have their values shown
-_LEAST_TEXT = 12  # the room that a line's last cell has, however long the names before it are
+_LEAST_TEXT = 16  # the room that a line's last cell has, however long the names before it are
 _NO_VALUES = Vector((), 0, np.empty(0))
 
 
@@ -158,26 +158,31 @@ def _row_table(
 ) -> list[str]:
     """A line for each row: where it is, its bar, and which sequences it holds, or which elements of `sequence`."""
     widths = [output.parts[row.place.part].widths[axis] for row in rows]
-    widest = max(*widths, 1)
-    cells_each = _BAR / widest if widest > _BAR else _BAR // widest  # a narrow row has whole cells for each element
-    places = [list(_coordinates(output, rows[0].place))]
-    bars, shares = [""], [["data/width"]]
+    places, shares = [list(_coordinates(output, rows[0].place))], [["data/width"]]
     for row, width in zip(rows, widths):
         places.append([str(number) for number in _coordinates(output, row.place).values()])
-        bars.append(_bar(_stretches(row, axis, width, sequence), round(width * cells_each)))
         length = sum(piece.spans[axis].length for piece in row.pieces if sequence in (None, piece.sequence))
         shares.append([f"{length}/{width}"])
+    befores, afters = summary.columns(places, right=True), summary.columns(shares, right=True)
+    taken = len(befores[0]) + len(afters[0]) + 4  # with the gaps around them
+    most_cells = max(min(_BAR, _COLUMNS - taken - _LEAST_TEXT), _BAR // 2)
+    widest = max(*widths, 1)
+    cells_each = most_cells // widest or most_cells / widest  # whole cells for each element, if a row is narrow enough
+    bars = [_bar(_stretches(row, axis, width, sequence), round(width * cells_each)) for row, width in zip(rows, widths)]
     bar_width = max(map(len, bars))
-    aligned = zip(summary.columns(places, right=True), bars, summary.columns(shares, right=True))
-    starts = [f"{place}  {bar:{bar_width}}{share}  " for place, bar, share in aligned]
-    room = max(_COLUMNS - len(starts[0]), _LEAST_TEXT)
+    room = max(_COLUMNS - taken - bar_width, _LEAST_TEXT)
     if sequence is not None:
         ends = ["elements", *(_elements(row, axis, sequence) for row in rows)]
     elif output.settings.packed:
         ends = ["sequences", *(_packed_sequences(row, room) for row in rows)]
     else:
         ends = ["sequence (id)" if ids else "sequence", *(_holder(output, row, axis, ids, room) for row in rows)]
-    return [start + end for start, end in zip(starts, ends)]
+    lines = []
+    for before, bar, after, end in zip(befores, ["", *bars], afters, ends):
+        start = f"{before}  {bar:{bar_width}}{after}  "
+        first, *rest = textwrap.wrap(end, room, break_long_words=False, break_on_hyphens=False)
+        lines += [start + first, *(" " * len(start) + line for line in rest)]
+    return lines
 
 
 def _stretches(row: StoredRow, axis: str, width: int, sequence: int | None) -> list[tuple[str, int]]:
@@ -269,7 +274,7 @@ def _value_lines(output: OutputReader, row: StoredRow, sequence: int) -> list[st
             label = ["", ""]
     starts = summary.columns(labels)
     indent = max(map(len, starts)) + 2
-    room = max(_COLUMNS - indent, 2 * _LEAST_TEXT)
+    room = max(_COLUMNS - indent, _LEAST_TEXT)
     return [start.ljust(indent) + _abridged(vector, room) for start, vector in zip(starts, vectors)]
 
 

@@ -64,6 +64,11 @@ def test_protected_ends_are_runs_of_their_own():
     assert {"Axis time: 4 of 12 elements cut (7:11).", f"1 {bar('########')} 8/8 0:7, 11:12"} <= set(lines)
 
 
+def test_a_crowded_table_still_fits():
+    padded({"1": 30_000, "2": 9}, buckets=[10, 10_000], truncate="keep_center", protect_end=1, batch={"size": 2})
+    assert "10000:19999, 29999:30000" in " ".join(show("--id", 1))
+
+
 def test_buckets_are_drawn_to_one_scale_and_windows_found_in_every_part():
     padded(buckets=[4, 8], truncate="split")
     assert {"x int64 (2 to 3, 4 to 8) on time", f"0 0 {bar('###.')} 3/4 0 (001) from 0"} <= set(show())

@@ -13,7 +13,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.bench import Bench
-from benchmarks.sections import commands, concatenated, events, headline, limits, matrix, packing, python, settings
+from benchmarks.sections import (
+    commands,
+    concatenated,
+    events,
+    headline,
+    limits,
+    matrix,
+    packing,
+    python,
+    settings,
+    training,
+)
 from benchmarks.tables import header
 from benchmarks.timing import ROOT
 
@@ -26,6 +37,7 @@ SECTIONS = {
     "concatenated": concatenated,
     "packing": packing,
     "limits": limits,
+    "training": training,
     "python": python,  # last, as it imports torch into this process
 }
 

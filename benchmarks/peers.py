@@ -287,5 +287,20 @@ def inspect(source):
     print(len(lengths), np.percentile(lengths, [0, 50, 90, 99, 100]), np.histogram(lengths))
 
 
+def stats(source, axis):
+    """Of 2-D files, along their ragged axis."""
+    count, total, squares, least, most = 0, 0.0, 0.0, np.inf, -np.inf
+    for entry in os.scandir(source):
+        values = np.moveaxis(np.load(entry.path), axis, 0)
+        least, most = np.minimum(least, values.min(0)), np.maximum(most, values.max(0))
+        values = values.astype(np.float64)
+        count += len(values)
+        total += values.sum(0)
+        squares += np.einsum("tf,tf->f", values, values)
+    mean = total / count
+    found = {"count": count, "mean": mean, "std": np.sqrt(squares / count - mean**2), "min": least, "max": most}
+    print(json.dumps(found, default=np.ndarray.tolist))
+
+
 if __name__ == "__main__":
-    {"pad": pad, "unpad": unpad, "inspect": inspect}[sys.argv[1]](**json.loads(sys.argv[2]))
+    {"pad": pad, "unpad": unpad, "inspect": inspect, "stats": stats}[sys.argv[1]](**json.loads(sys.argv[2]))

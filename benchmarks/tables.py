@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
-LIBRARIES = ["numpy", "h5py", "zarr", "pyarrow", "torch", "datasets", "trl", "polars", "pandas"]
+LIBRARIES = ["numpy", "h5py", "zarr", "pyarrow", "torch", "datasets", "trl", "polars", "pandas", "grain"]
 CORES = len(os.sched_getaffinity(0))
 
 Cells = dict[str, str]  # one row's text by column

@@ -201,4 +201,5 @@ def _axis(name: str, axis: dict[str, Any]) -> list[str]:
         )
     percentiles = ", ".join(f"{rule} {length:,}" for rule, length in axis["percentiles"].items())
     title = f"Axis {name}: {axis['min']:,} to {axis['max']:,}, mean {axis['mean']:,.1f}; {percentiles}"
-    return [title, "", *_histogram(axis["histogram"]), "", *columns(table, right=True)]
+    lines = [title, "", *_histogram(axis["histogram"])]
+    return [*lines, "", *columns(table, right=True)] if axis["candidates"] else lines

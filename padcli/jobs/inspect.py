@@ -70,6 +70,8 @@ def _axis(survey: Survey, name: str, lengths: Ints, widths: dict[str, int]) -> d
     leader = survey.settings.width_source(name)
     rules = {rounded(width, survey.settings, leader): rule for rule, width in (percentiles | {"longest": high}).items()}
     rules.setdefault(widths[name], str(widths[name]))  # the policy's own
+    if survey.settings.axes[name].has_own_window:  # its leader's windows decide what it loses
+        rules = {}
     candidates = []
     for width, rule in sorted(rules.items()):
         kept = int(counts @ np.minimum(distinct, width))

@@ -19,9 +19,10 @@ from padcli.outputs.parts import PartArrays
 from padcli.plan.pieces import Part, Plan
 from padcli.plan.planner import RowsCheck, make_plan
 from padcli.plan.related import refuse_misaligned
-from padcli.plan.savings import advice
+from padcli.plan.savings import HIGH_PADDING, advice
 from padcli.policy.locations import location_in
 from padcli.policy.names import inputs_of
+from padcli.policy.render import inline
 from padcli.version import __version__
 from padcli.words import counted
 from padcli.workers import TASK_BYTES, Workers
@@ -60,6 +61,7 @@ class PaddedDataset(NamedTuple):
     def manifest(self) -> Manifest:
         """The manifest, but for the files and the sources."""
         survey, plan, folders = self.survey, self.plan, self.folders()
+        windows = [f"Dropped {counted(count, 'window')} by {rule}." for rule, count in plan.dropped_windows.items()]
         return Manifest(
             format_version=FORMAT_VERSION,
             padcli=__version__,
@@ -73,7 +75,7 @@ class PaddedDataset(NamedTuple):
             bytes=sum(folder.nbytes(survey.settings.output) for folder in folders),
             axes=plan.axes,
             parts=[_part_info(part, folder.arrays) for part, folder in zip(plan.parts, folders)],
-            notes=survey.notes + self._advice(),
+            notes=windows + survey.notes + self._advice(),
             targets_lost=plan.targets_lost or {},
             nans_filled=plan.nans_filled or {},
             statistics={
@@ -85,8 +87,13 @@ class PaddedDataset(NamedTuple):
         )
 
     def _advice(self) -> list[str]:
-        """Sentences on what buckets or packing would save, if neither is used."""
+        """Sentences on what buckets or packing would save if neither is used, and on what sorting would."""
         settings, parts = self.survey.settings, self.plan.parts
+        for name, report in self.plan.axes.items():
+            is_unsorted = settings.axes[name].length == "batch" and settings.batch.by is None
+            if is_unsorted and report.padding > HIGH_PADDING * (report.padding + report.kept):
+                way = inline({"order": "ascending", "by": name})
+                return [f"With batch: {way}, rows of similar length would share a batch, and pad less."]
         if self.survey.measured.inner or any(axis.width_varies or axis.packed for axis in settings.axes.values()):
             return []
         sentences = []

@@ -128,7 +128,8 @@ def _resolved(
     for keys, value in policy.values.items():
         is_set = value is not None and value is not False and value not in ((), {})  # an end_value may be 0
         if is_set and (keys[-1] in _FOR_FILES or keys[0] == "output" or (keys[-1] == "length" and value in VARYING)):
-            raise PolicyError(f"{'.'.join(keys)} is for files, and this makes one array in memory. Use padcli.pad.")
+            stated = ".".join(keys) + (f": {value}" if keys[-1] == "length" else "")
+            raise PolicyError(f"{stated} is for files, and this makes one array in memory. Use padcli.pad.")
     if unknown := [name for name in policy.names["fields"] if name not in ndims]:
         raise PolicyError(f"fields has settings for '{unknown[0]}', and the sequences have only: {', '.join(ndims)}.")
     if axis is not None and "dims" in options:

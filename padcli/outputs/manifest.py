@@ -149,6 +149,8 @@ def as_json(document: dict[str, Any]) -> str:
             return "[\n" + ",\n".join(f"  {json.dumps(item)}" for item in value) + "\n ]"
         return json.dumps(value)
 
+    if not document:
+        return "{}"
     return "{\n" + ",\n".join(f" {json.dumps(key)}: {spread(value)}" for key, value in document.items()) + "\n}"
 
 

@@ -29,7 +29,7 @@ class Fitting:
 
     def __init__(self, data: ShapeTable, settings: Settings, targets: Targets) -> None:
         self.data, self.settings, self.targets = data, settings, targets
-        self.drops_windows = False
+        self.dropped_windows: dict[str, int] = {}  # how many, by each setting
         self.lengths = {name: axis_lengths(data, settings, name) for name in settings.axes}
         numbers = np.arange(data.sequences)
         spans = {name: Spans(axis.shortest, None, axis.shortest) for name, axis in self.lengths.items()}
@@ -73,7 +73,7 @@ class Fitting:
     def _drop_windows(self, windows: Pieces, dropped: Array, reason: str) -> Pieces:
         if not dropped.any():
             return windows
-        self.drops_windows = True
+        self.dropped_windows[reason] = self.dropped_windows.get(reason, 0) + int(np.count_nonzero(dropped))
         kept = windows.take(~dropped, windows.row[: len(dropped) - int(np.count_nonzero(dropped))])
         if count := len(run_bounds(windows.sequence)) - len(run_bounds(kept.sequence)):
             self.reasons[reason] = self.reasons.get(reason, 0) + count

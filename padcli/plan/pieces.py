@@ -128,6 +128,7 @@ class Plan(NamedTuple):
     batches: Ints | None  # (part, batch in the part), in training order
     dropped: Ints
     reasons: dict[str, int]  # how many were dropped by each setting
+    dropped_windows: dict[str, int]  # likewise
     axes: dict[str, AxisReport]
     kept: dict[str, Ints]  # how many elements of each sequence are in some row, on each axis
     limits: dict[str, int]  # the widest that a row can be on each axis

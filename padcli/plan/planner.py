@@ -36,7 +36,7 @@ def make_plan(data: ShapeTable, settings: Settings, targets: Targets, check_rows
     if not len(pieces.row):
         raise _nothing_left(data, list(reasons))
     pieces = _in_rows(pieces, settings, limits, check_rows)
-    if not fitting.drops_windows:
+    if not fitting.dropped_windows:
         windows = pieces  # which frees them, and has the pieces of a stream
     buckets: list[int] = []
     for name, axis in settings.axes.items():
@@ -57,9 +57,8 @@ def make_plan(data: ShapeTable, settings: Settings, targets: Targets, check_rows
     reports |= inner_reports(data, settings, parts, limits)
     for name, report in reports.items():
         _check_loss(name, report, settings.axes[name].max_loss)
-    return Plan(
-        data.sequences, parts, batches, losses.dropped, reasons, reports, losses.kept, limits, buckets, reordered
-    )
+    drops = losses.dropped, reasons, fitting.dropped_windows
+    return Plan(data.sequences, parts, batches, *drops, reports, losses.kept, limits, buckets, reordered)
 
 
 def _in_windows(pieces: Pieces, settings: Settings, limits: Mapping[str, int], check_rows: RowsCheck | None) -> Pieces:

@@ -136,3 +136,13 @@ def test_a_field_cannot_be_split_on_a_leader_and_its_follower():
     axes = {"t": {"length": 2, "truncate": "split"}, "u": {"follows": "t"}}
     policy = saved({"x": [np.ones((3, 3))]}, {"fields": {"x": {"dims": ["t", "u"]}}, "axes": axes})
     assert "would lose the cells between windows" in cli.pad("data", policy=policy, status=2).stderr
+
+
+def test_dropped_windows_are_counted_and_inspect_does_not_guess_at_a_followers_loss():
+    fields = {"context": {"dims": ["past"]}, "horizon": {"dims": ["future"]}}
+    future = {"follows": "past", "offset": 3, "length": 2, "partial": "drop"}
+    policy = {"fields": fields, "axes": {"past": {"length": 3, "truncate": "split"}, "future": future}}
+    summary = cli.pad("data", policy=saved({name: [np.arange(9)] for name in fields}, policy)).stdout
+    assert cli.arrays()["horizon"].tolist() == [[3, 4], [6, 7]]
+    assert "Dropped 1 window by partial: drop." in summary
+    assert cli.run("inspect", "data", "-c", "policy.yaml", "--json").json["axes"]["future"]["candidates"] == []

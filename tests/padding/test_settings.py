@@ -200,3 +200,10 @@ def test_pack_beside_a_label_shows_an_exclude_that_works():
 
 def test_high_padding_comes_with_what_buckets_and_packing_would_save():
     assert "0% with buckets: 2 or about 0% with pack: true" in pad(ones(*[1] * 10, 10)).stdout
+
+
+def test_unsorted_batches_of_their_own_widths_are_advised_to_sort():
+    policy = saved({"x": [np.ones(n) for n in (1, 9, 1, 9)]}, {"fields": {"x": {"dims": ["t"]}}, "length": "batch"})
+    assert "With batch: {order: ascending, by: t}" in cli.pad("data", "--batch-size", "2", policy=policy).stdout
+    summary = cli.pad("data", policy=policy | {"batch": {"size": 2, "order": "ascending", "by": "t"}}).stdout
+    assert "0.0% padding" in summary and "With batch" not in summary

@@ -83,7 +83,7 @@ REFUSED = {
     "another tool's, with another meaning": ("stride: 3", "Did you mean 'overlap'? With truncate: split"),
     "another tool's, misplaced": ("drop_last: true", "Did you mean 'last'? It belongs under batch."),
     "another tool's, for a divider": ("separator: 0", "Did you mean 'end_value'?"),
-    "like no key": ("normalize: true", "unknown key 'normalize'. padcli schema lists every key."),
+    "like no key": ("augment: true", "unknown key 'augment'. padcli schema lists every key."),
     "tab": ("seed: 1\nlength:\t10", "line 2: not valid YAML"),
     "many values": ("dims: [" + "a," * 300_000 + "]", "over 200,000 values"),
     "misplaced": ("format: zarr", "It belongs under output."),

@@ -224,6 +224,8 @@ def take_turns(shares: list[int], count: int) -> Ints:
     behind, and then the turn goes to the one that would fall so far first: Balinski and Young's quota method.
     """
     total = sum(shares)
+    if len(shares) == 2 and 2 * total * count < 2**62:  # the first has had its share, rounded
+        return 1 - np.diff((2 * shares[0] * np.arange(count + 1) + total) // (2 * total))
     period = min(count, total // math.gcd(*shares))
     turns = _by_deficit(shares, period)
     return np.resize(np.array(turns or _by_deadline(shares, period), np.int64), count)

@@ -6,4 +6,4 @@ fields:
 
 length: 128
 truncate: keep_start
-if_no_target: drop   # the cut came before the assistant's first word
+if_no_target: drop   # drop a chat that is cut before the assistant's first word

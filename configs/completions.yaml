@@ -6,4 +6,4 @@ fields:
 
 length: 96
 shorten: {prompt_ids: keep_end}
-truncate: keep_start   # for a completion that is too long by itself; unfinished, it gets no EOS
+truncate: keep_start   # a completion that is too long by itself is cut, and gets no EOS

@@ -4,7 +4,7 @@ fields:
   elements: {from: "{id}/elements", dims: [atoms], mask: true}
   coords: {from: "{id}/coords", dims: [atoms, _]}
   distances: {from: "{id}/distances", dims: [atoms, atoms], pad_value: inf}
-  energy: {from: "{id}/energy", dims: []}   # one label a molecule
+  energy: {from: "{id}/energy", dims: []}   # a label, which is not padded
 
 axes:
   atoms: {buckets: 2, multiple_of: 8}

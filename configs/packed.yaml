@@ -2,7 +2,6 @@
 # Token ids for pre-training: several documents a row, with almost no padding.
 fields:
   input_ids: {dims: [tokens], positions: true}
-  # The same ids again. No document's first token is to be predicted from the one before it.
   labels: {from: input_ids, dims: [tokens], ignore: -100}
 
 length: 256

@@ -8,4 +8,4 @@ fields:
 
 length: 96   # of both axes, so the two halves can go through the model as one batch
 shorten: {prompt_ids: keep_end}
-truncate: drop   # a pair with an answer that is too long by itself
+truncate: drop   # drop a pair if an answer is too long by itself

@@ -2,7 +2,7 @@
 # Token ids with labels, for fine-tuning: an example a row.
 fields:
   input_ids: {dims: [tokens], mask: true}
-  labels: {dims: [tokens], ignore: -100}   # no target; also what it is padded with
+  labels: {dims: [tokens], ignore: -100}   # -100 marks no target, and pads the labels
 
 length: 192
 truncate: keep_start

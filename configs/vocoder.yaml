@@ -6,6 +6,6 @@ fields:
 
 axes:
   frames: {length: 32, truncate: random}
-  samples: {follows: frames, times: 256, tolerance: 256}   # times is the hop; a clip seldom ends with a frame
+  samples: {follows: frames, times: 256, tolerance: 256}   # 256 is the hop, and the last frame may be short
 
 batch: {size: 8, order: shuffle}

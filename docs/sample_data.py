@@ -221,6 +221,8 @@ def write_all(folder):
     if find_spec("pyarrow"):  # an extra, which `make demo` does not install
         for columns in (chats, completions, preferences, pairs, transcripts):
             save_to_disk(folder / columns.__name__, columns(np.random.RandomState(0)))
+    else:
+        print("The Hugging Face samples are left out. For them, run pip install '.[arrow]' and then this script again.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The docs' examples run, and their reference matches the code."""
 
-import csv
 import doctest
 import json
 import os
@@ -10,11 +9,8 @@ import shlex
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-import h5py
 import jsonschema
-import numpy as np
 import pytest
-import zarr
 from ruamel.yaml import YAML
 
 import padcli
@@ -24,15 +20,20 @@ from padcli.policy.resolve import resolve
 from padcli.policy.settings import Axis, Batch, Field, Output, Settings
 from padcli.policy.stated import Policy
 from padcli.policy.values import keys_of
-from tests.support.cli import ROOT, arrays, manifest, run
+from tests.support.cli import ROOT, manifest, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+RECIPES = sorted((ROOT / "docs/recipes").glob("*.md"))
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 SCHEMA = json.loads((ROOT / "configs/policy.schema.json").read_text())
 
 
 def text_of(page):
     return (ROOT / page).read_text(encoding="utf-8")
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT)).removeprefix("docs/")
 
 
 def blocks(page, language):
@@ -58,12 +59,15 @@ def after_make_demo(sample_folder):
 def transcript(body):
     lines = []
     for command in re.findall(r"^\$ (.*)", body, re.MULTILINE):
-        result = run(*shlex.split(command)[1:], status=None)
-        lines.append(f"$ {command}\n{result.stdout}{result.stderr}")
+        arguments, _, redirected_to = command.partition(" > ")
+        result = run(*shlex.split(arguments)[1:], status=None)
+        if redirected_to:
+            Path(redirected_to).write_text(result.stdout, encoding="utf-8")
+        lines.append(f"$ {command}\n{'' if redirected_to else result.stdout}{result.stderr}")
     return "".join(lines)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console") + blocks(p, "pycon")], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console") + blocks(p, "pycon")], ids=name_of)
 def test_examples_give_what_the_page_shows(page, after_make_demo):
     text, names = text_of(page), {}
     for kind, body in BLOCK.findall(text):
@@ -157,73 +161,39 @@ def test_every_key_of_the_manifest_is_documented(after_make_demo):
     assert table(section("docs/output.md", "The manifest"), "Key").keys() == manifest().keys() | where_they_apply
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchor_of(heading):
+    return re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\(([^)\s]+)\)", text_of(page))):
         target = page.parent / path if path else page
         assert target.exists() or path.startswith("https:")
         if anchor:
             headings = re.findall("^#+ (.*)", text_of(target), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            assert anchor in map(anchor_of, headings)
 
 
-def test_the_diffusion_policy_windows_are_those_of_a_loop(after_make_demo):
-    run("pad", "build/sample/episodes.zarr", "-o", "out", "-c", "configs/diffusion_policy.yaml")
-    store = zarr.open_group("build/sample/episodes.zarr", mode="r")
-    episodes = np.split(store["data/action"][...], store["meta/episode_ends"][:-1])
-    windows = [
-        steps[np.arange(start, start + 16).clip(0, len(steps) - 1)]
-        for steps in episodes
-        for start in range(-1, len(steps) - 16 + 7 + 1)
-    ]
-    np.testing.assert_array_equal(arrays()["action"], np.stack(windows), strict=True)
+@pytest.mark.parametrize("page", RECIPES, ids=name_of)
+def test_a_recipe_shows_its_policy_as_the_file_has_it(page):
+    """The page has the file's path in place of the two comments that open it."""
+    for body in blocks(page, "yaml"):
+        comment, _, shown = body.partition("\n")
+        assert shown == text_of(comment.removeprefix("# ")).split("\n", 2)[2]
 
 
-def test_each_conformer_gets_a_row(after_make_demo):
-    run("pad", "build/sample/conformers.h5", "-o", "out", "-c", "configs/conformers.yaml")
-    padded = arrays()
-    with h5py.File("build/sample/conformers.h5") as file:
-        molecules = [file[f"mol_{number}"] for number in range(len(file))]
-        rows = [(group["elements"][:], coords) for group in molecules for coords in group["coords"][:]]
-    for (elements, coords), row_elements, row_coords in zip(rows, padded["elements"], padded["coords"], strict=True):
-        np.testing.assert_array_equal(row_elements[: len(elements)], elements)
-        np.testing.assert_array_equal(row_coords[0, : len(elements)], coords)
+@pytest.mark.parametrize("page", RECIPES, ids=name_of)
+def test_a_recipe_lists_files_that_the_sample_has(page, after_make_demo):
+    assert blocks(page, "text")
+    for listing in blocks(page, "text"):
+        top, *entries = (Path(line.split()[0]) for line in listing.splitlines())
+        assert top.exists()
+        if top.is_dir():
+            assert [entry for entry in entries if not (top / entry).exists()] == []
 
 
-def test_the_tokens_policy_keeps_the_start_and_the_last_token(after_make_demo):
-    run("pad", "build/sample/tokens", "-o", "out", "-c", "configs/tokens.yaml")
-    found = arrays()
-    index = found["_index"].ravel()
-    for name, value in {"input_ids": 0, "labels": -100}.items():
-        sequences = []
-        for shard in (0, 1):
-            with h5py.File(f"build/sample/tokens/shard_{shard}.h5") as file:
-                sequences += list(file[name][:])
-        kept = [np.r_[sequences[at][:-1][:191], sequences[at][-1]] if at >= 0 else np.int32([]) for at in index]
-        expected = [np.pad(row, (0, 192 - len(row)), constant_values=value) for row in kept]
-        np.testing.assert_array_equal(found[name].reshape(-1, 192), np.array(expected), strict=True)
-
-
-def test_the_table_recipes_give_what_a_loop_does(after_make_demo):
-    def rows(pattern):
-        return [
-            row
-            for path in sorted(Path("build/sample").glob(pattern))
-            for row in csv.DictReader(path.read_text().splitlines())
-        ]
-
-    run("pad", "build/sample/clips", "-o", "clips", "-c", "configs/labelled.yaml")
-    assert arrays("clips")["species"].tolist() == [clip % 7 for clip in range(30)]
-
-    listed = Path("build/sample/hospital/test.txt")
-    run("pad", listed.parent, "-o", "out", "-c", "configs/events.yaml", "--ids", listed)
-    events = sorted(rows("hospital/events-*.csv"), key=lambda row: row["time"])
-    died, found = {row["patient_id"]: int(row["died"]) for row in rows("hospital/outcomes.csv")}, arrays()
-    for patient, codes, outcome in zip(listed.read_text().split(), found["code"], found["died"], strict=True):
-        assert codes[codes > 0].tolist() == [int(row["code"]) for row in events if row["patient_id"] == patient][-48:]
-        assert outcome == died[patient]
-
-    run("pad", "build/sample/jets.jsonl", "-o", "jets", "-c", "configs/tracks.yaml")
-    for line, etas in zip(Path("build/sample/jets.jsonl").read_text().splitlines(), arrays("jets")["eta"], strict=True):
-        top = sorted(json.loads(line)["tracks"], key=lambda track: -track["pt"])[:16]
-        np.testing.assert_array_equal(etas[: len(top)], np.float32([track["eta"] for track in top]))
+@pytest.mark.parametrize("page", RECIPES, ids=name_of)
+def test_the_index_has_every_recipe(page):
+    for heading in re.findall("^## (.*)", text_of(page), re.MULTILINE):
+        assert f"({name_of(page)}#{anchor_of(heading)})" in text_of("docs/recipes.md")

@@ -1,17 +1,20 @@
-"""The recipes of docs/recipes.md give what plain loops do."""
+"""The recipes of docs/recipes/ give what plain loops do."""
 
+import csv
+import json
 import re
 import runpy
 import shlex
 import subprocess
 from pathlib import Path
 
+import h5py
 import numpy as np
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import padcli
-from tests.support.cli import COMMAND, ROOT, arrays
+from tests.support.cli import COMMAND, ROOT, arrays, run
 
 SAMPLES = runpy.run_path(ROOT / "docs/sample_data.py")
 CONFIGS = ROOT / "configs"
@@ -49,13 +52,15 @@ def test_action_chunks():
 def test_forecasting():
     sample("meters", "build/sample/meters")
     Path("configs").symlink_to(CONFIGS)
-    (script,) = re.findall(r"```sh\n(padcli stats .*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)
+    page = (ROOT / "docs/recipes/time-series.md").read_text()
+    script = "\n".join(re.findall(r"^\$ (.*forecast\.yaml.*)", page, re.MULTILINE))
     subprocess.run(["sh", "-ec", script.replace("padcli ", f"{shlex.join(COMMAND)} ")], check=True)
     train = np.concatenate(load("build/sample/meters/train"), dtype=float)
     for split in ("train", "test"):
         series = [(own - np.nanmean(train)) / np.nanstd(train) for own in load(f"build/sample/meters/{split}")]
         windows = np.array([own[start : start + 120] for own in series for start in range(0, len(own) - 119, 24)])
-        found = arrays(f"out/meters/{split}")
+        batches = padcli.open(f"out/meters/{split}")
+        found = {name: np.concatenate([batch[name] for batch in batches]) for name in ("past", "future")}
         assert_allclose(found["past"], np.nan_to_num(windows[:, :96]), atol=1e-6)
         assert_allclose(found["future"], windows[:, 96:], atol=1e-6)
         assert np.isnan(found["future"]).any()
@@ -101,3 +106,65 @@ def test_vocoder_crops_are_aligned_and_new_in_each_epoch():
             assert_array_equal(batch["mel"], stacked([mels[n][:, at : at + 32] for n, at in crops.items()], 32, -11.5))
             assert_array_equal(batch["wave"], stacked([waves[n][256 * at :][:8192] for n, at in crops.items()], 8192))
     assert sum(starts[0][clip] != starts[1][clip] for clip in range(40)) > 25
+
+
+def test_the_diffusion_policy_windows_are_those_of_a_loop():
+    run("pad", sample("episodes", "data.zarr"), "-o", "out", "-c", CONFIGS / "diffusion_policy.yaml")
+    store = zarr.open_group("data.zarr", mode="r")
+    episodes = np.split(store["data/action"][...], store["meta/episode_ends"][:-1])
+    windows = [
+        steps[np.arange(start, start + 16).clip(0, len(steps) - 1)]
+        for steps in episodes
+        for start in range(-1, len(steps) - 16 + 7 + 1)
+    ]
+    assert_array_equal(arrays()["action"], np.stack(windows), strict=True)
+
+
+def test_each_conformer_gets_a_row():
+    run("pad", sample("conformers", "data.h5"), "-o", "out", "-c", CONFIGS / "conformers.yaml")
+    padded = arrays()
+    with h5py.File("data.h5") as file:
+        molecules = [file[f"mol_{number}"] for number in range(len(file))]
+        rows = [(group["elements"][:], coords) for group in molecules for coords in group["coords"][:]]
+    for (elements, coords), row_elements, row_coords in zip(rows, padded["elements"], padded["coords"], strict=True):
+        assert_array_equal(row_elements[: len(elements)], elements)
+        assert_array_equal(row_coords[0, : len(elements)], coords)
+
+
+def test_the_tokens_policy_keeps_the_start_and_the_last_token():
+    run("pad", sample("tokens"), "-o", "out", "-c", CONFIGS / "tokens.yaml")
+    found = arrays()
+    index = found["_index"].ravel()
+    for name, value in {"input_ids": 0, "labels": -100}.items():
+        sequences = []
+        for shard in (0, 1):
+            with h5py.File(f"data/shard_{shard}.h5") as file:
+                sequences += list(file[name][:])
+        kept = [np.r_[sequences[at][:-1][:191], sequences[at][-1]] if at >= 0 else np.int32([]) for at in index]
+        expected = [np.pad(row, (0, 192 - len(row)), constant_values=value) for row in kept]
+        assert_array_equal(found[name].reshape(-1, 192), np.array(expected), strict=True)
+
+
+def test_each_clip_gets_its_label():
+    run("pad", sample("clips"), "-o", "clips", "-c", CONFIGS / "labelled.yaml")
+    assert arrays("clips")["species"].tolist() == [clip % 7 for clip in range(30)]
+
+
+def test_the_last_events_of_each_patient():
+    def rows(pattern):
+        return [row for path in sorted(Path().glob(pattern)) for row in csv.DictReader(path.read_text().splitlines())]
+
+    listed = Path(sample("hospital", "hospital"), "test.txt")
+    run("pad", listed.parent, "-o", "out", "-c", CONFIGS / "events.yaml", "--ids", listed)
+    events = sorted(rows("hospital/events-*.csv"), key=lambda row: row["time"])
+    died, found = {row["patient_id"]: int(row["died"]) for row in rows("hospital/outcomes.csv")}, arrays()
+    for patient, codes, outcome in zip(listed.read_text().split(), found["code"], found["died"], strict=True):
+        assert codes[codes > 0].tolist() == [int(row["code"]) for row in events if row["patient_id"] == patient][-48:]
+        assert outcome == died[patient]
+
+
+def test_the_top_tracks_of_each_jet():
+    run("pad", sample("jets", "jets.jsonl"), "-o", "jets", "-c", CONFIGS / "tracks.yaml")
+    for line, etas in zip(Path("jets.jsonl").read_text().splitlines(), arrays("jets")["eta"], strict=True):
+        top = sorted(json.loads(line)["tracks"], key=lambda track: -track["pt"])[:16]
+        assert_array_equal(etas[: len(top)], np.float32([track["eta"] for track in top]))

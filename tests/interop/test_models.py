@@ -152,7 +152,7 @@ def test_a_causal_classifier_needs_its_own_pad_token(pad_value, is_right):
 def test_the_recipes_mask_keeps_pieces_apart_in_torchs_attention():
     padcli.pad(save_dataset(), "out/packed", {"pack": True, "length": 256} | BATCHED)
     names = {"np": np, "padcli": padcli}
-    for line in doctest.DocTestParser().get_examples(example("recipes.md", "attends =", "pycon")):
+    for line in doctest.DocTestParser().get_examples(example("recipes/language-models.md", "attends =", "pycon")):
         exec(line.source, names)
     attention, states = torch.nn.functional.scaled_dot_product_attention, torch.randn(1, 2, 256, 8)
     together = attention(states, states, states, attn_mask=torch.from_numpy(names["attends"]))

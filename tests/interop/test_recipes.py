@@ -1,4 +1,4 @@
-"""The policies of docs/recipes.md on folders that `datasets` saved, against a model or a library's collator."""
+"""The policies of docs/recipes/ on folders that `datasets` saved, against a model or a library's collator."""
 
 import itertools
 import runpy

@@ -16,9 +16,12 @@ _CGROUP_MEMORY_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")
 
 def default_workers() -> int:
     """A worker for each CPU, but only one under `make -j`, which already has a job for each core."""
-    if re.search(r"(^| )(-j(?!1\b)|--jobserver)", os.environ.get("MAKEFLAGS", "").partition(" -- ")[0]):
-        return 1
-    return usable_cpus()
+    return 1 if under_parallel_make() else usable_cpus()
+
+
+def under_parallel_make() -> bool:
+    """Whether `make -j` started this process."""
+    return bool(re.search(r"(^| )(-j(?!1\b)|--jobserver)", os.environ.get("MAKEFLAGS", "").partition(" -- ")[0]))
 
 
 def usable_cpus() -> int:

@@ -1,9 +1,9 @@
 """Tell whether files have changed. A file's *stamp* is its size and its time of last change."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -11,6 +11,7 @@ import xxhash
 
 from padcli.arrays import Ints
 from padcli.errors import DataError
+from padcli.storage import is_slow, overlapped
 from padcli.words import shown
 from padcli.workers import InProcess, Workers
 
@@ -35,7 +36,8 @@ class Stamps:
         if known:
             self.table = np.array(known, np.int64).reshape(-1, 2)
         else:
-            self.table = np.concatenate([np.zeros((0, 2), np.int64), *(workers or InProcess()).map(_stamps, files)])
+            tables = (workers or InProcess()).map(partial(_stamps, is_slow(files, opens=False)), files)
+            self.table = np.concatenate([np.zeros((0, 2), np.int64), *tables])
 
     @cached_property
     def digest(self) -> str:
@@ -51,13 +53,13 @@ class Stamps:
         differs = (Stamps(self.files, workers).table != self.table).any(axis=1)
         return [self.files[at] for at in differs.nonzero()[0].tolist()]
 
-    def changed_among(self, files: Iterable[str]) -> list[str]:
+    def changed_among(self, files: Sequence[str], slow: bool) -> list[str]:
         """Those of a few of its files that are no longer as they were."""
-        return [file for file in files if stamp_of(file) != self._by_file[file]]
+        return [file for file, now in zip(files, overlapped(stamp_of, files, slow)) if now != self._by_file[file]]
 
 
-def _stamps(files: Sequence[str]) -> list[Ints]:
-    return [np.fromiter(chain.from_iterable(map(stamp_of, files)), np.int64).reshape(-1, 2)]
+def _stamps(slow: bool, files: Sequence[str]) -> list[Ints]:
+    return [np.fromiter(chain.from_iterable(overlapped(stamp_of, files, slow)), np.int64).reshape(-1, 2)]
 
 
 def changed_source(file: str, how: str = "") -> DataError:

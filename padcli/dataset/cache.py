@@ -58,7 +58,11 @@ class ArrayCache:
         """`Workers.map` for items that each read an array, by default all of it."""
         is_safe = not any(array_of(item).is_risky for item in items)
         name_of = None if is_safe else lambda item: array_of(item).where
-        return list(self.workers.map(function, items, size_of or (lambda item: array_of(item).nbytes), name_of))
+        needs_a_process = not is_safe and any(array_of(item).needs_a_process for item in items)
+        size_of = size_of or (lambda item: array_of(item).nbytes)
+        return list(
+            self.workers.map(function, items, size_of, name_of, lambda item: array_of(item).file, needs_a_process)
+        )
 
     def forget(self) -> None:
         """Free the memory of all that only a scan needs."""

@@ -18,12 +18,14 @@ from padcli.formats.listing import broken_among
 from padcli.kernel.elements import voted_dtype
 from padcli.plan.lengths import ShapeTable
 from padcli.policy.settings import Location
+from padcli.storage import is_slow
 from padcli.words import differing_parts
 
 _DTYPE_OF = attrgetter("dtype", "has_own_dtype")
 _TIME_UNIT_OF = attrgetter("time_unit")
 _LEAST_READ = 2**12  # bytes; where each read would give less, a copy of the array is far quicker
 _MOST_ROW = 2**25
+_SMALL_FILE = 2**20
 
 
 class FieldSequences(NamedTuple):
@@ -143,6 +145,7 @@ class Dataset:
         self.sort_columns: dict[str, FieldSequences] = {}  # that only `sort_by` reads
         self.beside: dict[tuple[str, str], str] = {}  # which of those a field has beside it, by the name in `sort_by`
         self.readers: dict[str, FieldReader] = {}
+        self.is_slow = False  # whether some prepared reader reads many files on slow storage
         for name, field in fields.items():
             field.require_one_time_unit(name)
 
@@ -176,11 +179,14 @@ class Dataset:
         """Decode to scratch files whatever would be decoded twice, or fill memory, if it were read as needed."""
         for name, reader in self.readers.items():
             reader.point_at(self.readable(reader.sequences, settings.get(name) or self.locations[name], reordered))
+            self.is_slow |= reader.is_slow
 
     def readable(self, sequences: Sequences, field: Location, reordered: bool) -> Sequences:
         """The same sequences, in copies of those of their arrays that cannot well be read as they are."""
         coded = [array for array in sequences.arrays if not array.data_file and array.nbytes]
-        if coded and not _windows_are_long(sequences, field):
+        # Where threads cannot wait side by side it takes many processes, and only copying has that many.
+        would_wait = is_slow([array for array in coded if array.needs_a_process], attrgetter("file"))
+        if coded and not _windows_are_long(sequences, field) and not (would_wait and _are_small(coded)):
             if not reordered:
                 coded = [array for array in coded if slab_bytes(array) > MOST_SPAN]
             located = self._chunks_located(coded, sequences)
@@ -215,6 +221,11 @@ def distinct_ids(ids: list[str], origins: Callable[[], list[SourceArray]]) -> li
         if len(set(led)) == len(led):
             break
     return led
+
+
+def _are_small(arrays: Sequence[SourceArray]) -> bool:
+    """Whether opening their files may take as long as reading them."""
+    return sum(array.nbytes for array in arrays) < _SMALL_FILE * len({array.file for array in arrays})
 
 
 def _locate_chunks(arrays: Sequence[SourceArray]) -> list[SourceArray]:

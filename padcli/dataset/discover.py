@@ -1,13 +1,11 @@
 """Walk the sources and list their files, in order, without reading any array."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-
-from msgspec import Struct
+from collections.abc import Iterable, Sequence
 
 from padcli.dataset.patterns import Exclusion, Pattern
-from padcli.disk import MANIFEST, RECORDS
-from padcli.errors import DataError, PolicyError, naming_errors, refuse_url, unreadable
+from padcli.dataset.walk import NOT_ARRAYS, Entry, Folder, Place, Visit, visit_tree
+from padcli.errors import DataError, PolicyError, refuse_url, unreadable
 from padcli.formats import (
     BY_COMMON_SUFFIX,
     BY_SUFFIX,
@@ -15,10 +13,8 @@ from padcli.formats import (
     by_signature,
     index_beside,
     is_store,
-    read_folder,
     suffix_of,
 )
-from padcli.formats.base import MOST_DEPTH
 from padcli.formats.listing import (
     NO_FORMAT,
     BrokenArray,
@@ -26,23 +22,10 @@ from padcli.formats.listing import (
     FolderEntries,
     Format,
     SourceFile,
-    in_walking_order,
 )
-from padcli.stamps import stamp_of
 from padcli.words import shown, unnumbered
 
-# Not worth opening to see what they are, as there may be one beside each sequence.
-_NOT_ARRAYS = {"txt", "md", "yaml", "yml", "lab", "textgrid", "log", "py"}
-_NOT_ARRAYS |= {"wav", "flac", "mp3", "ogg", "opus", "mp4", "png", "jpg", "jpeg"}
 _RAW_SUFFIXES = (".bin", ".raw", ".dat")
-
-
-class Folder(Struct, gc=False):
-    """A walked folder's identity, and its stamp when it was listed."""
-
-    device: int
-    inode: int
-    stamp: tuple[int, int]
 
 
 class SourceTree:
@@ -153,11 +136,11 @@ class SourceTree:
     def _add_source(self, file: str) -> None:
         name = os.path.basename(file)
         if os.path.isdir(file) and not is_store(file):
-            self._walk(file, "", 0, None, ())
+            self._walk(file, "")
         elif self._exclusion.names(name, 0):
             return
         elif os.path.isdir(file):
-            self._walk(file, name, 0, None, ())
+            self._walk(file, name)
         elif format := by_signature(file) or (BY_SUFFIX | BY_COMMON_SUFFIX).get(suffix_of(name)):
             self._add(name, file, format)
         else:
@@ -180,81 +163,67 @@ class SourceTree:
         if is_unknown:
             self.unknown.append(other)
 
-    def _walk(
-        self, folder: str, path: str, root: int, owner: Format | None, above: tuple[tuple[int, int], ...]
-    ) -> None:
-        """Add all that is in a folder.
+    def _walk(self, folder: str, path: str) -> None:
+        visits = visit_tree(Place(folder, path), self._exclusion)
+        self._add_folder(visits, folder)
 
-        `owner` is the format of the container that it lies in, and `above` has the folders that lead to it.
-        """
-        with naming_errors(shown(folder)):
-            status, is_file = os.stat(folder), _entries(folder)
-            if (status.st_dev, status.st_ino) in above:
-                raise ValueError("it is a link to a folder that holds it, a cycle")
-            if len(above) > MOST_DEPTH:
-                raise ValueError(f"it is more than {MOST_DEPTH} folders deep, the limit")
-            if RECORDS in is_file or (MANIFEST in is_file and _is_manifest(f"{folder}/{MANIFEST}")):
-                self.outputs.append(folder)
-                return
-            self.folders[folder] = Folder(status.st_dev, status.st_ino, (status.st_size, status.st_mtime_ns))
-            format, entries = read_folder(folder, path, is_file, owner)
-            self.other_files += [f"{folder}/{name}" for name in entries.metadata]
-            if entries.splits or entries.has_episodes:
-                self.declared[folder] = entries
-            if format is not None and entries.is_array:
-                pieces = self._pieces(folder, {name: is_file[name] for name in is_file.keys() - entries.metadata})
-                self.shards.append(SourceFile(path, root, folder, self._source, format, pieces))
-                return
-        if entries.is_container:
-            root, owner = root or len(path) + 1, format
-        above += ((status.st_dev, status.st_ino),)
-        prefix = path + "/" if path else ""
-        names = in_walking_order(is_file) if entries.names is None else entries.names
-        if self._exclusion:
-            names = [name for name in names if not self._exclusion.names(prefix + name, root)]
-        for name in names:
+    def _add_folder(self, visits: dict[str, Visit | Exception], folder: str) -> None:
+        """Add all that is in a folder."""
+        if isinstance(visit := visits.pop(folder), Exception):
+            raise visit
+        if visit.is_output:
+            self.outputs.append(folder)
+            return
+        path, root, entries = visit.place.path, visit.place.root, visit.entries
+        self.folders[folder] = visit.folder
+        self.other_files += [f"{folder}/{name}" for name in entries.metadata]
+        if entries.splits or entries.has_episodes:
+            self.declared[folder] = entries
+        if visit.format is not None and entries.is_array:
+            self.shards.append(SourceFile(path, root, folder, self._source, visit.format, self._pieces(visits, visit)))
+            return
+        prefix, others = path + "/" if path else "", visit.others
+        for name in visit.names:
             file = f"{folder}/{name}"
-            if is_file.get(name) and "." in name and (known := BY_SUFFIX.get(name.rpartition(".")[2])):
-                self._add(prefix + name, file, known)  # the usual case, with no system call
+            if name not in others:
+                self._add(prefix + name, file, BY_SUFFIX[name.rpartition(".")[2]])
                 continue
-            self.has_links = self.has_links or (not is_file.get(name) and os.path.islink(file))
-            if not is_file.get(name) and os.path.isdir(file):
-                self._walk(file, prefix + name, root, owner, above)
+            self.has_links |= others[name].is_link
+            if others[name].kind == "folder":
+                self._add_folder(visits, file)
             else:
-                self._add_if_known(file, prefix + name)
+                self._add_if_known(file, prefix + name, others[name])
 
-    def _add_if_known(self, file: str, path: str) -> None:
+    def _add_if_known(self, file: str, path: str, entry: Entry) -> None:
         suffix = suffix_of(path)
         if suffix in BY_COMMON_SUFFIX:
             self._add_other(path, file, is_unknown=False)
             self.passed_over.append(self.every_file[-1])
-        elif suffix in _NOT_ARRAYS:
+        elif suffix in NOT_ARRAYS:
             self._add_other(path, file, is_unknown=False)
-        elif not os.path.exists(file):
-            cause = f"it is a broken link, to {os.readlink(file)}" if os.path.islink(file) else "it is missing"
+        elif entry.kind == "absent":
+            cause = f"it is a broken link, to {os.readlink(file)}" if entry.is_link else "it is missing"
             kind = BrokenTable if suffix in BY_SUFFIX and BY_SUFFIX[suffix].is_table else BrokenArray
             self.broken_links.append(kind.at(SourceFile(path, 0, file, self._source), cause))
             self.every_file.append(SourceFile(path, 0, file, self._source))
-        elif not os.path.isfile(file):
-            return
-        elif format := BY_SUFFIX.get(suffix) or by_signature(file):
-            self._add(path, file, format)
-        else:
+        elif entry.format:
+            self._add(path, file, entry.format)
+        elif entry.kind == "file":
             self._add_other(path, file, is_unknown=True)
 
-    def _pieces(self, folder: str, is_file: Mapping[str, bool]) -> list[str]:
+    def _pieces(self, visits: dict[str, Visit | Exception], visit: Visit) -> list[str]:
         """The files below a folder that is one array. Rewriting one changes no time but its own, so each is listed."""
         pieces = []
-        for name in sorted(is_file):
-            child = f"{folder}/{name}"
-            if name[0] == ".":
-                continue
-            if is_file[name] or not os.path.isdir(child):
+        for name in visit.names:
+            child = f"{visit.place.folder}/{name}"
+            if child not in visits:
                 self.other_files.append(child)
                 pieces.append(name)
-            else:
-                self.folders[child] = Folder(0, 0, stamp_of(child))
-                pieces += [f"{name}/{piece}" for piece in self._pieces(child, _entries(child))]
+                continue
+            if isinstance(below := visits.pop(child), Exception):
+                raise below
+            self.folders[child] = below.folder
+            pieces += [f"{name}/{piece}" for piece in self._pieces(visits, below)]
         return pieces
 
 
@@ -265,21 +234,6 @@ def absolute(path: str) -> str:
 
 def _stem(file: str) -> str:
     return file[: -len(suffix_of(file)) - 1]
-
-
-def _entries(folder: str) -> dict[str, bool]:
-    """For each name, whether it is a plain file and no link."""
-    with os.scandir(folder) as scan:
-        return {entry.name: entry.is_file(follow_symlinks=False) for entry in scan}
-
-
-def _is_manifest(file: str) -> bool:
-    try:
-        with open(file, "rb") as opened:
-            start = opened.read(256)
-    except OSError:
-        return False
-    return b'"format_version"' in start and b'"padcli"' in start
 
 
 def _refuse_compressed_shards(unknown: Sequence[SourceFile], shards: Sequence[SourceFile]) -> None:

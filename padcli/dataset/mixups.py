@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import count
+from operator import attrgetter
 
 from padcli.dataset.discover import SourceTree
 from padcli.errors import DataError, PolicyError
@@ -11,6 +12,7 @@ from padcli.formats import suffix_of
 from padcli.formats.base import SourceArray
 from padcli.formats.listing import SourceFile
 from padcli.policy.render import inline
+from padcli.storage import for_each_file
 from padcli.words import escaped, shown
 
 _FURTHER_SUFFIX = re.compile(r"[-_ .~]")
@@ -50,29 +52,35 @@ def _links(tree: SourceTree) -> Iterator[tuple[SourceFile, SourceFile, str]]:
 
     Hard links to a file of one array do not count, as caches and stores keep equal files so.
     """
+    shards = [shard for shard in tree.shards if tree.has_links or not shard.format.one_array]
     first_of: dict[object, SourceFile] = {}
-    for shard in tree.shards:
-        if not shard.format.one_array:
-            status = os.stat(shard.file)
-            identity: object = status.st_dev, status.st_ino
-        elif tree.has_links:
-            folder, name = os.path.split(shard.file)
-            status = os.stat(folder)
-            identity = status.st_dev, status.st_ino, name
-        else:
-            continue
+    for shard, identity in zip(shards, for_each_file(_identity, shards, attrgetter("file"))):
         if (first := first_of.setdefault(identity, shard)) is not shard:
             is_link = os.path.realpath(first.file) != first.file
             original, link = (shard, first) if is_link else (first, shard)
             yield original, link, "is a link to"
-    if not tree.has_links:
-        return
-    for shard in tree.shards:
-        if shard.format.one_array and os.path.islink(shard.file):
-            folder, name = os.path.split(os.path.realpath(shard.file))
-            status = os.stat(folder)
-            if target := first_of.get((status.st_dev, status.st_ino, name)):
-                yield target, shard, "is a link to"
+    shards = [shard for shard in shards if shard.format.one_array]
+    for shard, identity in zip(shards, for_each_file(_identity_of_target, shards, attrgetter("file"))):
+        if target := first_of.get(identity):
+            yield target, shard, "is a link to"
+
+
+def _identity(shard: SourceFile) -> object:
+    """What is equal for two paths to one shard."""
+    if shard.format.one_array:
+        return _entry_identity(shard.file)
+    status = os.stat(shard.file)
+    return status.st_dev, status.st_ino
+
+
+def _identity_of_target(shard: SourceFile) -> object:
+    return _entry_identity(os.path.realpath(shard.file)) if os.path.islink(shard.file) else None
+
+
+def _entry_identity(file: str) -> object:
+    folder, name = os.path.split(file)
+    status = os.stat(folder)
+    return status.st_dev, status.st_ino, name
 
 
 def _copies(shards: list[SourceFile]) -> Iterator[tuple[SourceFile, SourceFile, str]]:

@@ -6,7 +6,7 @@ import resource
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,15 +28,27 @@ from padcli.errors import naming_errors, unreadable
 from padcli.formats.base import BoxReader, OpenFiles, Sequences, SourceArray, whole_box
 from padcli.kernel.copy import BoxData, Strided
 from padcli.stamps import Stamps, changed_source
+from padcli.storage import MOST_THREADS, is_slow, overlapped, threads_for
+from padcli.workers import in_batches
 
 _CROWD = 64  # sequences a file, from which mapping it pays
 MOST_SPAN = 2**23  # read or decoded at once
 _GAP = 2**14  # reading this much for nothing costs less than another call
 _LEAST_SLAB = 2**19
+_LEAST_SLOW_SLAB = 2**15  # small, so that there is one for each of many threads
 _KEPT_BYTES = 2**22  # of decoded slabs, besides the newest
 _SLAB_OVERHEAD = 512
 
 Fetched = tuple[Array | slice, Array, Ints]  # which of the spans, a buffer, and where they start in it
+Run = tuple[SourceArray, int, memoryview]  # an array, the byte of it to start at, and the memory to fill
+
+
+class Holders(NamedTuple):
+    """The arrays that hold a field's sequences. One stands for all that lie in the same file."""
+
+    arrays: Sequence[SourceArray]
+    are_crowded: bool  # few files hold many sequences each
+    are_slow: bool  # they are many files on slow storage
 
 
 def most_maps() -> int:
@@ -45,12 +57,12 @@ def most_maps() -> int:
     return 256 if limit == resource.RLIM_INFINITY else max(min(limit // 4, 256), 1)
 
 
-def slab_bytes(array: SourceArray) -> int:
+def slab_bytes(array: SourceArray, least_slab: int = _LEAST_SLAB) -> int:
     """How much of an array is decoded at once: whole rows, and whole chunks."""
-    if array.nbytes <= _LEAST_SLAB:
+    if array.nbytes <= least_slab:
         return array.nbytes
     least = array.chunks[0] * (array.nbytes // array.shape[0])
-    return min(least * max(_LEAST_SLAB // least, 1), array.nbytes)
+    return min(least * max(least_slab // least, 1), array.nbytes)
 
 
 class FileMaps:
@@ -91,20 +103,18 @@ class Fetcher:
     def __reduce__(self) -> tuple[Any, ...]:
         return Fetcher, ()
 
-    def spans(
-        self, holders: Sequence[SourceArray], holder: Ints, first: Ints, stop: Ints, crowded: bool
-    ) -> Iterator[Fetched]:
-        """Fetch the bytes from `first` to `stop` of each `holders[holder]`, some spans at a time.
+    def spans(self, holders: Holders, holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
+        """Fetch the bytes from `first` to `stop` of each of `holders.arrays[holder]`, some spans at a time.
 
-        The holders are all read in place, or none is. `crowded` says that few files hold many sequences each.
+        Those arrays are all read in place, or none is.
         """
         sizes = stop - first
-        are_many_small = crowded and sizes.sum() < _GAP * len(sizes)
-        if holders[holder[0]].data_file and (are_many_small or sizes.max() > MOST_SPAN):
-            return self._mapped(holders, holder, first, stop)
+        are_many_small = holders.are_crowded and sizes.sum() < _GAP * len(sizes)
+        if holders.arrays[holder[0]].data_file and (are_many_small or sizes.max() > MOST_SPAN):
+            return self._mapped(holders.arrays, holder, first, stop)
         return self._coalesced(holders, holder, first, stop)
 
-    def _coalesced(self, holders: Sequence[SourceArray], holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
+    def _coalesced(self, holders: Holders, holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
         """Read the spans into the buffer, those that lie close together in one call."""
         order = np.lexsort((first, holder))
         holder, first, stop = holder[order], first[order], stop[order]
@@ -119,32 +129,34 @@ class Fetcher:
             spans = slice(edges[begin], edges[end])
             yield order[spans], buffer, offsets[spans] - places[begin]
 
-    def _runs(self, holders: Sequence[SourceArray], holder: list[int], starts: list[int], places: list[int]) -> Array:
+    def _runs(self, holders: Holders, holder: list[int], starts: list[int], places: list[int]) -> Array:
         """Fill the buffer with runs of bytes. Run i begins at `starts[i]` in its holder, and goes to `places[i]`."""
         if len(self._buffer) < places[-1]:
             self._buffer = np.empty(2 * places[-1], np.uint8)
-        if not holders[holder[0]].data_file:
-            for number, start, (begin, end) in zip(holder, starts, pairwise(places)):
-                self.decode(holders[number], start, self._buffer[begin:end])
-            return self._buffer
-        memory, file, descriptor = self._buffer.data, "", -1
-        try:
-            for number, start, (begin, end) in zip(holder, starts, pairwise(places)):
-                if holders[number].data_file is not file:
-                    if descriptor >= 0:
-                        os.close(descriptor)
-                    file, descriptor = holders[number].data_file, -1
-                    descriptor = os.open(file, os.O_RDONLY)
-                if not read_at(descriptor, memory[begin:end], start):
-                    raise _too_short(holders[number])
-        except FileNotFoundError:
-            raise changed_source(file) from None
-        except OSError as error:
-            raise unreadable(file, error) from None
-        finally:
-            if descriptor >= 0:
-                os.close(descriptor)
+        arrays, memory = list(map(holders.arrays.__getitem__, holder)), self._buffer.data
+        runs = list(zip(arrays, starts, [memory[begin:end] for begin, end in pairwise(places)]))
+        if not arrays[0].data_file:
+            self.decode_runs(runs, holders.are_slow)
+        elif holders.are_slow:
+            overlapped(_read_runs, in_batches(runs, -(-len(runs) // MOST_THREADS)), slow=True)
+        else:
+            _read_runs(runs)
         return self._buffer
+
+    def decode_runs(self, runs: Sequence[Run], slow: bool) -> None:
+        """Decode runs of arrays. On `slow` storage, threads take the slabs that have files of their own."""
+        apart = [run for run in runs if slow and _has_a_file_a_slab(run[0])]
+        for array, start, destination in runs:
+            if not (apart and _has_a_file_a_slab(array)):
+                self.decode(array, start, np.frombuffer(destination, np.uint8))
+        slabs = _by_slab(apart)
+
+        def decode(slab: tuple[SourceArray, int, int]) -> None:
+            data = Fetcher()._slab(*slab).data
+            for start, destination in slabs[slab]:
+                destination[:] = data[start : start + len(destination)]
+
+        overlapped(decode, list(slabs), slow, threads_for(max((step for _, _, step in slabs), default=0)))
 
     def _mapped(self, holders: Sequence[SourceArray], holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
         """Give the spans where they lie in maps, through one view across them all, so that one copy takes all."""
@@ -205,6 +217,44 @@ class Fetcher:
             return as_bytes(np.ascontiguousarray(block.T if array.fortran else block, array.dtype))
 
 
+def _read_runs(runs: Sequence[Run]) -> None:
+    """Read runs of arrays that lie in their files. Neighbours in one file share its descriptor."""
+    file, descriptor = "", -1
+    try:
+        for array, start, destination in runs:
+            if array.data_file is not file:
+                if descriptor >= 0:
+                    os.close(descriptor)
+                file, descriptor = array.data_file, -1
+                descriptor = os.open(file, os.O_RDONLY)
+            if not read_at(descriptor, destination, start):
+                raise _too_short(array)
+    except FileNotFoundError:
+        raise changed_source(file) from None
+    except OSError as error:
+        raise unreadable(file, error) from None
+    finally:
+        if descriptor >= 0:
+            os.close(descriptor)
+
+
+def _has_a_file_a_slab(array: SourceArray) -> bool:
+    """Whether the array is small or in many chunk files, and may be decoded by several threads at once."""
+    return not array.needs_a_process and (array.has_slow_chunks or array.nbytes <= _LEAST_SLAB)
+
+
+def _by_slab(runs: Sequence[Run]) -> dict[tuple[SourceArray, int, int], list[tuple[int, memoryview]]]:
+    """The parts of the runs, each with its start in its slab, by the slab's array, number and size."""
+    slabs: dict[tuple[SourceArray, int, int], list[tuple[int, memoryview]]] = {}
+    for array, start, destination in runs:
+        step = slab_bytes(array, _LEAST_SLOW_SLAB) if array.has_slow_chunks else array.nbytes
+        while destination:
+            number, within = divmod(start, step)
+            slabs.setdefault((array, number, step), []).append((within, destination[: step - within]))
+            start, destination = start + step - within, destination[step - within :]
+    return slabs
+
+
 class CheckingFetcher(Fetcher):
     """A fetcher for a whole training run, on arrays that are read in place. Threads and forks may share it.
 
@@ -222,19 +272,18 @@ class CheckingFetcher(Fetcher):
         """Note how these arrays' files are now, before any is read."""
         self._stamps = Stamps(list(set(map(_file_of, arrays))))
 
-    def spans(
-        self, holders: Sequence[SourceArray], holder: Ints, first: Ints, stop: Ints, crowded: bool
-    ) -> Iterator[Fetched]:
-        used = holders if len(holders) == 1 else [holders[number] for number in set(holder.tolist())]
-        if crowded:
-            self._check(used)  # reading a map past its file's end would kill the process
-            yield from self._mapped(holders, holder, first, stop)
+    def spans(self, holders: Holders, holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
+        arrays = holders.arrays
+        used = arrays if len(arrays) == 1 else [arrays[number] for number in set(holder.tolist())]
+        if holders.are_crowded:
+            self._check(used, holders.are_slow)  # reading a map past its file's end would kill the process
+            yield from self._mapped(arrays, holder, first, stop)
         else:
-            yield from Fetcher().spans(holders, holder, first, stop, crowded)  # with a buffer of this thread's own
-        self._check(used)
+            yield from Fetcher().spans(holders, holder, first, stop)  # with a buffer of this thread's own
+        self._check(used, holders.are_slow)
 
-    def _check(self, arrays: Iterable[SourceArray]) -> None:
-        for file in self._stamps.changed_among(set(map(_file_of, arrays))):
+    def _check(self, arrays: Iterable[SourceArray], slow: bool) -> None:
+        for file in self._stamps.changed_among(list(set(map(_file_of, arrays))), slow):
             raise changed_source(file)
 
 
@@ -255,8 +304,8 @@ class FieldReader:
         """`fixed` has the size of each fixed dimension; `numbers`, those of the sequences if not all are here."""
         self.sequences, self.fixed, self.fetcher, self.numbers = sequences, fixed, fetcher, numbers
 
-    def point_at(self, sequences: Sequences) -> None:
-        """Get ready to read, from the same sequences or a copy of them."""
+    def point_at(self, sequences: Sequences, slow: bool | None = None) -> None:
+        """Get ready to read, from the same sequences or a copy of them. `slow` is for storage that is known already."""
         self.sequences = sequences
         arrays = sequences.arrays
         kind_of = [(array.dtype, bool(array.data_file)) for array in arrays]
@@ -266,11 +315,21 @@ class FieldReader:
             self.kind_of = np.array([kinds[kind] for kind in kind_of])
         keys = [array.data_file or array for array in arrays]  # arrays that lie in one file are read together
         holders = dict(zip(keys, arrays))
-        self.holders = list(holders.values())
         self.holder_of = np.fromiter(map(dict(zip(holders, count())).__getitem__, keys), np.int64, len(keys))
-        self.may_crash = any(array.is_risky for array in self.holders)
+        distinct = list(holders.values())
+        self.may_crash = any(array.is_risky for array in distinct)
         all_in_place = all(in_place for _, in_place in kinds)
-        self.crowded = all_in_place and len(holders) <= min(most_maps(), len(sequences.offset) // _CROWD)
+        are_crowded = all_in_place and len(holders) <= min(most_maps(), len(sequences.offset) // _CROWD)
+        if slow is None:
+            slow = is_slow(distinct, _file_of) or (
+                not all_in_place and any(array.has_slow_chunks for array in distinct)
+            )
+        self.holders = Holders(distinct, are_crowded, slow)
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether it reads many files on slow storage, and so is best asked for many boxes at once."""
+        return self.holders.are_slow and not self.holders.are_crowded
 
     def only(self, numbers: Ints) -> "FieldReader":
         """A reader of just these sequences, which is small enough to send to a worker."""
@@ -279,7 +338,7 @@ class FieldReader:
         used, array = np.unique(chosen.array, return_inverse=True)
         chosen = chosen._replace(arrays=[chosen.arrays[at] for at in used.tolist()], array=array)
         reader = FieldReader(chosen, self.fixed, self.fetcher, numbers)
-        reader.point_at(chosen)
+        reader.point_at(chosen, self.holders.are_slow)
         return reader
 
     def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[BoxData]:
@@ -296,7 +355,7 @@ class FieldReader:
 
     def _read(self, numbers: Ints, start: Sizes, extent: Sizes, dtype: DType) -> Iterator[BoxData]:
         holder, first, stop, strides = self.locate(numbers, start, extent, dtype)
-        for which, buffer, offsets in self.fetcher.spans(self.holders, holder, first, stop, self.crowded):
+        for which, buffer, offsets in self.fetcher.spans(self.holders, holder, first, stop):
             yield BoxData(which, Strided(buffer, offsets, pick(strides, which)), dtype)
 
     def locate(self, numbers: Ints, start: Sizes, extent: Sizes, dtype: DType) -> tuple[Ints, Ints, Ints, Sizes]:
@@ -305,7 +364,7 @@ class FieldReader:
         first = sequences.offset[numbers]
         first += dot(start, strides) * dtype.itemsize
         stop = first + (dot([size - 1 for size in extent], strides) + 1) * dtype.itemsize
-        lone = len(self.holders) == 1
+        lone = len(self.holders.arrays) == 1
         holder = np.zeros(len(first), np.int64) if lone else self.holder_of[sequences.array[numbers]]
         return holder, first, stop, strides
 

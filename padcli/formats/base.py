@@ -103,6 +103,7 @@ class SourceArray(Struct, gc=False, eq=False):
     offset: int = 0  # of those bytes
 
     may_crash: ClassVar[bool] = False  # a damaged file can crash the library that decodes it
+    has_slow_chunks: ClassVar[bool] = False  # its chunks are many files on slow storage
     seekable: ClassVar[bool] = True  # its blocks can be decoded in any order
     reads_any_rows: ClassVar[bool] = False  # reading some rows costs only their own bytes, and needs no library
     takes_raw: ClassVar[bool] = False  # its file holds bare numbers, so that a field's `raw` may state their dtype
@@ -135,6 +136,11 @@ class SourceArray(Struct, gc=False, eq=False):
     def is_risky(self) -> bool:
         """Whether only a worker may read it: damage could crash its library, or make its pickle fill the memory."""
         return not self.data_file and (self.may_crash or self.content != "numbers")
+
+    @property
+    def needs_a_process(self) -> bool:
+        """Whether threads cannot decode it side by side. Unpickling sets a limit on the whole process's memory."""
+        return self.content == "objects"
 
     @property
     def nbytes(self) -> int:

@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import threading
 import warnings
 from collections.abc import Sequence
 from functools import lru_cache, partial
@@ -15,14 +16,18 @@ from padcli.errors import UnsupportedError
 from padcli.formats.base import BoxReader, Content, Elements, OpenFiles, SourceArray, Span, content_of, reader_of
 from padcli.formats.listing import BrokenArray, Listing, SourceFile
 from padcli.formats.raw import has_header, raw_advice
-from padcli.formats.scratch import Scratch, ScratchFile
+from padcli.formats.scratch import Scratch, ScratchFile, SmallCopies
 from padcli.formats.views import unfolded
 from padcli.stamps import stamp_of
-from padcli.workers import IMPORTED_BY_TASKS, Workers
+from padcli.storage import is_slow, overlapped
+from padcli.workers import IMPORTED_BY_TASKS, Workers, in_batches
 
 IMPORTED_BY_TASKS.update(["padcli.formats.objects"])
 
 _MANY_FILES = 512  # from which small ones are copied together
+_FILES_AT_ONCE = 512
+_PARSING = threading.Lock()  # as `catch_warnings` changes what all threads share
+os.register_at_fork(before=_PARSING.acquire, after_in_parent=_PARSING.release, after_in_child=_PARSING.release)
 MOST_HEADER_BYTES = 2**16
 _USUAL_HEADER_BYTES = 128
 
@@ -76,7 +81,7 @@ def parse_header(header: bytes) -> Header:
 def _parsed_by_numpy(text: bytes) -> tuple[Shape, bool, DType]:
     stream = io.BytesIO(len(text).to_bytes(4, "little") + text)
     try:
-        with warnings.catch_warnings(action="ignore"):  # about headers that Python 2 wrote
+        with _PARSING, warnings.catch_warnings(action="ignore"):  # about headers that Python 2 wrote
             shape, fortran, dtype = npy_format.read_array_header_2_0(stream, MOST_HEADER_BYTES)
     except Exception:
         raise ValueError("its header is damaged") from None
@@ -130,9 +135,9 @@ class _Headers(NamedTuple):
 
 
 def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch) -> Listing:
-    read_headers = partial(_read_headers, scratch if len(files) > _MANY_FILES else Scratch())
-    listing = Listing()
-    for read in workers.map(read_headers, [file.file for file in files]):
+    paths, listing = [file.file for file in files], Listing()
+    read_headers = partial(_read_headers, scratch if len(files) > _MANY_FILES else Scratch(), is_slow(paths))
+    for read in workers.map(read_headers, paths):
         batch = files[len(listing.arrays) : len(listing.arrays) + len(read.headers)]
         listing.stamps += read.stamps
         listing.arrays += map(partial(_array, read.copy_file), batch, read.headers, read.copies)
@@ -154,34 +159,41 @@ def _array(copy: str, file: SourceFile, header: Header | Exception, place: int) 
     return SourceArray(file.path, 0, file.file, file.source, content, dtype, shape, fortran, data_file, offset)
 
 
-def _read_headers(scratch: Scratch, files: Sequence[str]) -> list[_Headers]:
-    copies = scratch.small_copies()
+def _read_headers(scratch: Scratch, slow: bool, files: Sequence[str]) -> list[_Headers]:
+    """On a worker: read each file's header, and copy the data of the small ones together."""
+    copies = scratch.small_copies(slow)
     read = _Headers([], [], [], copies.file or "")
-    known: dict[bytes, Header] = {}
-    for file in files:
-        size = time = place = -1
-        try:
-            descriptor = os.open(file, os.O_RDONLY)
-            try:
-                status = os.fstat(descriptor)
-                size, time = status.st_size, status.st_mtime_ns
-                small = copies.wants(size)
-                start = os.read(descriptor, size if small else _USUAL_HEADER_BYTES)
-                if (header := known.get(start[:_USUAL_HEADER_BYTES])) is None:
-                    header = parse_header(os.pread(descriptor, header_size(start), 0))
-                    if header.size <= _USUAL_HEADER_BYTES <= len(start):
-                        known[start[:_USUAL_HEADER_BYTES]] = header
-            finally:
-                os.close(descriptor)
-            if size != header.least_bytes:
-                check_size(header, size)
-            elif small and size == len(start) and header.content == "numbers":
-                place = copies.add(start[header.size :])
+    read_one = partial(_read_start, copies, {})
+    for batch in in_batches(files, _FILES_AT_ONCE):
+        for header, size, time, data in overlapped(read_one, batch, slow):
             read.headers.append(header)
-        except (OSError, ValueError, UnsupportedError) as error:
-            read.headers.append(error)
-            if size < 0:
-                size, time = stamp_of(file)
-        read.stamps.extend((size, time))
-        read.copies.append(place)
+            read.stamps.extend((size, time))
+            read.copies.append(-1 if data is None else copies.add(data))
     return [read if copies.save() else read._replace(copies=[-1] * len(files))]
+
+
+def _read_start(
+    copies: SmallCopies, known: dict[bytes, Header], file: str
+) -> tuple[Header | Exception, int, int, bytes | None]:
+    """A file's header, its size and its time, and its data if that is to be copied."""
+    size = time = -1
+    try:
+        descriptor = os.open(file, os.O_RDONLY)
+        try:
+            status = os.fstat(descriptor)
+            size, time = status.st_size, status.st_mtime_ns
+            small = copies.wants(size)
+            start = os.read(descriptor, size if small else _USUAL_HEADER_BYTES)
+            if (header := known.get(start[:_USUAL_HEADER_BYTES])) is None:
+                header = parse_header(os.pread(descriptor, header_size(start), 0))
+                if header.size <= _USUAL_HEADER_BYTES <= len(start):
+                    known[start[:_USUAL_HEADER_BYTES]] = header
+        finally:
+            os.close(descriptor)
+        if size != header.least_bytes:
+            check_size(header, size)
+        elif small and size == len(start) and header.content == "numbers":
+            return header, size, time, start[header.size :]
+        return header, size, time, None
+    except (OSError, ValueError, UnsupportedError) as error:
+        return error, *(stamp_of(file) if size < 0 else (size, time)), None

@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from operator import attrgetter
 from typing import IO, ClassVar
 
 import numpy as np
@@ -107,7 +108,7 @@ class NpzMember(SourceArray):
 
 
 def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch) -> Listing:
-    return Listing(list(workers.map(partial(_list_zips, scratch), files)))
+    return Listing(list(workers.map(partial(_list_zips, scratch), files, file_of=attrgetter("file"))))
 
 
 def _list_zips(scratch: Scratch, files: Sequence[SourceFile]) -> list[SourceArray]:

@@ -7,6 +7,7 @@ from typing import IO
 from padcli.disk import open_in_place
 
 _SMALL_BYTES = 2**13
+_SMALL_ON_SLOW_STORAGE = 2**16
 _MOST_COPIED = 2**26  # by one task
 
 
@@ -20,8 +21,10 @@ class Scratch:
         """A name that no other call gives, in any process."""
         return os.devnull if self.folder is None else f"{self.folder}/{os.urandom(8).hex()}"
 
-    def small_copies(self) -> "SmallCopies":
-        return SmallCopies(self.new_file() if self.folder and self._copies_small else None)
+    def small_copies(self, slow: bool = False) -> "SmallCopies":
+        """A new file for small arrays, which may be larger if they lie on `slow` storage."""
+        file = self.new_file() if self.folder and self._copies_small else None
+        return SmallCopies(file, _SMALL_ON_SLOW_STORAGE if slow else _SMALL_BYTES)
 
 
 class ScratchFile:
@@ -51,11 +54,11 @@ class ScratchFile:
 class SmallCopies:
     """A scratch file for the data of small arrays, copied as they are listed: opening one again costs more."""
 
-    def __init__(self, file: str | None) -> None:
-        self.file, self.data = file, bytearray()
+    def __init__(self, file: str | None, most_bytes: int = _SMALL_BYTES) -> None:
+        self.file, self.most_bytes, self.data = file, most_bytes, bytearray()
 
     def wants(self, size: int) -> bool:
-        return size <= _SMALL_BYTES and self.file is not None and len(self.data) < _MOST_COPIED
+        return size <= self.most_bytes and self.file is not None and len(self.data) < _MOST_COPIED
 
     def add(self, data: bytes) -> int:
         """Keep these bytes, and return the offset that they will have."""

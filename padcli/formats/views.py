@@ -55,6 +55,14 @@ class View(SourceArray, kw_only=True):
         return self.stored.is_column
 
     @property
+    def needs_a_process(self) -> bool:
+        return self.stored.needs_a_process
+
+    @property
+    def has_slow_chunks(self) -> bool:  # type: ignore[override]
+        return self.stored.has_slow_chunks
+
+    @property
     def outer_file(self) -> str:
         return self.stored.outer_file
 

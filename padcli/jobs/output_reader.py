@@ -100,15 +100,17 @@ class OutputReader:
         if f"{prefix}{name}.npy" in self.manifest.files:
             return SourceFile(name, 0, f"{self.out}/{prefix}{name}.npy", 0, FORMATS["npy"])
         path = f"{self.out}/{prefix}{CONTAINERS[format]}"
-        return SourceFile(name, 0, f"{path}/{name}" if format == "zarr" else path, 0, FORMATS[format])
+        if format != "zarr":
+            return SourceFile(name, 0, path, 0, FORMATS[format])
+        within = f"{prefix}{CONTAINERS[format]}/{name}/"
+        chunks = [file.removeprefix(within) for file in self.manifest.files if file.startswith(f"{within}c")]
+        return SourceFile(name, 0, f"{path}/{name}", 0, FORMATS[format], chunks)
 
     def read(self, array: SourceArray, first: int, shape: Shape) -> Array:
         """A new array of the elements from `first` on, in C order."""
         if array.data_file:
             return self._mapped(array).reshape(-1)[first : first + math.prod(shape)].reshape(shape).copy()
-        values = np.empty(shape, array.dtype)
-        self._decode(array, first, values)
-        return values
+        return self._decoded(array, [first], shape)[0]
 
     def take(self, array: SourceArray, rows: Ints, leading: int) -> Array:
         """A new array of these rows, which are counted through the first `leading` dimensions."""
@@ -121,7 +123,7 @@ class OutputReader:
         """An array for each of these batches, in new memory. If the output has none, each row is a batch of one."""
         shape = array.shape[1:] if self.leading == 2 else (1, *array.shape[1:])
         if not array.data_file:
-            return [self.read(array, number * math.prod(shape), shape) for number in numbers]
+            return self._decoded(array, [number * math.prod(shape) for number in numbers], shape)
         batches = self._mapped(array).reshape(array.shape[0], *shape)
         if batches.strides[0] * len(numbers) <= _SMALL_BYTES:
             return list(batches.take(numbers, axis=0))
@@ -139,13 +141,17 @@ class OutputReader:
             self.refuse({os.path.relpath(array.file, self.out): "is truncated"})
         return np.ndarray(array.shape, array.dtype, memory, array.offset)
 
-    def _decode(self, array: SourceArray, first: int, values: Array) -> None:
+    def _decoded(self, array: SourceArray, firsts: list[int], shape: Shape) -> list[Array]:
+        """A new array of this shape for each of these first elements."""
         key = os.getpid(), threading.get_ident()
         fetcher = self._fetchers.get(key) or self._fetchers.setdefault(key, Fetcher())
+        blocks = [np.empty(shape, array.dtype) for _ in firsts]
+        runs = [(array, first * block.itemsize, as_bytes(block).data) for first, block in zip(firsts, blocks)]
         try:
-            fetcher.decode(array, first * values.itemsize, as_bytes(values))
+            fetcher.decode_runs(runs, slow=array.has_slow_chunks and len(runs) > 1)
         finally:
             self.check_same_build()
+        return blocks
 
     def whole(self, folder: str, name: str) -> Array:
         array = self.stored(folder, name)

@@ -3,26 +3,33 @@
 import os
 from collections.abc import Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from padcli.jobs.inputs import changed_since
 from padcli.outputs.manifest import Block, Manifest, checksum_of, read_manifest
+from padcli.storage import for_each_file
 from padcli.workers import Workers
 
 
 def wrong_sizes(out: str, manifest: Manifest) -> dict[str, str]:
     """What is wrong with each file that is absent or not of its size."""
-    problems = {}
-    for file, record in manifest.files.items():
-        try:
-            if (size := os.stat(f"{out}/{file}").st_size) != record.size:
-                cause = "truncated" if size < record.size else "too long"
-                problems[file] = f"is {cause}: it has {size:,} bytes, and should have {record.size:,}"
-        except FileNotFoundError:
-            problems[file] = "is missing"
-        except OSError as error:
-            problems[file] = f"cannot be read: {error.strerror}"
-    return problems
+    sizes = [(f"{out}/{file}", record.size) for file, record in manifest.files.items()]
+    problems = for_each_file(_wrong_size, sizes, itemgetter(0))
+    return {file: problem for file, problem in zip(manifest.files, problems) if problem}
+
+
+def _wrong_size(expected: tuple[str, int]) -> str:
+    """What is wrong with a file that should have this size; empty if nothing is."""
+    path, wanted = expected
+    try:
+        size = os.stat(path).st_size
+    except FileNotFoundError:
+        return "is missing"
+    except OSError as error:
+        return f"cannot be read: {error.strerror}"
+    cause = "truncated" if size < wanted else "too long"
+    return "" if size == wanted else f"is {cause}: it has {size:,} bytes, and should have {wanted:,}"
 
 
 def blocks_of(manifest: Manifest) -> list[Block]:
@@ -33,7 +40,10 @@ def blocks_of(manifest: Manifest) -> list[Block]:
 def damage(out: str, blocks: Sequence[Block], workers: Workers) -> dict[str, str]:
     """What is wrong with each file in which one of these blocks is not as it was written."""
     problems: dict[str, str] = {}
-    for file, problem in workers.map(partial(_mismatches, out), blocks, lambda block: block.stop - block.start):
+    mismatches = workers.map(
+        partial(_mismatches, out), blocks, lambda block: block.stop - block.start, file_of=lambda b: f"{out}/{b.file}"
+    )
+    for file, problem in mismatches:
         problems.setdefault(file, problem)
     return problems
 

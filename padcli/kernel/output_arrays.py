@@ -106,6 +106,7 @@ class OutputArray(NamedTuple):
     row_shape: Shape
     painter: Painter
     row_dims: tuple[str, ...] = ()  # a name for each dimension of a row
+    reads_slowly: bool = False  # whether its data lies in many files on slow storage
 
     @property
     def shape(self) -> Shape:

@@ -34,7 +34,10 @@ class WriteTask:
         self.array, self.numbers, self.sink = array, numbers, sink
 
     def __call__(self) -> list[Block]:
-        return self.sink.write(self.array, list(map(self.array.tiling.tile, self.numbers)))
+        array, tiles = self.array, list(map(self.array.tiling.tile, self.numbers))
+        if array.reads_slowly and tiles[0].extent[len(array.leading) :] == array.row_shape:
+            array = array._replace(painter=PaintedRows.of(array, tiles[0].first_row, sum(tile.rows for tile in tiles)))
+        return self.sink.write(array, tiles)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the task with only its own slice of the plan."""
@@ -45,6 +48,25 @@ class WriteTask:
     @property
     def nbytes(self) -> int:
         return len(byte_range(self.array, self.numbers))
+
+
+class PaintedRows(NamedTuple):
+    """A painter that copies from rows painted all at once, so that their reads were in flight together."""
+
+    rows: Array
+    first_row: int
+
+    @classmethod
+    def of(cls, array: OutputArray, first_row: int, count: int) -> "PaintedRows":
+        rows = np.empty((count, *array.row_shape), array.dtype)
+        array.painter.paint(rows, first_row, (0,) * len(array.row_shape))
+        return cls(rows, first_row)
+
+    def paint(self, tile: Array, first_row: int, origin: Shape) -> None:
+        tile[...] = self.rows[first_row - self.first_row :][: len(tile)]
+
+    def only(self, first_row: int, stop_row: int) -> "PaintedRows":
+        return self
 
 
 def tile_groups(tiling: Tiling) -> list[range]:

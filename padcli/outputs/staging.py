@@ -11,6 +11,7 @@ import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -20,6 +21,7 @@ from padcli.errors import DataError, PolicyError
 from padcli.outputs.lock import locked
 from padcli.outputs.manifest import FileRecord, Manifest, as_json, is_inside, read_manifest, with_checksum
 from padcli.stamps import ABSENT, stamp_of
+from padcli.storage import for_each_file
 from padcli.words import shown
 from padcli.workers.local import uninterrupted
 
@@ -242,8 +244,9 @@ def write_state(out: str, state: dict[str, Any]) -> None:
 
 def stamps_of(folder: str, files: Iterable[str]) -> dict[str, Stamp]:
     """The stamp of each file or link in a folder, as the records hold it."""
-    stamps = {file: stamp_of(f"{folder}/{file}", follow_links=False) for file in files}
-    return {file: None if stamp == ABSENT else list(stamp) for file, stamp in stamps.items()}
+    files = list(files)
+    stamps = for_each_file(partial(stamp_of, follow_links=False), [f"{folder}/{file}" for file in files])
+    return {file: None if stamp == ABSENT else list(stamp) for file, stamp in zip(files, stamps)}
 
 
 def owned_files(out: str) -> set[str]:

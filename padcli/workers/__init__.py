@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from padcli.errors import DataError, unreadable
+from padcli.storage import overlapped, threads_to_decode
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -17,6 +18,7 @@ TASK_BYTES = 2**24  # a task reads about this much at most, unless one item is l
 IMPORTED_BY_TASKS = {"concurrent.futures.thread", "numpy.ma"}
 _MOST_ITEMS = 4096  # in a task
 _LEAST_SAFE_ITEMS = 512  # in a task that cannot crash; fewer take less time than a fork
+_ITEMS_A_THREAD = 4  # at the least, in a task on slow storage
 _FEW_ITEMS, _FEW_BYTES = 32, 2**16  # less is not worth a second process
 _LEAST_TASKS, _TASKS_A_WORKER = 16, 4  # so that the workers end at about the same time
 
@@ -37,20 +39,30 @@ class Workers(ABC):
         items: Sequence[T],
         size_of: Callable[[T], int] | None = None,
         name_of: Callable[[T], str] | None = None,
+        file_of: Callable[[T], str] | None = None,
+        needs_a_process: bool = False,
     ) -> Iterator[R]:
         """Call `function` on consecutive batches of the items, and give what the calls return, end to end.
 
         `size_of` gives the bytes that an item reads. Pass `name_of` if a damaged file can crash the function: then it
-        never runs in this process, and a crash is an error that names the item.
+        never runs in this process, and a crash is an error that names the item. With `file_of`, small files on slow
+        storage wait side by side: on threads, or in further processes if each `needs_a_process`, as with h5py.
         """
+        workers, most_bytes = self, TASK_BYTES
         most_items = min(-(-len(items) // max(_LEAST_TASKS, _TASKS_A_WORKER * self.count)), _MOST_ITEMS)
+        threads = threads_to_decode(items, file_of) if file_of else 1
+        if threads > 1 and needs_a_process:
+            workers, most_bytes = self.widened(), TASK_BYTES // _TASKS_A_WORKER
+            most_items = min(most_items, -(-len(items) // (_TASKS_A_WORKER * workers.count)))
+        elif threads > 1:
+            function, most_items = partial(_side_by_side, function, threads), max(most_items, _ITEMS_A_THREAD * threads)
         if not name_of:
             most_items = max(most_items, _LEAST_SAFE_ITEMS)
         elif size_of and len(items) <= _FEW_ITEMS and sum(map(size_of, items)) < _FEW_BYTES:
             most_items = _FEW_ITEMS
-        batches = in_batches(items, max(most_items, 1), size_of, TASK_BYTES)
+        batches = in_batches(items, max(most_items, 1), size_of, most_bytes)
         try:
-            with closing(self.run([partial(function, batch) for batch in batches], light=not name_of)) as results:
+            with closing(workers.run([partial(function, batch) for batch in batches], light=not name_of)) as results:
                 for result in results:
                     yield from result
         except WorkerDiedError as death:
@@ -58,6 +70,10 @@ class Workers(ABC):
                 raise
             culprit = self._crashing_item(function, batches[death.task], death)
             raise unreadable(name_of(culprit), "it is damaged, and crashed the library that read it") from None
+
+    def widened(self) -> "Workers":
+        """These workers, or more of them if nobody chose their number, for tasks that mostly wait."""
+        return self
 
     def _crashing_item(self, function: Callable[[Sequence[T]], object], batch: Sequence[T], death: Exception) -> T:
         """The item of a batch that crashes the function by itself. If none does, the batch's `death` is raised."""
@@ -70,6 +86,12 @@ class Workers(ABC):
             if again.crashed:
                 return batch[again.task]
         raise death
+
+
+def _side_by_side(function: Callable[[Sequence[T]], Iterable[R]], threads: int, batch: Sequence[T]) -> list[R]:
+    """What the function gives for a batch, with a share of it on each of so many threads."""
+    shares = in_batches(batch, -(-len(batch) // threads))
+    return [result for results in overlapped(lambda share: list(function(share)), shares, True) for result in results]
 
 
 class InProcess(Workers):

@@ -21,10 +21,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from typing import Any, NamedTuple, TypeVar
 
 from padcli.errors import PolicyError
-from padcli.machine import default_workers
+from padcli.machine import default_workers, under_parallel_make
+from padcli.storage import most_threads
 from padcli.workers import IMPORTED_BY_TASKS, STOP_SIGNALS, Reply, WorkerDiedError, Workers
 
 NUMBER_BYTES = 8  # of a task's number or a reply's size, in a pipe
+_WAITING_WORKERS = 16
 T = TypeVar("T")
 
 
@@ -144,7 +146,11 @@ class LocalWorkers(Workers):
     """Up to `count` processes, forked afresh for each list of tasks."""
 
     def __init__(self, count: int | None = None) -> None:
-        self.count = count or default_workers()
+        self.count, self._may_widen = count or default_workers(), count is None
+
+    def widened(self) -> "LocalWorkers":
+        most = min(_WAITING_WORKERS, most_threads())  # each takes descriptors too
+        return LocalWorkers(max(self.count, most)) if self._may_widen and not under_parallel_make() else self
 
     def run(self, tasks: Sequence[Callable[[], T]], light: bool = False) -> Generator[T, None, None]:
         if not tasks or (light and min(len(tasks), self.count) == 1):

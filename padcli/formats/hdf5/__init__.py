@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import h5py
@@ -69,7 +70,12 @@ def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch)
     pending = [_Links(file, has_conventions=file.file.endswith(_NETCDF_SUFFIXES)) for file in files]
     while jobs := pending:
         pending = []
-        results = list(workers.map(_list_jobs, jobs, _Links.size, lambda job: shown(job.file.file)))
+        file_of_job = attrgetter("file.file")
+        results = list(
+            workers.map(
+                _list_jobs, jobs, _Links.size, lambda job: shown(job.file.file), file_of_job, needs_a_process=True
+            )
+        )
         for job, (listing, more) in zip(jobs, results):
             listings[job.file.file].append(listing)
             pending += more

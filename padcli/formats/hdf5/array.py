@@ -52,6 +52,7 @@ class Hdf5Array(SourceArray):
     is_unfiltered: bool = False  # it is chunked, and its stored bytes are NumPy's own
 
     may_crash: ClassVar[bool] = True
+    needs_a_process: ClassVar[bool] = True  # h5py has one lock
 
     @property
     def chunks(self) -> Shape:

@@ -7,6 +7,7 @@ import mmap
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import ClassVar, NamedTuple
 from urllib.parse import unquote
 
@@ -32,7 +33,10 @@ def list_tables(
     list_file: Callable[[SourceFile], list[SourceArray]], files: Sequence[SourceFile], workers: Workers
 ) -> Listing:
     """List each file on the workers with `list_file`. A file that fails is listed as broken."""
-    return Listing(list(workers.map(partial(_list_batch, list_file), files, name_of=lambda file: shown(file.file))))
+    listed = workers.map(
+        partial(_list_batch, list_file), files, None, lambda file: shown(file.file), attrgetter("file")
+    )
+    return Listing(list(listed))
 
 
 def _list_batch(list_file: Callable[[SourceFile], list[SourceArray]], files: Sequence[SourceFile]) -> list[SourceArray]:

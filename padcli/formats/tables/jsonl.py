@@ -46,6 +46,7 @@ from padcli.formats.tables.text import (
     open_text,
 )
 from padcli.stamps import stamp_of
+from padcli.storage import for_each_file
 from padcli.words import shown
 from padcli.workers import IMPORTED_BY_TASKS, Workers, in_batches
 
@@ -221,10 +222,11 @@ def _integer_lists(key: str) -> Leaf:
 
 
 def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch) -> Listing:
-    by_file = [[(stretch, file.asked) for stretch in _stretches(file.file)] for file in files]
+    stretches = for_each_file(_stretches, [file.file for file in files])
+    by_file = [[(stretch, file.asked) for stretch in own] for file, own in zip(files, stretches)]
     jobs = [job for own in by_file for job in own]
     parse = partial(_parse_all, scratch)
-    results = iter(list(workers.map(parse, jobs, name_of=lambda job: shown(job[0].file))))
+    results = iter(list(workers.map(parse, jobs, None, lambda job: shown(job[0].file), lambda job: job[0].file)))
     listing = Listing()
     for file, own in zip(files, by_file):
         listing.arrays += _columns(file, list(islice(results, len(own))))

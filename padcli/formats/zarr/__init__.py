@@ -7,6 +7,7 @@ import re
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,10 @@ from padcli.formats.cf import Storage, with_ragged_fitted
 from padcli.formats.listing import BrokenArray, FolderEntries, Listing, SourceFile, place_in
 from padcli.formats.scratch import Scratch
 from padcli.formats.views import unfolded
-from padcli.formats.zarr.array import ZarrArray
+from padcli.formats.zarr.array import SlowZarrArray, ZarrArray
 from padcli.formats.zarr.metadata import array_metadata
 from padcli.formats.zips import is_litter
+from padcli.storage import is_slow
 from padcli.workers import InProcess, Workers
 
 _ARRAY_METADATA = ("zarr.json", ".zarray")
@@ -60,7 +62,7 @@ def _is_array(folder: str, metadata: str) -> bool:
 
 
 def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch) -> Listing:
-    arrays = list(workers.map(_list_folders, files))
+    arrays = list(workers.map(_list_folders, files, file_of=attrgetter("file")))
     return Listing(with_ragged_fitted(arrays, _storage_of, workers))
 
 
@@ -77,10 +79,13 @@ def _list_folders(folders: Sequence[SourceFile]) -> list[SourceArray]:
 
 
 def _read_in_folder(folder: str, name: str) -> bytes | None:
-    if not os.path.lexists(path := f"{folder}/{name}"):
+    try:
+        with open(f"{folder}/{name}", "rb", buffering=0) as file:
+            return file.readall()
+    except FileNotFoundError:
+        if os.path.lexists(f"{folder}/{name}"):  # a broken link
+            raise
         return None
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
 
 
 def _read_in_zip(archive: zipfile.ZipFile, folder: str, name: str) -> bytes | None:
@@ -124,7 +129,9 @@ def _described(
             return []
         content, dtype, shape, chunking = array_metadata(about, keys)
         place, absent = (*place_in(file, inner), file.file, file.source), chunking.absent(shape, keys)
-        array = ZarrArray(*place, content, dtype, shape, chunking=chunking, absent=absent, in_zip=in_zip)
+        is_own = in_zip is None and chunking.codecs is not None  # zarr-python overlaps its reads by itself
+        kind = SlowZarrArray if is_own and is_slow(keys, lambda key: f"{file.file}/{key}") else ZarrArray
+        array = kind(*place, content, dtype, shape, chunking=chunking, absent=absent, in_zip=in_zip)
         if content == "numbers" and (attributes := _xarray_attributes(about, read)):
             array.dimensions = attributes["_ARRAY_DIMENSIONS"]
             return [cf.as_variable(array, attributes)]

@@ -7,6 +7,7 @@ array, and cannot open a Zarr 2 array of arrays. It reads the rest, such as shar
 import base64
 import io
 import json
+import math
 import os
 import re
 import zipfile
@@ -38,6 +39,7 @@ from padcli.formats.objects import load_array, unpack
 from padcli.formats.scratch import ScratchFile
 from padcli.formats.zarr.metadata import Chunking, unknown
 from padcli.formats.zips import locate, member_start, read_member
+from padcli.storage import overlapped, threads_for
 from padcli.workers import IMPORTED_BY_TASKS
 
 IMPORTED_BY_TASKS.update(["zarr"])
@@ -146,11 +148,16 @@ class ZarrArray(SourceArray):
         block = np.empty(box_shape(box), self.dtype)
         if not block.size:
             return block
-        for index, into, out_of in chunks_in(box, self.chunks):
-            cells = reader_of(self._chunk(files, self.chunking.key(index)))(out_of)
-            if cells.shape == block.shape:
-                return cells
-            block[into] = cells
+        chunks = list(chunks_in(box, self.chunks))
+        if len(chunks) == 1:
+            index, _, out_of = chunks[0]
+            return reader_of(self._chunk(files, self.chunking.key(index)))(out_of)
+
+        def copy(chunk: tuple[Shape, Box, Box]) -> None:
+            index, into, out_of = chunk
+            block[into] = self._chunk(files, self.chunking.key(index))[out_of]
+
+        overlapped(copy, chunks, self.has_slow_chunks, threads_for(math.prod(self.chunks) * self.dtype.itemsize))
         return block
 
     def _chunk(self, files: OpenFiles, key: str) -> Array:
@@ -201,3 +208,9 @@ class ZarrArray(SourceArray):
         elif fill is not None:
             scalar[()] = float(fill) if isinstance(fill, str) and fill != "NaT" else fill
         return scalar
+
+
+class SlowZarrArray(ZarrArray):
+    """An array whose chunks are many files on slow storage."""
+
+    has_slow_chunks: ClassVar[bool] = True

@@ -87,7 +87,7 @@ class ScannedSources:
             # Workers decode all that needs it, so no library that a damaged file can crash runs in the caller.
             survey.dataset.prepare_readers(survey.settings.fields, reordered=True)
         self.scratch = scratch if os.listdir(scratch.path) else None  # an empty one goes at once
-        fetcher.stamp(array for reader in readers.values() for array in reader.holders)
+        fetcher.stamp(array for reader in readers.values() for array in reader.holders.arrays)
         self.inputs.check_files_unchanged()
         self.inputs.workers = InProcess()  # once it trains, the caller is too large to fork for a check
 
@@ -233,7 +233,7 @@ def run_copier(output_array: OutputArray) -> Callable[[slice], Array] | None:
         array = np.empty((len(range(output_array.leading[0])[rows]), *output_array.row_shape), output_array.dtype)
         cells, memory, row_bytes = array.reshape(len(array), -1), as_bytes(array).data, array.strides[0]
         numbers = np.arange(len(own_sizes := sizes[rows]))
-        spans = reader.fetcher.spans(reader.holders, holder[rows], first[rows], stop[rows], reader.crowded)
+        spans = reader.fetcher.spans(reader.holders, holder[rows], first[rows], stop[rows])
         for which, buffer, offsets in spans:
             source = buffer.data
             for row, offset, size in zip(numbers[which].tolist(), offsets.tolist(), own_sizes[which].tolist()):

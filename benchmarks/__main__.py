@@ -20,6 +20,7 @@ from benchmarks.sections import (
     headline,
     limits,
     matrix,
+    network,
     packing,
     python,
     settings,
@@ -31,6 +32,7 @@ from benchmarks.timing import ROOT
 SECTIONS = {
     "headline": headline,
     "matrix": matrix,
+    "network": network,
     "events": events,
     "commands": commands,
     "settings": settings,

@@ -121,6 +121,18 @@ def save_hdf5_flat(path: Path, sample: Sample) -> None:
         file["values"], file["offsets"] = sample.values, sample.offsets
 
 
+def save_hdf5_files(path: Path, sample: Sample) -> None:
+    for name, sequence in sample.named_sequences().items():
+        with h5py.File(path / f"{name}.h5", "w") as file:
+            file["values"] = sequence
+
+
+def save_zarr_small_chunks(path: Path, sample: Sample) -> None:
+    group, values = zarr.open_group(path, mode="w"), sample.values.reshape(-1, *sample.shapes[0, 1:])
+    group.create_array("values", data=values, chunks=(256, *values.shape[1:]))
+    group.create_array("offsets", data=offsets_of(sample.shapes[:, 0]))
+
+
 def save_zarr_flat(path: Path, sample: Sample) -> None:
     group = zarr.open_group(path, mode="w")
     for name, array in {"values": sample.values, "offsets": sample.offsets}.items():
@@ -179,9 +191,12 @@ LAYOUTS = {
     "hdf5_vlen": Layout(save_hdf5_vlen, ".h5", VALUES),
     "hdf5_groups": Layout(save_hdf5_groups, ".h5", {"from": "{id}/values"}),
     "hdf5_flat": Layout(save_hdf5_flat, ".h5", FLAT),
+    "hdf5_files": Layout(save_hdf5_files, "", {"from": "{id}.h5/values"}),
+    "zarr_small_chunks": Layout(save_zarr_small_chunks, ".zarr", FLAT),
     "zarr_flat": Layout(save_zarr_flat, ".zarr", FLAT),
     "zarr_arrays": Layout(save_zarr_arrays, ".zarr", {"from": "{id}"}),
     "parquet": Layout(partial(save_table, open_writer=pq.ParquetWriter, rows=10_000), ".parquet", VALUES),
+    "parquet_whole": Layout(partial(save_table, open_writer=pq.ParquetWriter, rows=2**20), ".parquet", VALUES),
     "arrow": Layout(partial(save_table, open_writer=pa.ipc.new_stream, rows=1_000), ".arrow", VALUES),  # as `datasets`
     "json_lines": Layout(save_json_lines, ".jsonl", VALUES),
     "megatron": Layout(save_megatron, "", VALUES),

@@ -59,6 +59,7 @@ class Process:
     digest: Callable[[Path], str] | None = None
     checkout: Path = ROOT  # where it imports padcli from
     status: int = 0  # that it should exit with
+    preload: Path | None = None  # a library to load first
     # What the last run left:
     stdout: str = ""
     written_bytes: float = math.nan
@@ -68,6 +69,8 @@ class Process:
     def run(self, watch: Callable[[psutil.Process], None] | None = None) -> float:
         environment = os.environ | {"PYTHONPATH": str(self.checkout), "HF_HUB_OFFLINE": "1"}
         environment.pop("MAKEFLAGS", None)  # under `make -j` padcli would take one worker
+        if self.preload:
+            environment["LD_PRELOAD"] = str(self.preload)
         command = [sys.executable, "-P", *map(str, self.arguments)]
         with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
             start = time.perf_counter()

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from benchmarks.bench import Bench, floor_command, padcli_command, peer_command
 from benchmarks.digests import digest_output
-from benchmarks.inputs import FLAT_TOKENS, SMALL_FILES, Dataset
+from benchmarks.inputs import FLAT_TOKENS, PARQUET, SMALL_FILES, Dataset
 from benchmarks.tables import Cells, Table, comparison
 from benchmarks.timing import Process
 
@@ -43,12 +43,19 @@ def pad_row(bench: Bench, dataset: Dataset, peer_output: str, output: dict) -> C
     return comparison(bench.race_scripts({"padcli": padcli}, dataset, bench.out, REPEATS, peer_output))
 
 
+def row_group_row(bench: Bench) -> Cells:
+    many = bench.scaled(PARQUET)
+    one = bench.padcli_pad(replace(many, layout="parquet_whole"), bench.out)
+    return compare(bench, one, bench.padcli_pad(many, bench.out))
+
+
 def tables(bench: Bench):
     table = Table("Other jobs", f"Medians of {bench.repeats(REPEATS)}, on the main workloads' inputs.")
     bench.row(table, "`unpad` of the flat .npy, against a mask with no checksums", unpad_row)
     bench.row(table, "`verify` of it, against hashing each file", verify_row)
     bench.row(table, "`inspect` of the small files, against reading each header", inspect_row)
     bench.row(table, "An up-to-date rerun on them, against `stat` of each", rerun_row)
+    bench.row(table, "`pad` of Parquet in one row group, against padcli on 40", row_group_row)
     fifth = bench.scaled(replace(FLAT_TOKENS, count=400_000))
     gzip = {"format": "hdf5", "compression": "gzip"}
     bench.row(table, f"`pad` of {fifth.count:,} sequences to gzip HDF5", pad_row, fifth, "gzip hdf5", gzip)

@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The libraries that padcli is compared with are large, so they get a venv of their own.
 PEERS ?= build/peers
 
-.PHONY: demo test interop bench generated clean
+.PHONY: demo test versions interop bench generated clean
 
 demo: $(VENV)/.base
 	$(BIN)/python docs/sample_data.py build/sample
@@ -18,6 +18,20 @@ test: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+# The tests on the oldest Python with the lowest versions that pyproject.toml allows, and on a new one with the newest.
+# uv finds each Python on the PATH or fetches it. To name one: make versions NEWEST=/opt/python3.13/bin/python
+OLDEST ?= 3.11
+NEWEST ?= 3.13
+versions: $(VENV)/.dev
+	$(call test_with,build/lowest,$(OLDEST),lowest-direct)
+	$(call test_with,build/newest,$(NEWEST),highest)
+
+define test_with
+	$(BIN)/uv venv --quiet --clear --python $(2) $(1)
+	$(BIN)/uv pip install --quiet --python $(1) --resolution $(3) --editable '.[arrow,dask,test]'
+	$(1)/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+endef
 
 # Checks against torch, transformers, datasets and Keras themselves.
 interop: $(PEERS)/.installed

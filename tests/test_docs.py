@@ -26,6 +26,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 RECIPES = sorted((ROOT / "docs/recipes").glob("*.md"))
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 SCHEMA = json.loads((ROOT / "configs/policy.schema.json").read_text())
+VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 
 
 def text_of(page):
@@ -91,7 +92,7 @@ def test_docstring_examples(module):
     "text", [body for page in PAGES for body in blocks(page, "yaml")] + list(map(text_of, ROOT.glob("configs/*.yaml")))
 )
 def test_policies_load_and_fit_the_schema(text):
-    jsonschema.validate(YAML(typ="safe", pure=True).load(text), SCHEMA)
+    VALIDATOR.validate(YAML(typ="safe", pure=True).load(text))
     Path("policy.yaml").write_text(text)
     policy = Policy.load("policy.yaml")
     fields = {name: policy.field(name, {"dims": ("time",)}) for name in policy.names["fields"]}

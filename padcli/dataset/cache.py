@@ -30,6 +30,7 @@ from padcli.formats.base import (
 )
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.policy.render import inline
+from padcli.storage import is_slow
 from padcli.words import escaped, shown, some
 from padcli.workers import TASK_BYTES, Workers, in_batches
 
@@ -173,7 +174,9 @@ class ArrayCache:
         """The same arrays, those that must be decoded replaced by copies in scratch files."""
         pending = [a for a in dict.fromkeys(arrays) if a.nbytes and not a.data_file and a not in self._copies]
         copies, jobs = planned_copies(pending, self.scratch, self.workers.local)
-        self.map(copy_blocks, jobs, lambda job: job[0].array, lambda job: TASK_BYTES)
+        if self.workers.local and is_slow(pending, attrgetter("file")):  # so that many can wait side by side
+            jobs = [[copy] for job in jobs for copy in job]
+        self.map(copy_blocks, jobs, lambda job: job[0].array, lambda job: sum(copy.array.nbytes for copy in job))
         self._copies.update(zip(pending, copies))
         return [self._copies.get(array, array) for array in arrays]
 

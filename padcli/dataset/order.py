@@ -92,9 +92,12 @@ def _job(numbers: Ints, sorts: list[Sort], fields: Mapping[str, Unsorted]) -> _J
 
 def _sort(scratch: Scratch, jobs: Sequence[_Job]) -> list[dict[str, tuple[str, int]]]:
     """On a worker: for each job, the file and the offset at which each field's sorted sequences start."""
-    places = []
+    places, fetcher = [], Fetcher()  # of this call alone, as others may run on further threads
     with ScratchFile(scratch) as file:
         for job in jobs:
+            for field in job.fields.values():
+                assert isinstance(field.reader, FieldReader)
+                field.reader.fetcher = fetcher
             fields = sorted_values(job.sorts, job.fields, job.numbers).items()
             places.append({name: (file.name, file.append(as_bytes(own).data, aligned=True)) for name, own in fields})
     return places

@@ -64,7 +64,7 @@ BY_SUFFIX = {suffix: format for format in FORMATS.values() for suffix in format.
 BY_COMMON_SUFFIX = {suffix: format for format in FORMATS.values() for suffix in format.common_suffixes}
 COMPRESSED = ("gz", "zst", "bz2", "xz")
 KINDS = ".npy, .npz, HDF5, Zarr, Parquet, Arrow, JSON, CSV or Megatron"
-_NO_PYARROW = "tables need the extra 'arrow'. Install it: pip install 'padcli[arrow]'."
+_NO_PYARROW = "tables need the extra 'arrow'. Install it in padcli's clone: pip install '.[arrow]'."
 _START_BYTES = 512
 _TORCH_ZIP = re.compile(rb"PK\x03\x04.{26}[^/]+/data\.pkl", re.DOTALL)  # the name of its first member
 

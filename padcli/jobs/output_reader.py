@@ -23,6 +23,7 @@ from padcli.outputs.manifest import PartInfo, read_manifest
 from padcli.outputs.parts import CONTAINERS
 from padcli.plan.pieces import Pieces, Spans
 from padcli.policy.settings import Settings
+from padcli.storage import is_slow
 from padcli.words import shown, some
 from padcli.workers import InProcess
 
@@ -84,21 +85,36 @@ class OutputReader:
     def stored(self, folder: str, name: str) -> SourceArray:
         """An array of the part in this folder."""
         if (folder, name) not in self._arrays:
-            file = self._file_of(folder, name)
-            try:
-                arrays = list_arrays([file], InProcess(), Scratch()).arrays
-            finally:
-                self.check_same_build()
-            for array in arrays:
-                if isinstance(array, BrokenArray):
-                    self.refuse({os.path.relpath(array.file, self.out): f"cannot be read: {array.cause}"})
-                self._arrays.setdefault((folder, array.inner), array)
+            wanted = [(folder, name)]
+            if not self._arrays:  # on slow storage, all the others take hardly longer
+                loose = [(part.path, other) for part in self.parts for other in part.arrays]
+                loose = [place for place in loose if self._npy_name(*place) in self.manifest.files]
+                if is_slow(loose, lambda place: f"{self.out}/{self._npy_name(*place)}"):
+                    wanted = list(dict.fromkeys(wanted + loose))
+            self._list(wanted)
         return self._arrays[folder, name]
+
+    def _list(self, places: list[tuple[str, str]]) -> None:
+        """List the arrays of these folders and names, with any others in their files."""
+        files = [self._file_of(*place) for place in places]
+        folder_of = {file.file: folder for file, (folder, _) in zip(files, places)}
+        try:
+            arrays = list_arrays(files, InProcess(), Scratch()).arrays
+        finally:
+            self.check_same_build()
+        for array in arrays:
+            if isinstance(array, BrokenArray):
+                self.refuse({os.path.relpath(array.file, self.out): f"cannot be read: {array.cause}"})
+            self._arrays.setdefault((folder_of[array.file], array.inner), array)
+
+    @staticmethod
+    def _npy_name(folder: str, name: str) -> str:
+        return f"{name}.npy" if folder == "." else f"{folder}/{name}.npy"
 
     def _file_of(self, folder: str, name: str) -> SourceFile:
         prefix, format = "" if folder == "." else f"{folder}/", self.manifest.format
-        if f"{prefix}{name}.npy" in self.manifest.files:
-            return SourceFile(name, 0, f"{self.out}/{prefix}{name}.npy", 0, FORMATS["npy"])
+        if (npy := self._npy_name(folder, name)) in self.manifest.files:
+            return SourceFile(name, 0, f"{self.out}/{npy}", 0, FORMATS["npy"])
         path = f"{self.out}/{prefix}{CONTAINERS[format]}"
         if format != "zarr":
             return SourceFile(name, 0, path, 0, FORMATS[format])

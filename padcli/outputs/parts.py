@@ -13,6 +13,7 @@ from padcli.outputs.fill import FilePlan, Workspace, plan_npy
 from padcli.outputs.manifest import Block, FileRecord, completed
 from padcli.outputs.writer import bypasses_cache
 from padcli.policy.settings import Output
+from padcli.storage import is_slow, overlapped
 from padcli.workers import Workers
 
 CONTAINERS = {"hdf5": "data.h5", "zarr": "data.zarr"}
@@ -108,7 +109,8 @@ def write_parts(
     """
     total = sum(part.nbytes(output) for part in parts)
     workspace = workspace._replace(direct=bypasses_cache(workspace.staging, total))
-    plans_by_part = [list(_file_plans(part, output, workspace)) for part in parts]
+    slow = is_slow([workspace.staging for part in parts for _ in part.arrays])
+    plans_by_part = overlapped(lambda part: list(_file_plans(part, output, workspace)), parts, slow)
     tasks = [task for plans in plans_by_part for plan in plans for task in plan.tasks]
     small = in_process and workers.local and total <= _LIGHT_BYTES
     done = 0
@@ -121,10 +123,12 @@ def write_parts(
                     blocks += next(results)
                     done += task.nbytes
                     progress(done, total)
-            yield _finish(plans, blocks, workspace.staging, workers)
+            yield _finish(plans, blocks, workspace.staging, workers, slow)
 
 
-def _finish(plans: list[FilePlan], blocks: list[Block], staging: str, workers: Workers) -> dict[str, FileRecord]:
+def _finish(
+    plans: list[FilePlan], blocks: list[Block], staging: str, workers: Workers, slow: bool
+) -> dict[str, FileRecord]:
     """Complete the files of a part whose tasks have written these blocks."""
     joined = workers.run([plan.join for plan in plans if plan.join], light=True)
     blocks_by_file: dict[str, list[Block]] = {file: [] for plan in plans for file in plan.files}
@@ -135,7 +139,9 @@ def _finish(plans: list[FilePlan], blocks: list[Block], staging: str, workers: W
             sync(f"{staging}/{file}")
         for spill in plan.spills:
             os.remove(spill)
-    return {file: completed(staging, file, known) for file, known in blocks_by_file.items()}
+    files = list(blocks_by_file)
+    slow = slow or is_slow(files, lambda file: f"{staging}/{file}", opens=False)  # a store has many
+    return dict(zip(files, overlapped(lambda file: completed(staging, file, blocks_by_file[file]), files, slow)))
 
 
 def _file_plans(part: PartArrays, output: Output, workspace: Workspace) -> Iterator[FilePlan]:

@@ -9,7 +9,8 @@ OUT/.padcli/old/          the previous output, during the swap
 import json
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator
+import stat
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -57,7 +58,7 @@ def new_scratch(out: str) -> str:
 def refuse_foreign(out: str, files: Collection[str]) -> None:
     """Raise an error if writing these files would replace anything that padcli did not write."""
     owned = owned_files(out)
-    owned.update(folder for folder in folders_of(owned) if _is_folder(f"{out}/{folder}"))
+    owned.update(_those(stat.S_ISDIR, out, folders_of(owned)))
     for name in _displaced(out, files):
         if name not in owned:
             raise DataError(
@@ -68,12 +69,33 @@ def refuse_foreign(out: str, files: Collection[str]) -> None:
 
 def _displaced(out: str, files: Collection[str]) -> Iterator[str]:
     """The names in OUT that must go to make way for these files. A Zarr chunk may have to become a folder."""
-    for name in folders_of(files):
-        if _is_file(f"{out}/{name}"):
-            yield name
-    for name in (MANIFEST, *files):
-        if os.path.lexists(f"{out}/{name}"):
-            yield from _leaves(out, name)
+    yield from _those(_is_no_folder, out, folders_of(files))
+    names = [MANIFEST, *files]
+    for name, mode in zip(names, _modes(out, names)):
+        if mode:
+            yield from _leaves(out, name) if stat.S_ISDIR(mode) else [name]
+
+
+def _modes(out: str, names: Sequence[str]) -> list[int]:
+    """The mode of each of these names in OUT, with no link followed; 0 for one that is absent."""
+    return for_each_file(_mode, [f"{out}/{name}" for name in names])
+
+
+def _mode(path: str) -> int:
+    try:
+        return os.lstat(path).st_mode
+    except (OSError, ValueError):
+        return 0
+
+
+def _those(test: Callable[[int], bool], out: str, names: Sequence[str]) -> list[str]:
+    """The names in OUT whose modes pass a test."""
+    return [name for name, mode in zip(names, _modes(out, names)) if test(mode)]
+
+
+def _is_no_folder(mode: int) -> bool:
+    """Whether something exists and is no real folder."""
+    return bool(mode) and not stat.S_ISDIR(mode)
 
 
 def _leaves(out: str, name: str) -> list[str]:
@@ -116,7 +138,7 @@ class Staging:
         """Remove what a killed run left unfinished, which takes up the room that is needed to write it again."""
         for name in os.listdir(self.folder):
             for leaf in _leaves(self.folder, name):
-                if leaf not in files and _is_file(f"{self.folder}/{leaf}"):
+                if leaf not in files and _is_no_folder(_mode(f"{self.folder}/{leaf}")):
                     os.remove(f"{self.folder}/{leaf}")
 
     def note_finished(self, part: int, files: dict[str, FileRecord]) -> None:
@@ -164,20 +186,19 @@ class Staging:
         if os.path.lexists(f"{self.out}/{MANIFEST}"):
             self._move_undoably(f"{self.out}/{MANIFEST}", f"{self._aside}/{MANIFEST}")
             sync(self.out)
-        for number, file in enumerate(sorted(owned - {MANIFEST})):
-            if _is_file(f"{self.out}/{file}"):
-                self._move_undoably(f"{self.out}/{file}", f"{self._aside}/{number}")
+        for number, file in enumerate(_those(_is_no_folder, self.out, sorted(owned - {MANIFEST}))):
+            self._move_undoably(f"{self.out}/{file}", f"{self._aside}/{number}")
         _remove_empty_folders(self.out, owned)
 
     def _move_in(self, files: list[str]) -> None:
         """A folder that OUT lacks moves as a whole, as a Zarr store may have one for each chunk."""
         folders = folders_of(files)
-        existing = {"", *(folder for folder in folders if _is_folder(f"{self.out}/{folder}"))}
+        existing = {"", *_those(stat.S_ISDIR, self.out, folders)}
         for name in (*folders, *files):
             if name not in existing and os.path.dirname(name) in existing:
                 self._move_undoably(f"{self.folder}/{name}", f"{self.out}/{name}")
-        for folder in (*folders, "."):
-            sync(f"{self.out}/{folder}")
+        for_each_file(sync, [f"{self.out}/{folder}" for folder in folders], opens=True)
+        sync(f"{self.out}/.")
 
     def _move_undoably(self, source: str, destination: str) -> None:
         os.rename(source, destination)
@@ -202,12 +223,7 @@ def _move(source: str, destination: str) -> None:
 
 def _is_folder(path: str) -> bool:
     """Whether it is a real folder, and no link to one."""
-    return os.path.isdir(path) and not os.path.islink(path)
-
-
-def _is_file(path: str) -> bool:
-    """Whether it exists and is no real folder."""
-    return os.path.lexists(path) and not _is_folder(path)
+    return stat.S_ISDIR(_mode(path))
 
 
 def _remove_empty_folders(out: str, files: Iterable[str]) -> None:
@@ -257,7 +273,7 @@ def owned_files(out: str) -> set[str]:
     if names:
         names.add(MANIFEST)
     names = {name for name in names if is_inside(name) and not name.startswith(RECORDS)}
-    linked = {folder for folder in folders_of(names) if os.path.islink(f"{out}/{folder}")}
+    linked = set(_those(stat.S_ISLNK, out, folders_of(names)))
     if linked:  # what lies behind a link is not in OUT
         names = {name for name in names if linked.isdisjoint(folders_of([name]))}
     return names

@@ -213,12 +213,12 @@ def _usable(
     if ids and not ids_file(policy):
         reasons |= {match.array: "the list of ids" for match in catalog.select(Pattern(ids))}
     reasons |= {array: array.holds for array in arrays if array.content == "other"}
+    reasons |= {array: "rare keys, which a pattern may name" for array in reasons if array.inner == "*"}
     asked = policy.default_field().divider_patterns
     reasons |= {array: "named by Hive folders" for array in arrays if array.is_partition and array.inner not in asked}
     if any(array.is_table and array.shape[0] for array in arrays):
-        arrays = [
-            array for array in arrays if not array.is_table or array.shape[0]
-        ]  # an empty shard's types say nothing
+        # An empty shard's types say nothing.
+        arrays = [array for array in arrays if not array.is_table or array.shape[0]]
     objects = [array for array in arrays if array.content == "objects" and array.shape and array not in reasons]
     for array, elements in zip(objects, cache.elements(objects)):
         if elements and not usable_keys(elements):

@@ -96,7 +96,8 @@ def connect(address: str) -> Iterator[ClusterWorkers]:
     try:
         import distributed
     except ImportError:
-        raise PolicyError("--scheduler needs the extra 'dask'. Install it: pip install 'padcli[dask]'.") from None
+        way = "Install it in padcli's clone: pip install '.[dask]'."
+        raise PolicyError(f"--scheduler needs the extra 'dask'. {way}") from None
     gc.enable()  # the command line turns it off, but a client makes cycles for as long as it runs
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # its failures become our errors
     try:

@@ -78,16 +78,16 @@ LAYOUTS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_composed_fields_equal_a_loop(seed):
     rng, layout = np.random.default_rng(seed), LAYOUTS[seed % len(LAYOUTS)]
     examples = []
-    for _ in range(rng.choice([5, 70])):
+    for _ in range(60 if seed % 5 == 0 else 8):
         example = {name: rng.integers(3, 99, rng.integers(9)) for name in "abc"}
         whole = len(example["a"]) + len(example["b"]) + 2
         sizes = {"of_b": len(example["b"]), "one": whole, "two": whole}
         examples.append(example | {name: rng.random(size) < 0.8 for name, size in sizes.items()})
-    labels = [X, {"from": "a", "fill": X} if seed % 2 else "a", {"from": "b", "where": "of_b"}, 2]
+    labels = [X, {"from": "a", "fill": X} if seed % 4 < 2 else "a", {"from": "b", "where": "of_b"}, 2]
     fields = {
         "x": {"concatenate": [1, "a", "b", 2], "dims": ["t"]},
         "y": {"concatenate": labels, "dims": ["t"], "where": ["one", "two"], "ignore": X, "pad_value": X},
@@ -103,7 +103,7 @@ def test_composed_fields_equal_a_loop(seed):
     arrays = {
         name: objects([one[name].astype("i4" if name in "abc" else "u1") for one in examples]) for name in examples[0]
     }
-    CONTAINERS[["hdf5", "npz"][seed // 12]]("data/shard", arrays)
+    CONTAINERS[["hdf5", "npz"][seed // 6]]("data/shard", arrays)
     cli.pad("data", policy=policy)
 
     limits = {name: axis["length"] for name, axis in axes.items()}

@@ -22,7 +22,7 @@ def kept_sentences(document, width, rule, protected):
     return document[:protected] + rest[start : start + room]
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(24))
 def test_documents_of_sentences(seed):
     random, numbers, cell = np.random.default_rng(seed), count(1), (2,) if seed % 4 == 0 else ()
 

@@ -13,6 +13,7 @@ import zarr
 
 import padcli
 from padcli import storage
+from padcli.dataset import order
 from padcli.workers import local
 from tests.promises.support import assert_no_litter, tree
 from tests.support import cli
@@ -95,6 +96,19 @@ def test_an_output_of_many_chunks_is_read_and_verified(slow):
     assert "x/c/3/0 is damaged" in cli.run("verify", "out", status=1).stderr
 
 
+@pytest.mark.parametrize("format", ["npy", "hdf5", "zarr"])
+def test_an_output_of_many_parts_is_written_replaced_and_read(format, slow):
+    files(np.save)()
+    policy = {"buckets": 7, "batch": {"size": 2}, "output": {"format": format}}
+    cli.pad("data", policy=policy, out="local")
+    slow()
+    cli.pad("data", policy=policy | {"buckets": 9})
+    cli.pad("data", policy=policy)
+    assert tree(records=False) == tree("local", records=False)
+    np.testing.assert_equal(list(padcli.open("out")), list(padcli.batches("data", policy)))
+    assert_no_litter()
+
+
 def test_calls_wait_side_by_side_only_on_storage_that_is_slow(monkeypatch):
     files(np.save)()
     real, threads = os.open, set()
@@ -151,3 +165,14 @@ def test_hdf5_gets_further_processes_unless_their_number_was_chosen(options, mak
     slow()
     cli.pad("data", *options)
     assert max(counts) == 1 if most == 1 else max(counts) >= most
+
+
+def test_sequences_that_are_sorted_side_by_side_keep_their_own_values(slow, monkeypatch):
+    monkeypatch.setattr(order, "_JOB_BYTES", 2**14)
+    rows = [np.random.default_rng(n).permutation(9000) + n for n in range(40)]
+    Path("data").mkdir()
+    for number, row in enumerate(rows):
+        np.save(f"data/{number}.npy", row)
+    slow()
+    cli.pad("data", "--set", "sort_by=data")
+    np.testing.assert_array_equal(cli.arrays()["data"], np.sort(rows))

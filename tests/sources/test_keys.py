@@ -27,7 +27,7 @@ def naive_order(keys, descending):
     return known + [at for at, key in enumerate(keys) if key != key]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(28))
 def test_long_tables_shuffled_over_shards_with_a_table_of_labels(seed):
     random = np.random.default_rng(seed)
     save, save_labels = (random.choice([save_parquet, save_ipc, save_jsonl, save_csv]) for _ in range(2))

@@ -303,7 +303,7 @@ def without_pyarrow():
 
 def test_the_extra_is_named():
     save_parquet("data/a", {"x": TOKENS})
-    assert_refused(cli.pad("data", "--set", "from=x", status=1, prepare=without_pyarrow), "a.parquet", "padcli[arrow]")
+    assert_refused(cli.pad("data", "--set", "from=x", status=1, prepare=without_pyarrow), "a.parquet", ".[arrow]")
 
 
 @pytest.mark.parametrize("prepare", [None, without_pyarrow])

@@ -186,8 +186,8 @@ class Dataset:
         coded = [array for array in sequences.arrays if not array.data_file and array.nbytes]
         # Where threads cannot wait side by side it takes many processes, and only copying has that many.
         would_wait = is_slow([array for array in coded if array.needs_a_process], attrgetter("file"))
-        if coded and not _windows_are_long(sequences, field) and not (would_wait and _are_small(coded)):
-            if not reordered:
+        if coded and not _windows_are_long(sequences, field):
+            if not reordered and not (would_wait and _are_small(coded)):
                 coded = [array for array in coded if slab_bytes(array) > MOST_SPAN]
             located = self._chunks_located(coded, sequences)
             sequences = sequences._replace(arrays=[located.get(array, array) for array in sequences.arrays])

@@ -126,10 +126,15 @@ class ComposedFields:
         columns = [self.dataset.fields[source] for source in filled]
         return common_dtype({column.dtype(name): column.origins[0].where for column in columns}, [], name)
 
-    def source_dtype(self, name: str) -> DType:
-        """A dtype in which a field's values can be read before they are normalised."""
-        is_plain = name not in self.concatenated and not self.makeup[name].masks
-        return self._widest_dtype(name) if is_plain else np.dtype(np.float64)
+    def source_dtype(self, name: str, dtype: DType) -> DType:
+        """A dtype in which to read a field's values before they are normalised to `dtype`.
+
+        It is no wider than it must be, so that an `ignore` such as -99.9 is rounded as the source has rounded it.
+        """
+        if name not in self.concatenated and not self.makeup[name].masks:
+            return self._widest_dtype(name)
+        read = [source for source, fill, _ in self.makeup[name].stretches if source and fill is None]
+        return np.result_type(dtype, *map(self._widest_dtype, read))  # `dtype` holds the numbers in the policy
 
     def _widest_dtype(self, source: str) -> DType:
         dtypes = {array.dtype for array in self.dataset.fields[source].sequences.arrays}

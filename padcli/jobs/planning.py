@@ -175,8 +175,10 @@ class Planner:
 
     def _count_targets(self, name: str, boxes: Boxes, shortened: bool) -> Ints:
         survey, ignore = self.readable(), self.survey.settings.fields[name].ignore
-        reader = survey.readers[name] if shortened else survey.whole_readers[name]
-        reader = for_counting(reader, survey.measured.inner.get(name), survey.pad_values[name].dtype, ignore, name)
+        reader, dtype, scaling = survey.readers[name], survey.pad_values[name].dtype, survey.scalings[name]
+        if not shortened:
+            reader = survey.whole_reader(name, scaling.source_dtype if scaling else dtype)
+        reader = for_counting(reader, survey.measured.inner.get(name), dtype, ignore, name)
         return self._map(partial(count_targets, ignore=ignore), name, reader, boxes, TASK_BYTES // 2)
 
     def _map(self, function: BoxFunction, name: str, reader: Reader, boxes: Boxes, elements: int) -> Array:

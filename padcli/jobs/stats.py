@@ -50,7 +50,8 @@ def stats(sources: Sequence[str], policy: Policy, workers: Workers) -> dict[str,
 def _entry(survey: Survey, name: str, workers: Workers) -> dict[str, Any]:
     data, own, shape = survey.measured, survey.settings.fields[name], tuple(survey.fixed[name].values())
     fixed, ignore = list(flat_sizes(survey.fixed[name], data.inner.get(name))), own.ignore if own.has_targets else None
-    field = _Field(name, survey.whole_readers[name], fixed, survey.source_dtypes[name], ignore)
+    dtype = survey.composed.source_dtype(name, survey.pad_values[name].dtype)
+    field = _Field(name, survey.whole_reader(name, dtype), fixed, dtype, ignore)
     boxes = _whole_boxes(survey, name)
     shares = list(map(boxes.take, shares_of(boxes, _NUMBERS_A_TASK)))
 

@@ -47,8 +47,7 @@ class Survey(NamedTuple):
     pad_values: dict[str, PadValues]
     fixed: dict[str, dict[int, int]]  # the sizes of each field's fixed dimensions
     readers: dict[str, Reader]  # which can read once the dataset has prepared its own
-    whole_readers: dict[str, Reader]  # the same, as if there were no `shorten`
-    source_dtypes: dict[str, DType]  # in which the fields' values can be read whatever their `dtype`
+    composed: ComposedFields  # which makes the fields' other readers
     scalings: dict[str, Scaling | None]
     inferred: bool  # whether padcli chose the fields
     is_packed_already: bool
@@ -58,6 +57,10 @@ class Survey(NamedTuple):
         """The shape of a field's sequences, with the name of its axis for each ragged dimension."""
         dims: dict[int, str | int] = {**self.settings.fields[name].ragged, **self.fixed[name]}
         return [dims[dim] for dim in sorted(dims)]
+
+    def whole_reader(self, name: str, dtype: DType) -> Reader:
+        """The reader of a field as if there were no `shorten`. A field that is composed is made in this dtype."""
+        return self.composed.reader(name, self.settings, dtype, shortened=False)
 
     def pinned_policy(self, limits: dict[str, int], buckets: list[int]) -> dict[str, Any]:
         """A policy that states all that came from the data, such as widths and dtypes, so it fits other data alike."""
@@ -110,16 +113,13 @@ def open_sources(
     notes += array_notes(dataset) + file_notes(dataset, catalog)
     _put_in_order(dataset, settings, dtypes, catalog)
     dataset.make_readers(fixed, fetcher)
-    source_dtypes = {name: composed.source_dtype(name) for name in fields}
-    readers, whole, scalings = {}, {}, {}
+    readers, scalings = {}, {}
     for name, field in settings.fields.items():
-        dtype = source_dtypes[name] if field.normalize else dtypes[name]
-        readers[name] = whole[name] = composed.reader(name, settings, dtype)
-        if name in shapes.before_shorten:
-            whole[name] = composed.reader(name, settings, dtype, shortened=False)
+        dtype = composed.source_dtype(name, dtypes[name]) if field.normalize else dtypes[name]
+        readers[name] = composed.reader(name, settings, dtype)
         scalings[name] = Scaling.of(name, field, tuple(fixed[name].values()), dtype, dtypes[name])
     facts = reading is not None, packed_already, notes
-    return Survey(settings, dataset, shapes, pad_values, fixed, readers, whole, source_dtypes, scalings, *facts)
+    return Survey(settings, dataset, shapes, pad_values, fixed, readers, composed, scalings, *facts)
 
 
 def _put_in_order(dataset: Dataset, settings: Settings, dtypes: dict[str, DType], catalog: Catalog) -> None:

@@ -73,6 +73,21 @@ def test_an_infinite_value_is_named_and_can_be_ignored():
     assert stats(policy | {"ignore": "-inf"}).json["x"]["max"] == 3
 
 
+@pytest.mark.parametrize(("stored", "dtype"), [("float64", "float16"), ("float32", "float32"), ("float64", "float32")])
+@pytest.mark.parametrize("made", [{"from": "x", "where": "kept"}, {"concatenate": [{"from": "x", "where": "kept"}]}])
+def test_a_composed_field_counts_the_sources_values_and_no_masked_one(made, stored, dtype):
+    values = np.array([[1000.1, 7, -99.9, 1000.3]], stored)
+    Path("data").mkdir()
+    np.savez("data/all.npz", x=values, kept=np.array([[True, False, True, True]]))
+    policy = {"rows": True, "fields": {"y": {"dims": ["t"], "dtype": dtype, "ignore": -99.9} | made}}
+    entry = stats(policy).json["y"]
+    assert (entry["count"], entry["missing"]) == (2, 2)
+    assert (entry["min"], entry["max"]) == (values[0, 0].item(), values[0, 3].item())
+    Path("stats.json").write_text(json.dumps({"y": entry}))
+    cli.pad("data", policy=policy | {"normalize": "stats.json"})
+    assert np.load("out/y.npy").tolist() == np.array([[-1, -99.9, -99.9, 1]], dtype).tolist()
+
+
 def test_uneven_lists_count_and_scale_their_real_elements():
     Path("data").mkdir()
     Path("data/a.jsonl").write_text('{"x": [[1.0, 3.0], [NaN]]}\n{"x": [[1.0], [3.0]]}')

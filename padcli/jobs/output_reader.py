@@ -118,9 +118,18 @@ class OutputReader:
         path = f"{self.out}/{prefix}{CONTAINERS[format]}"
         if format != "zarr":
             return SourceFile(name, 0, path, 0, FORMATS[format])
-        within = f"{prefix}{CONTAINERS[format]}/{name}/"
-        chunks = [file.removeprefix(within) for file in self.manifest.files if file.startswith(f"{within}c")]
-        return SourceFile(name, 0, f"{path}/{name}", 0, FORMATS[format], chunks)
+        return SourceFile(name, 0, f"{path}/{name}", 0, FORMATS[format], self._zarr_chunks.get((prefix, name), []))
+
+    @cached_property
+    def _zarr_chunks(self) -> dict[tuple[str, str], list[str]]:
+        """The keys of each Zarr array's chunks, by what comes before its store's name and by its own name."""
+        chunks: dict[tuple[str, str], list[str]] = {}
+        for file in self.manifest.files:
+            prefix, _, within = file.partition(f"{CONTAINERS['zarr']}/")
+            name, _, key = within.partition("/")
+            if key.startswith("c"):
+                chunks.setdefault((prefix, name), []).append(key)
+        return chunks
 
     def read(self, array: SourceArray, first: int, shape: Shape) -> Array:
         """A new array of the elements from `first` on, in C order."""

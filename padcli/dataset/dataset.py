@@ -145,7 +145,6 @@ class Dataset:
         self.sort_columns: dict[str, FieldSequences] = {}  # that only `sort_by` reads
         self.beside: dict[tuple[str, str], str] = {}  # which of those a field has beside it, by the name in `sort_by`
         self.readers: dict[str, FieldReader] = {}
-        self.is_slow = False  # whether some prepared reader reads many files on slow storage
         for name, field in fields.items():
             field.require_one_time_unit(name)
 
@@ -179,7 +178,6 @@ class Dataset:
         """Decode to scratch files whatever would be decoded twice, or fill memory, if it were read as needed."""
         for name, reader in self.readers.items():
             reader.point_at(self.readable(reader.sequences, settings.get(name) or self.locations[name], reordered))
-            self.is_slow |= reader.is_slow
 
     def readable(self, sequences: Sequences, field: Location, reordered: bool) -> Sequences:
         """The same sequences, in copies of those of their arrays that cannot well be read as they are."""

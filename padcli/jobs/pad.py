@@ -181,8 +181,9 @@ def _fill(padded: PaddedDataset, staging: Staging, progress: Progress) -> tuple[
     names = [name for folder in folders for name in folder.files(settings.output)]  # few enough, now that it fits
     refuse_foreign(staging.out, names if dataset.ids is None else [*names, IDS])
     dataset.prepare_readers(settings.fields, padded.plan.reordered)
-    if dataset.is_slow:  # which the arrays could not know yet
-        pending = {number: folder for number, folder in enumerate(padded.folders()) if number in pending}
+    if any(reader.is_slow for reader in dataset.readers.values()):
+        for folder in pending.values():
+            folder.arrays[:] = [array._replace(reads_slowly=array.name in settings.fields) for array in folder.arrays]
     workspace = Workspace(staging.folder, cache.scratch.new_file, cache.workers.local)
     in_process = not any(reader.may_crash for reader in dataset.readers.values())
     written = write_parts(list(pending.values()), settings.output, workspace, cache.workers, in_process, progress)

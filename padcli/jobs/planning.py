@@ -46,7 +46,7 @@ class PaddedDataset(NamedTuple):
             field = FieldRows(name, survey.settings, survey.fixed[name], pad_values, reader, *lists, scaling)
             axes = survey.settings.fields[name].ragged.values()
             own = part._replace(pieces=part.pieces.on_axes(axes, survey.settings))
-            arrays += [field.values(own)._replace(reads_slowly=survey.dataset.is_slow), *field.companions(own)]
+            arrays += [field.values(own), *field.companions(own)]
         return [*arrays, index_array(part)]
 
     def folders(self) -> list[PartArrays]:

@@ -31,14 +31,13 @@ def refuse_cut_pointees(data: ShapeTable, settings: Settings) -> None:
     """Raise an error if a cut would leave a field such as `start_positions` pointing at other elements, or at none."""
     if not settings.pointers:
         return
-    lengths = {name: np.delete(axis_lengths(data, settings, name).shortest, data.missing) for name in settings.axes}
-    limits = choose_limits(lengths, settings)
+    too_long = _too_long(_lengths(data, settings), settings)
     for name in settings.axes:
         axis, pointers = settings.governing(name), settings.pointing_into(name)
         if axis.truncate in _SHIFTING_RULES and len(settings.axes) > 1:  # durations count from the first of them
             pointers += [pointer for pointer in settings.pointers if pointer in DURATIONS]
         is_shortened = any(field in data.before_shorten for field, _ in settings.uses[name])
-        is_cut = axis.cuts and (axis.overhangs or (lengths[name] > limits[name]).any())
+        is_cut = axis.cuts and (axis.overhangs or name in too_long)
         if pointers and (is_shortened or is_cut or settings.axes[name].has_own_window):
             cut = "shorten" if is_shortened else f"truncate: {axis.truncate}"
             raise PolicyError(
@@ -53,9 +52,9 @@ def refuse_misaligned(data: ShapeTable, settings: Settings) -> None:
     shifting = [name for name in names if settings.axes[name].truncate in _SHIFTING_RULES]
     if len(names) < 2 or not shifting:
         return
-    lengths = {name: np.delete(axis_lengths(data, settings, name).shortest, data.missing) for name in settings.axes}
-    limits = choose_limits(lengths, settings)
-    shifted = [name for name in shifting if settings.axes[name].overhangs or (lengths[name] > limits[name]).any()]
+    lengths = _lengths(data, settings)
+    too_long = _too_long(lengths, settings)
+    shifted = [name for name in shifting if settings.axes[name].overhangs or name in too_long]
     for pair in combinations(names, 2):
         if (cut := next((name for name in pair if name in shifted), None)) is None:
             continue
@@ -68,6 +67,17 @@ def refuse_misaligned(data: ShapeTable, settings: Settings) -> None:
                 f"{settings.axes[cut].truncate} on '{cut}' would cut them at different places. {way}"
                 "If they are unrelated, give either of them follows: false."
             )
+
+
+def _lengths(data: ShapeTable, settings: Settings) -> dict[str, Ints]:
+    """The lengths on each axis of the sequences that no field lacks."""
+    return {name: np.delete(axis_lengths(data, settings, name).shortest, data.missing) for name in settings.axes}
+
+
+def _too_long(lengths: dict[str, Ints], settings: Settings) -> set[str]:
+    """The axes on which some sequence is over the limit."""
+    limits = choose_limits(lengths, settings)
+    return {name for name, own in lengths.items() if (own > limits[name]).any()}
 
 
 def _way_out(leader: str, follower: str, lengths: dict[str, Ints]) -> str | None:

@@ -29,7 +29,7 @@ from padcli.policy.locations import locations_of
 from padcli.policy.padding_values import label_notes
 from padcli.policy.render import as_document
 from padcli.policy.resolve import resolve
-from padcli.policy.settings import VARYING, SameAs, Settings
+from padcli.policy.settings import VARYING, Field, SameAs, Settings
 from padcli.policy.stated import Policy
 from padcli.words import some
 from padcli.workers import Workers
@@ -88,7 +88,7 @@ def open_sources(
         notes = unmatched_notes(dataset, catalog)
     else:
         fields = reading.settings()
-        policy, dataset = _with_reading(policy, reading)
+        policy, dataset = _with_reading(policy, reading, fields)
         notes = [f"Left out ({why}): {some(names, 6)}." for why, names in reading.left_out.items()]
     require_every_source(dataset, catalog, policy.top_level().exclude)
     refuse_unmasked_copies(fields, dataset, catalog, policy)
@@ -155,7 +155,7 @@ def _recognised(policy: Policy, catalog: Catalog, cache: ArrayCache) -> "Reading
     return reading if adjusted <= reading.dataset.fields.keys() else None
 
 
-def _with_reading(policy: Policy, reading: "Reading") -> tuple[Policy, Dataset]:
+def _with_reading(policy: Policy, reading: "Reading", fields: dict[str, Field]) -> tuple[Policy, Dataset]:
     """The policy with what the reading needs, and its dataset.
 
     A reading is scanned as if with `missing: drop`. That stays so only if the user chose it, with its drops shown.
@@ -163,7 +163,7 @@ def _with_reading(policy: Policy, reading: "Reading") -> tuple[Policy, Dataset]:
     policy = policy.with_settings({"exclude": [*policy.top_level().exclude, *reading.exclude]})
     if len(reading.dataset.missing) and policy.reading_number is not None:
         policy = policy.with_settings({"missing": "drop"})
-    has_masks = any(field.where for field in reading.settings().values())
+    has_masks = any(field.where for field in fields.values())
     if has_masks or (len(reading.dataset.missing) and policy.top_level().missing == "error"):
-        return policy, reading.scan(locations_of(reading.settings()), policy)
+        return policy, reading.scan(locations_of(fields), policy)
     return policy, reading.dataset

@@ -159,6 +159,12 @@ class BoxData(NamedTuple):
     side: Strided
     dtype: DType
 
+    @classmethod
+    def dense(cls, values: Array, bounds: Ints, extent: Sizes) -> "BoxData":
+        """All the boxes, which lie end to end in an array."""
+        side = Strided(as_bytes(values), bounds[:-1] * values.itemsize, c_strides(extent))
+        return cls(slice(None), side, values.dtype)
+
 
 class Reader(Protocol):
     """Where a painter gets the data of sequences."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, Size, Sizes, as_bytes, as_column, c_strides, pick, product
+from padcli.arrays import Array, DType, Ints, Size, Sizes, as_bytes, as_column, pick, product
 from padcli.kernel.boxes import Boxes
 from padcli.kernel.copy import BoxData, Reader, Strided, dense_boxes, transfer
 
@@ -46,10 +46,10 @@ class ConcatenatedReader(NamedTuple):
 
     def _picked(self, run: Run, numbers: Ints) -> Sizes:
         places = numbers if self.numbers is None else self.numbers.searchsorted(numbers)
-        return [size if isinstance(size, int) else size[places] for size in (run.start, run.length)]
+        return pick([run.start, run.length], places)
 
     def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[BoxData]:
-        yield _as_data(*dense_boxes(self, numbers, start, extent, self.dtype, self.field), extent)
+        yield BoxData.dense(*dense_boxes(self, numbers, start, extent, self.dtype, self.field), extent)
 
     def transfer(self, boxes: Boxes, destination: Strided, dtype: DType, field: str) -> None:
         """Copy each run's part of the boxes straight to its destination."""
@@ -105,9 +105,4 @@ class MaskedReader(NamedTuple):
                     as_column(product(extent[ndim:]), len(numbers)).repeat(np.diff(own_bounds))
                 )
             np.copyto(dense, self.ignore, where=is_hidden)
-        yield _as_data(dense, bounds, extent)
-
-
-def _as_data(dense: Array, bounds: Ints, extent: Sizes) -> BoxData:
-    """Boxes that lie end to end in an array, as a reader gives them."""
-    return BoxData(slice(None), Strided(as_bytes(dense), bounds[:-1] * dense.itemsize, c_strides(extent)), dense.dtype)
+        yield BoxData.dense(dense, bounds, extent)

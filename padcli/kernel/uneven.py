@@ -48,7 +48,7 @@ class UnevenReader(NamedTuple):
         lists = Boxes(numbers[box], np.arange(len(box)), [before + skipped, *corner], [kept, *cell], []).without_empty()
         places = (offsets[box] + place * step)[lists.row] * dtype.itemsize
         transfer(self.flat, lists, Strided(as_bytes(dense), places, pick(steps, lists.row)), dtype, self.field)
-        yield BoxData(slice(None), Strided(as_bytes(dense), offsets[:-1] * dtype.itemsize, strides), dtype)
+        yield BoxData.dense(dense, offsets, extent)
 
 
 class InnerPainter(NamedTuple):

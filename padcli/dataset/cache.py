@@ -14,21 +14,9 @@ from padcli.arrays import Array, RowSet, as_bytes
 from padcli.dataset.dividers import Divider, Division, inexact_id, read_divisions
 from padcli.disk import free_bytes, open_in_place, reserve, writable_map, write_at
 from padcli.errors import DataError, PolicyError, naming_errors, nearest
-from padcli.formats.base import (
-    BLOCK_BYTES,
-    Box,
-    DecodedArray,
-    Elements,
-    OpenFiles,
-    Sequences,
-    SourceArray,
-    Span,
-    Unusable,
-    box_shape,
-    repeated,
-    whole_box,
-)
+from padcli.formats.base import BLOCK_BYTES, Box, OpenFiles, SourceArray, Span, box_shape, whole_box
 from padcli.formats.scratch import Scratch, ScratchFile
+from padcli.formats.sequences import DecodedArray, Elements, Sequences, Unusable, repeated
 from padcli.policy.render import inline
 from padcli.storage import is_slow
 from padcli.words import escaped, shown, some
@@ -88,7 +76,8 @@ class ArrayCache:
         decoded = self.map(partial(_decode_spans, self.scratch), jobs, itemgetter(0), lambda job: job[1].size)
         for (array, _), result in zip(jobs, decoded):
             results[array].append(result)
-        self._decoded |= {array: array.decoded(own, self.scratch) for array, own in results.items()}
+        for array, own in results.items():
+            self._decoded[array] = array.decoded(own, self.scratch) or DecodedArray(array, own)
 
     def elements(self, arrays: Sequence[SourceArray]) -> list[Elements]:
         """The sequences in each vlen array, object array or list column."""

@@ -13,8 +13,9 @@ from padcli.dataset.cache import ArrayCache
 from padcli.dataset.groups import Groups
 from padcli.dataset.reader import MOST_SPAN, Fetcher, FieldReader, slab_bytes
 from padcli.errors import DataError, PolicyError
-from padcli.formats.base import Sequences, SourceArray
+from padcli.formats.base import SourceArray
 from padcli.formats.listing import broken_among
+from padcli.formats.sequences import Sequences
 from padcli.kernel.elements import voted_dtype
 from padcli.plan.lengths import ShapeTable
 from padcli.policy.settings import Location

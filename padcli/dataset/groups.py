@@ -19,8 +19,9 @@ from padcli.dataset.dividers import Divider, Division, coded_ids, grouped_order
 from padcli.dataset.layouts import Divided
 from padcli.disk import reserve, writable_map
 from padcli.errors import AdvisedError, DataError
-from padcli.formats.base import OpenFiles, Sequences, SourceArray, concatenated, in_scratch
+from padcli.formats.base import OpenFiles, SourceArray, in_scratch
 from padcli.formats.scratch import ScratchFile
+from padcli.formats.sequences import Sequences, concatenated
 from padcli.formats.views import NAT
 from padcli.kernel.copy import checked_cast
 from padcli.kernel.elements import common_dtype

@@ -15,8 +15,9 @@ from padcli.dataset.layouts import whole_arrays
 from padcli.dataset.patterns import Match, Pattern
 from padcli.dataset.stacks import stacked
 from padcli.errors import DataError, PolicyError
-from padcli.formats.base import ARRAY_SUFFIX, SourceArray, concatenated
+from padcli.formats.base import ARRAY_SUFFIX, SourceArray
 from padcli.formats.listing import naturally
+from padcli.formats.sequences import concatenated
 from padcli.policy.settings import Location
 from padcli.policy.stated import Policy
 

@@ -18,7 +18,8 @@ from padcli.dataset.layouts import Divided, gather_masked, gathered
 from padcli.dataset.pairing import JOINED, divided_alike, ids_beside, in_step, refuse_other_order, with_dividers
 from padcli.dataset.patterns import Match
 from padcli.errors import DataError, PolicyError
-from padcli.formats.base import Sequences, SourceArray, concatenated
+from padcli.formats.base import SourceArray
+from padcli.formats.sequences import Sequences, concatenated
 from padcli.policy.locations import MaskLocation
 from padcli.policy.render import inline
 from padcli.policy.settings import Location

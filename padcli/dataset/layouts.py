@@ -12,14 +12,8 @@ from padcli.arrays import Ints, RowSet, Shape, as_bytes, as_column, boundaries, 
 from padcli.dataset.dividers import OPEN_ENDED, PADDED, Divider, Division, coded_ids
 from padcli.disk import open_in_place
 from padcli.errors import AdvisedError, DataError
-from padcli.formats.base import (
-    Sequences,
-    SourceArray,
-    covering_boxes,
-    in_scratch,
-    mixed_dimensions,
-    repeated,
-)
+from padcli.formats.base import SourceArray, covering_boxes, in_scratch
+from padcli.formats.sequences import Sequences, mixed_dimensions, repeated
 from padcli.kernel.elements import shape_table
 
 

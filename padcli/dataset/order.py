@@ -12,8 +12,9 @@ from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset, FieldSequences
 from padcli.dataset.reader import Fetcher, FieldReader
 from padcli.errors import DataError
-from padcli.formats.base import Sequences, SourceArray, in_scratch
+from padcli.formats.base import SourceArray, in_scratch
 from padcli.formats.scratch import Scratch, ScratchFile
+from padcli.formats.sequences import Sequences
 from padcli.kernel.copy import MisfitError
 from padcli.kernel.sorting import Sort, Unsorted, sorted_values
 from padcli.plan.lengths import ShapeTable

@@ -25,7 +25,8 @@ from padcli.arrays import (
 )
 from padcli.disk import read_at
 from padcli.errors import naming_errors, unreadable
-from padcli.formats.base import BoxReader, OpenFiles, Sequences, SourceArray, whole_box
+from padcli.formats.base import BoxReader, OpenFiles, SourceArray, whole_box
+from padcli.formats.sequences import Sequences
 from padcli.kernel.copy import BoxData, Strided
 from padcli.stamps import Stamps, changed_source
 from padcli.storage import MOST_THREADS, is_slow, overlapped, threads_for

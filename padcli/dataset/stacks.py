@@ -11,8 +11,9 @@ from padcli.dataset.cache import ArrayCache
 from padcli.dataset.dataset import FieldSequences, require_numbers
 from padcli.dataset.groups import exactly, shared_dtype
 from padcli.errors import DataError, naming_errors
-from padcli.formats.base import OpenFiles, Sequences, SourceArray, in_scratch, mixed_dimensions, whole_box
+from padcli.formats.base import OpenFiles, SourceArray, in_scratch, whole_box
 from padcli.formats.scratch import Scratch, ScratchFile
+from padcli.formats.sequences import Sequences, mixed_dimensions
 from padcli.policy.settings import Location
 
 Stack = Sequence[SourceArray]  # one sequence's steps, in order; none if the field lacks the sequence

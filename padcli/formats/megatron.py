@@ -14,9 +14,10 @@ from msgspec.structs import replace
 
 from padcli.arrays import DType, Ints, boundaries
 from padcli.errors import PolicyError, UnsupportedError, naming_errors
-from padcli.formats.base import BoxReader, Elements, OpenFiles, Sequences, SourceArray, Span
+from padcli.formats.base import BoxReader, OpenFiles, SourceArray, Span
 from padcli.formats.listing import BrokenArray, Listing, SourceFile
 from padcli.formats.scratch import Scratch, ScratchFile
+from padcli.formats.sequences import Elements, Sequences
 from padcli.policy.settings import Location
 from padcli.words import shown
 from padcli.workers import Workers

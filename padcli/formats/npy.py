@@ -13,10 +13,11 @@ from numpy.lib import format as npy_format
 
 from padcli.arrays import Array, DType, Shape
 from padcli.errors import UnsupportedError
-from padcli.formats.base import BoxReader, Content, Elements, OpenFiles, SourceArray, Span, content_of, reader_of
+from padcli.formats.base import BoxReader, Content, OpenFiles, SourceArray, Span, content_of, reader_of
 from padcli.formats.listing import BrokenArray, Listing, SourceFile
 from padcli.formats.raw import has_header, raw_advice
 from padcli.formats.scratch import Scratch, ScratchFile, SmallCopies
+from padcli.formats.sequences import Elements
 from padcli.formats.views import unfolded
 from padcli.stamps import stamp_of
 from padcli.storage import is_slow, overlapped

@@ -17,7 +17,6 @@ from padcli.formats.base import (
     BLOCK_BYTES,
     Box,
     BoxReader,
-    Elements,
     OpenFiles,
     SourceArray,
     Span,
@@ -28,6 +27,7 @@ from padcli.formats.base import (
 )
 from padcli.formats.listing import BrokenArray, Listing, SourceFile, in_order, place_in
 from padcli.formats.scratch import Scratch, ScratchFile, SmallCopies
+from padcli.formats.sequences import Elements
 from padcli.formats.views import unfolded
 from padcli.formats.zips import (
     StoredMember,

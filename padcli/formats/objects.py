@@ -20,8 +20,9 @@ import numpy as np
 from msgspec import Struct
 
 from padcli.arrays import Array, DType, Ints, Shape, boundaries
-from padcli.formats.base import Elements, Sequences, SourceArray, Unusable, in_scratch
+from padcli.formats.base import SourceArray, in_scratch
 from padcli.formats.scratch import Scratch, ScratchFile
+from padcli.formats.sequences import Elements, Sequences, Unusable
 from padcli.formats.views import HOLDS_TIMES, TIME_KINDS, ticks_in_scratch
 from padcli.kernel.elements import NUMBER_KINDS, NotNumbersError, as_sequence, shape_table
 from padcli.workers import in_batches

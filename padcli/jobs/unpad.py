@@ -17,8 +17,9 @@ import numpy as np
 from padcli.arrays import Array, Ints, Shape, Sizes, as_bytes, as_column, boundaries, joined_sizes, product
 from padcli.dataset.reader import MOST_SPAN, Fetcher, FieldReader, slab_bytes
 from padcli.errors import DataError, naming_errors, writing
-from padcli.formats.base import OpenFiles, Sequences, SourceArray, in_scratch, repeated
+from padcli.formats.base import OpenFiles, SourceArray, in_scratch
 from padcli.formats.scratch import Scratch
+from padcli.formats.sequences import Sequences, repeated
 from padcli.jobs.output_reader import OutputReader
 from padcli.jobs.verify import blocks_of, damage
 from padcli.kernel.boxes import Boxes, Row, joined_boxes, kept_boxes, with_run

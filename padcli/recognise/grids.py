@@ -11,7 +11,8 @@ from padcli.arrays import Array, DType, Ints, histogram, run_bounds, stable_orde
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.mixups import splits_in
-from padcli.formats.base import Sequences, SourceArray
+from padcli.formats.base import SourceArray
+from padcli.formats.sequences import Sequences
 from padcli.policy.stated import Policy
 from padcli.recognise.levels import (
     FIELD_NAMES,

@@ -13,7 +13,8 @@ from padcli.arrays import DType
 from padcli.dataset.mixups import splits_in
 from padcli.dataset.patterns import Pattern
 from padcli.errors import PadError, PolicyError
-from padcli.formats.base import Elements, SourceArray, Unusable
+from padcli.formats.base import SourceArray
+from padcli.formats.sequences import Elements, Unusable
 from padcli.kernel.elements import MixedDtypesError
 from padcli.recognise.drafts import Draft, dividers_in
 from padcli.recognise.grids import MOST_FIELDS, Group

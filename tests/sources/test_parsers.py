@@ -19,10 +19,11 @@ from padcli.dataset.discover import SourceTree
 from padcli.dataset.patterns import Pattern
 from padcli.errors import PadError, naming_errors
 from padcli.formats import list_arrays
-from padcli.formats.base import OpenFiles, Span, Unusable
+from padcli.formats.base import OpenFiles, Span
 from padcli.formats.hdf5.vlen import locate_rows
 from padcli.formats.listing import BrokenArray, naturally
 from padcli.formats.scratch import Scratch, ScratchFile
+from padcli.formats.sequences import Unusable
 from padcli.workers import InProcess
 from tests.support.datasets import objects, ragged, save_zarr, write_vlen, write_zarr_objects
 

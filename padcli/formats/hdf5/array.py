@@ -19,9 +19,7 @@ from padcli.formats.base import (
     BLOCK_BYTES,
     Box,
     BoxReader,
-    Elements,
     OpenFiles,
-    Sequences,
     SourceArray,
     Span,
     box_shape,
@@ -33,6 +31,7 @@ from padcli.formats.base import (
 from padcli.formats.hdf5.files import file_of, open_file
 from padcli.formats.hdf5.vlen import locate_rows
 from padcli.formats.scratch import ScratchFile
+from padcli.formats.sequences import Elements, Sequences
 from padcli.formats.views import View
 from padcli.policy.settings import Location
 from padcli.workers import IMPORTED_BY_TASKS

@@ -18,18 +18,15 @@ from padcli.formats.base import (
     Box,
     BoxReader,
     Content,
-    DecodedArray,
-    Elements,
     OpenFiles,
-    Sequences,
     SourceArray,
     Span,
-    Unusable,
     content_of,
     covering_boxes,
     in_scratch,
 )
 from padcli.formats.scratch import Scratch, ScratchFile
+from padcli.formats.sequences import DecodedArray, Elements, Sequences, Unusable
 from padcli.formats.tables.cells import TEXT, Cells, Leaf
 from padcli.formats.views import HOLDS_TIMES
 from padcli.policy.settings import Location

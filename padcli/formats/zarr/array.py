@@ -25,7 +25,6 @@ from padcli.errors import LFS_POINTER, UnsupportedError, naming_errors, refusal
 from padcli.formats.base import (
     Box,
     BoxReader,
-    Elements,
     OpenFiles,
     SourceArray,
     Span,
@@ -37,6 +36,7 @@ from padcli.formats.base import (
 )
 from padcli.formats.objects import load_array, unpack
 from padcli.formats.scratch import ScratchFile
+from padcli.formats.sequences import Elements
 from padcli.formats.zarr.metadata import Chunking, unknown
 from padcli.formats.zips import locate, member_start, read_member
 from padcli.storage import overlapped, threads_for

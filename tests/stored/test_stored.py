@@ -10,7 +10,7 @@ import padcli
 from tests.stored.sample import DATA, save
 from tests.support.cli import arrays, manifest, pad, run
 
-OUTPUTS = sorted(Path(__file__).parent.glob("format_*/*"))
+OUTPUTS = sorted(Path(__file__).parent.glob("format_?/*"))
 each_output = pytest.mark.parametrize("out", OUTPUTS, ids=lambda out: f"{out.parent.name}-{out.name}")
 
 
@@ -26,7 +26,7 @@ def stored_sequences(out):
 
 
 def test_every_format_and_kind_is_stored():
-    assert Counter(out.parent.name for out in OUTPUTS) == {"format_1": 9, "format_2": 15}
+    assert Counter(out.parent.name for out in OUTPUTS) == {"format_1": 9, "format_2": 15, "format_3": 15}
 
 
 @each_output

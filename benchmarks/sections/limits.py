@@ -112,7 +112,7 @@ def grouped_by_column(bench: Bench) -> Cells:
     source, groups = bench.new_folder() / "source.h5", bench.count(12_000)
     ids = bench.rng("groups").permutation(np.arange(groups).repeat(100))
     save_by_column(source, {"values": np.ones((len(ids), 128), np.float32), "ids": ids})
-    policy = {"fields": {"data": {"from": "values", "group_by": "ids", "dims": ["time"]}}}
+    policy = {"fields": {"data": {"from": "values", "group_by": "ids", "dims": ["time"]}}, "sort_by": False}
     return memory_cells(pad_job(bench, source, policy), groups, groups)
 
 
@@ -176,7 +176,8 @@ def mostly_nulls(bench: Bench) -> Cells:
     source, groups = bench.new_folder() / "source.parquet", bench.count(400_000)
     ids = np.arange(groups, dtype=np.int32).repeat(100)
     pq.write_table(pa.table({"ids": ids, "data": pa.array(ids, mask=ids % 10 > 0)}), source)
-    return memory_cells(pad_job(bench, source, {"from": "data", "group_by": "ids", "missing": "drop"}), groups, groups)
+    policy = {"from": "data", "group_by": "ids", "sort_by": False, "missing": "drop"}
+    return memory_cells(pad_job(bench, source, policy), groups, groups)
 
 
 def exclude_many_names(bench: Bench) -> Cells:

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
@@ -77,10 +78,26 @@ class Catalog:
         siblings = (other for other in self.non_tables if other.file == column.file and other.is_column)
         return {a.path.rpartition("/")[2]: a for a in siblings if a.path.rpartition("/")[0] == above}
 
-    def column_beside(self, column: SourceArray, name: str) -> SourceArray | None:
-        """The column of this name in the same struct as another, or else in the same table."""
-        columns = self.columns_beside(column)
-        return columns.get(f"{column.inner.rpartition('/')[0]}/{name}") or columns.get(name)
+    def arrays_beside(self, array: SourceArray) -> dict[str, SourceArray]:
+        """By name, the columns of an array's table, or else the arrays with as many rows in its folder or group."""
+        if array.is_column:
+            return self.columns_beside(array)
+        neighbours = self._by_parent[array.source, array.path.rpartition("/")[0]]
+        as_long = [other for other in neighbours if other.shape[:1] == array.shape[:1]]
+        return {other.path.rpartition("/")[2].removesuffix(ARRAY_SUFFIX): other for other in as_long}
+
+    @cached_property
+    def _by_parent(self) -> dict[tuple[int, str], list[SourceArray]]:
+        by_parent = defaultdict(list)
+        for array in self.non_tables:
+            by_parent[array.source, array.path.rpartition("/")[0]].append(array)
+        return by_parent
+
+    def column_beside(self, array: SourceArray, name: str) -> SourceArray | None:
+        """The array of this name in the same struct as another, or else among those beside it."""
+        columns = self.arrays_beside(array)
+        in_struct = columns.get(f"{array.inner.rpartition('/')[0]}/{name}")
+        return in_struct or columns.get(name.removesuffix(ARRAY_SUFFIX))
 
     def _named_tables(self, pattern: Pattern) -> list[SourceArray]:
         """The columns of the CSV or JSON files that the pattern names with their suffix."""
@@ -104,7 +121,7 @@ class Catalog:
         other = copy(self)
         other._left_out, other._selected = [*self._left_out, *patterns], {}
         other.non_tables = other.kept(self.non_tables)
-        vars(other).pop("tables", None)
+        other._forget_lists()
         return other
 
     def replacing(self, replacements: Mapping[SourceArray, SourceArray]) -> "Catalog":
@@ -113,8 +130,12 @@ class Catalog:
         other._selected = {}
         other.non_tables = [replacements.get(array, array) for array in self.non_tables]
         other._columns = {file: [replacements.get(a, a) for a in columns] for file, columns in self._columns.items()}
-        vars(other).pop("tables", None)
+        other._forget_lists()
         return other
+
+    def _forget_lists(self) -> None:
+        for name in ("tables", "_by_parent"):
+            vars(self).pop(name, None)
 
     def kept(self, arrays: list[SourceArray]) -> list[SourceArray]:
         """The arrays that are not excluded. The walk has left out whole files already, but no array within one."""

@@ -22,7 +22,6 @@ from padcli.errors import AdvisedError, DataError
 from padcli.formats.base import OpenFiles, SourceArray, in_scratch
 from padcli.formats.scratch import ScratchFile
 from padcli.formats.sequences import Sequences, concatenated
-from padcli.formats.views import NAT
 from padcli.kernel.copy import checked_cast
 from padcli.kernel.elements import common_dtype
 from padcli.policy.settings import Location
@@ -219,18 +218,6 @@ class Groups:
         has_own_dtype = any(array.has_own_dtype for array in arrays)
         return layouts.rows(in_scratch(file.name, dtype, labels.shape, has_own_dtype))
 
-    def first_fall(self, times: Sequence[SourceArray]) -> str | None:
-        """The id of a group within which these times, one array for each shard, ever fall; None if there is none."""
-        found = self.cache.map(_time_ranges, list(zip(self.dividers, times)), lambda job: job[1])
-        falls, firsts, lasts = map(np.concatenate, zip(*found))
-        if self.is_merged:
-            known = (firsts != NAT).nonzero()[0]
-            numbers = self.numbers_of(known)
-            order = stable_order(numbers)
-            pieces, is_same_group = known[order], np.diff(numbers[order]) == 0
-            falls[pieces[1:]] |= is_same_group & (firsts[pieces[1:]] < lasts[pieces[:-1]])
-        return self.ids[self.numbers_of(falls.nonzero()[0][:1])[0]] if falls.any() else None
-
 
 def _counts_from_start(division: Division) -> bool:
     """Whether a shard counts its ids up from 0 or 1, which suggests that they are its own."""
@@ -360,22 +347,3 @@ def _two_labels(name: str, where: str, group: str, value: str, other: object) ->
         f"Field '{name}' has dims [], so each group needs one value, but in {where} the group {group} has both "
         f"{value} and {other}. Give the field an axis in dims to keep them all, or mend the data."
     )
-
-
-def _time_ranges(jobs: Sequence[tuple[Divider, SourceArray]]) -> list[tuple[Array, Ints, Ints]]:
-    """For each group in each shard: whether its times ever fall, and its first and its last. Nulls have no say."""
-    results = []
-    for divider, array in jobs:
-        (ids, codes), times = coded_ids(divider), array.read()
-        is_known = (times != NAT) & ~array.nulls.flags(range(len(times)))
-        if not is_known.all():
-            codes, times = codes[is_known], times[is_known]
-        if (codes[1:] < codes[:-1]).any():
-            order = stable_order(codes)
-            codes, times = codes[order], times[order]
-        falls, firsts, lasts = np.zeros(len(ids), bool), np.full(len(ids), NAT), np.full(len(ids), NAT)
-        falls[codes[1:][(times[1:] < times[:-1]) & (codes[1:] == codes[:-1])]] = True
-        bounds = run_bounds(codes)
-        firsts[codes[bounds[:-1]]], lasts[codes[bounds[:-1]]] = times[bounds[:-1]], times[bounds[1:] - 1]
-        results.append((falls, firsts, lasts))
-    return results

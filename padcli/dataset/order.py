@@ -1,36 +1,116 @@
-"""The order of the elements within a sequence: sort them once into scratch files, and refuse times that fall."""
+"""The order of the elements within a sequence: require it of groups, and sort each table by its own key."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
-from itertools import pairwise, product
-from typing import NamedTuple
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import cache, partial
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from padcli.arrays import DType, Ints, as_bytes, boundaries, run_bounds
+from padcli.arrays import Array, DType, Ints, as_bytes, boundaries, run_bounds
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset, FieldSequences
 from padcli.dataset.reader import Fetcher, FieldReader
-from padcli.errors import DataError
+from padcli.errors import DataError, PolicyError
 from padcli.formats.base import SourceArray, in_scratch
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import Sequences
-from padcli.kernel.copy import MisfitError
-from padcli.kernel.sorting import Sort, Unsorted, sorted_values
+from padcli.kernel.copy import MisfitError, whole_sequences
+from padcli.kernel.sorting import Sort, Unsorted, order_within, sorted_values
 from padcli.plan.lengths import ShapeTable
 from padcli.policy.locations import Locations
 from padcli.policy.render import inline
-from padcli.policy.settings import Location, Settings
+from padcli.policy.settings import Field, Location, Settings
+from padcli.policy.stated import Policy
 from padcli.words import some
 
+T = TypeVar("T")
+
+_COLUMNS_SHOWN = 50
 _JOB_BYTES = 2**21  # of sequences that are sorted together, few enough to stay in the processor's cache
 _AS_INTEGERS = Location(dtype="int64")
 
 
 class _Job(NamedTuple):
+    """Some sequences, to be checked or sorted together."""
+
     numbers: Ints
     sorts: list[Sort]
     fields: dict[str, Unsorted]
+
+
+class _Agreement(NamedTuple):
+    """The keys of two tables on one axis, which must be equal."""
+
+    axis: str
+    keys: tuple[str, str]
+    time_units: tuple[str, str]
+    as_stored: bool  # a field with no key of its own goes with both, so they must be equal before they are sorted
+
+
+class _UnequalKeysError(Exception):
+    """Its arguments are an `_Agreement`, a sequence's number, a place in that sequence, and the two keys there."""
+
+
+def require_order(fields: Mapping[str, Field], dataset: Dataset, policy: Policy, catalog: Catalog) -> None:
+    """Raise for a ragged field with `group_by` if `sort_by` is not stated, or names a key that its table lacks."""
+    for name, makeup in Locations(fields).makeup.items():
+        if (axis := fields[name].first_axis) is None:
+            continue
+        axis = policy.axis(axis).leader or axis
+        stated = policy.axis(axis).sort_by
+        for source in makeup.sources:
+            grouped = dataset.fields[source]
+            if not grouped.groups:
+                continue
+            if stated is None and not has_own_order(grouped, catalog):
+                problem = f"Field '{name}' has group_by, and nothing says how the rows of a group are ordered"
+                raise PolicyError(f"{problem}. {_ask_for_key(axis, grouped, policy, catalog)}")
+            if isinstance(stated, str) and not _own_key(source, stated, fields, dataset):
+                lacking = [array for array in grouped.origins if not catalog.column_beside(array, stated)]
+                problem = f"sort_by is '{stated}', and no such column is beside {(lacking or grouped.origins)[0].where}"
+                way = _ask_for_key(axis, grouped, policy, catalog)
+                on_axis = [other for other in fields if fields[other].first_axis == axis]
+                if any(_own_key(other, stated, fields, dataset) for other in on_axis):
+                    way = f"Name the key alike in both tables, or give '{name}' an axis of its own in dims."
+                raise policy.error(("axes", axis, "sort_by"), f"{problem}. {way}")
+
+
+def has_own_order(grouped: FieldSequences, catalog: Catalog) -> bool:
+    """Whether its format fixes the order of the rows, as CF's ragged arrays and LeRobot's episodes do."""
+    episodes = tuple(f"{folder}/" for folder, entries in catalog.tree.declared.items() if entries.has_episodes)
+    return all(ids.group_count is not None or ids.file.startswith(episodes) for ids in grouped.dividers)
+
+
+def other_columns(grouped: FieldSequences, catalog: Catalog) -> dict[str, SourceArray]:
+    """By name, the columns that each shard of a field with `group_by` has besides its ids. Times come as integers."""
+    tables = list(map(catalog.arrays_beside, grouped.origins))
+    shared = {name: column for name, column in tables[0].items() if all(name in table for table in tables)}
+    ids = grouped.dividers[0].path
+    return {name: column.for_field(_AS_INTEGERS) for name, column in shared.items() if column.path != ids}
+
+
+def _ask_for_key(axis: str, grouped: FieldSequences, policy: Policy, catalog: Catalog) -> str:
+    setting = "sort_by: COLUMN"
+    if "sort_by" in policy.own() or "sort_by" in policy.own("axes", axis):
+        setting = f"axes: {inline({axis: {'sort_by': 'COLUMN'}})}"
+    columns = some(map(inline, other_columns(grouped, catalog)), _COLUMNS_SHOWN)
+    listed = f" The columns are: {columns}." if columns else ""
+    return f"Add {setting}, which may also name a field, or sort_by: false if they are stored in order.{listed}"
+
+
+def _own_key(name: str, stated: str, fields: Container[str], dataset: Dataset) -> str | None:
+    """The field or the sort column that holds the key of a field's own table, if that table has the key."""
+    if stated in fields and table_of(dataset.fields[stated]) == table_of(dataset.fields[name]):
+        return stated
+    return dataset.beside.get((name, stated))
+
+
+def table_of(field: FieldSequences) -> frozenset[object]:
+    """What is equal for fields whose rows go together: the ids of their groups, or else their files."""
+    if field.groups:
+        return frozenset((ids.file, ids.path) for ids in field.dividers)
+    return frozenset(array.file for array in field.origins)
 
 
 def sort_dataset(dataset: Dataset, settings: Settings, dtypes: Mapping[str, DType]) -> None:
@@ -38,38 +118,61 @@ def sort_dataset(dataset: Dataset, settings: Settings, dtypes: Mapping[str, DTyp
     columns = dataset.fields | dataset.sort_columns
     shapes = {name: field.sequences.shapes for name, field in columns.items()}
     data = ShapeTable(len(dataset), shapes, dataset.missing, lambda number, name: columns[name].where(number))
-    axes = [name for name, axis in settings.axes.items() if axis.sort_by]
-    sorts = [Sort.of(axis, _key(axis, dataset, settings), data, settings) for axis in axes]
-    for name, makeup in Locations(settings.fields).makeup.items():
-        for sort, mask in product(sorts, makeup.masks):
-            if dims := [dim for dim in sort.dims.get(name, ()) if dim < shapes[mask].shape[1]]:
-                sort.dims[mask] = dims
+    sorts, agreements = [], []
+    for axis in [name for name, axis in settings.axes.items() if axis.sort_by]:
+        own, as_stored = _sorts_of(axis, data, dataset, settings)
+        sorts += own
+        for keys in pairwise(sort.key for sort in own):
+            first, second = (columns[key].origins[0].time_unit for key in keys)
+            agreements.append(_Agreement(axis, keys, (first, second), as_stored))
     if dataset.cache.scratch.folder is None:
         return
-    names = dict.fromkeys(name for sort in sorts for name in (sort.key, *sort.dims))
-    fields = {name: _unsorted(columns[name], dataset, dtypes.get(name, np.dtype(np.int64))) for name in names}
-    sizes = {name: field.shapes.prod(axis=1) * field.dtype.itemsize for name, field in fields.items()}
-    before = boundaries(np.sum(list(sizes.values()), axis=0))[:-1]
-    shares = [np.arange(first, stop) for first, stop in pairwise(run_bounds(before // _JOB_BYTES).tolist())]
-    jobs = [_job(numbers, sorts, fields) for numbers in shares]
-    origin_of, sort_all = columns[sorts[0].key].origin_of, partial(_sort, dataset.cache.scratch)
+
+    @cache
+    def readable(name: str) -> Unsorted:
+        return _unsorted(columns[name], dataset, dtypes.get(name, np.dtype(np.int64)))
+
+    def on_workers(function: Callable[[Sequence[_Job]], list[T]], jobs: list[_Job]) -> list[T]:
+        origin_of = columns[jobs[0].sorts[0].key].origin_of
+        return dataset.cache.map(function, jobs, lambda job: origin_of(job.numbers[0]), lambda job: _JOB_BYTES)
+
     try:
-        places = dataset.cache.map(sort_all, jobs, lambda job: origin_of(job.numbers[0]), lambda job: _JOB_BYTES)
+        checks = _jobs(sorts, {sort.key: readable(sort.key) for sort in sorts})
+        out_of_order = set(on_workers(partial(_keys_out_of_order, agreements), checks))
+        if not (sorts := [sort for sort in sorts if sort.key in out_of_order]):
+            return
+        jobs = _jobs(sorts, {name: readable(name) for sort in sorts for name in (sort.key, *sort.dims)})
+        places = on_workers(partial(_sort, dataset.cache.scratch), jobs)
     except MisfitError as error:
         raise error.explained(data.name) from None
+    except _UnequalKeysError as error:
+        raise _unequal_keys(data, *error.args) from None
     for name in places[0]:
-        written = [(place[name], sizes[name][numbers]) for place, numbers in zip(places, shares)]
-        sequences = _in_files(written, fields[name].dtype, shapes[name])
+        written = [(place[name], _sizes(job.fields[name])) for place, job in zip(places, jobs)]
+        sequences = _in_files(written, readable(name).dtype, shapes[name])
         dataset.fields[name] = dataset.fields[name]._replace(sequences=sequences)
 
 
-def _key(axis: str, dataset: Dataset, settings: Settings) -> str:
-    """The name of the field or of the sort column that an axis's `sort_by` means."""
-    stated = str(settings.axes[axis].sort_by)
-    on_axis = [name for name, _ in settings.uses[axis]]
-    if stated in on_axis:
-        return stated
-    return next(dataset.beside[name, stated] for name in on_axis if (name, stated) in dataset.beside)
+def _sorts_of(axis: str, data: ShapeTable, dataset: Dataset, settings: Settings) -> tuple[list[Sort], bool]:
+    """A sort for each table that has the axis's key, and whether some field has no key of its own."""
+    stated, axes = str(settings.axes[axis].sort_by), settings.axes
+    on_axis = [name for name in axes if axis in (name, axes[name].leader)]
+    members = list(dict.fromkeys(name for one in on_axis for name, _ in settings.uses[one]))
+    key_of = {}
+    for name in members:
+        if settings.fields[name].first_axis in on_axis and (key := _own_key(name, stated, members, dataset)):
+            key_of[name] = key
+    keys, masks = list(dict.fromkeys(key_of.values())), Locations(settings.fields).makeup
+    sorts = []
+    for key in keys:
+        sort = Sort.of(axis, key, data, settings)
+        own = {name: dims for name, dims in sort.dims.items() if key_of.get(name, keys[0]) == key}
+        for name in list(own):
+            for mask in masks[name].masks:
+                if dims := [dim for dim in own[name] if dim < data.shapes[mask].shape[1]]:
+                    own[mask] = dims
+        sorts.append(sort._replace(dims=own))
+    return sorts, len(key_of) < len(members)
 
 
 def _unsorted(field: FieldSequences, dataset: Dataset, output_dtype: DType) -> Unsorted:
@@ -86,19 +189,78 @@ def _unsorted(field: FieldSequences, dataset: Dataset, output_dtype: DType) -> U
     return Unsorted(reader, shapes, dtype)
 
 
-def _job(numbers: Ints, sorts: list[Sort], fields: Mapping[str, Unsorted]) -> _Job:
-    own = {name: Unsorted(one.reader.only(numbers), one.shapes[numbers], one.dtype) for name, one in fields.items()}
-    return _Job(numbers, [sort._replace(lengths=sort.lengths[numbers]) for sort in sorts], own)
+def _sizes(field: Unsorted) -> Ints:
+    """The bytes of each sequence."""
+    return np.asarray(field.shapes.prod(axis=1) * field.dtype.itemsize)
+
+
+def _jobs(sorts: list[Sort], fields: Mapping[str, Unsorted]) -> list[_Job]:
+    before = boundaries(np.sum(list(map(_sizes, fields.values())), axis=0))[:-1]
+    jobs = []
+    for first, stop in pairwise(run_bounds(before // _JOB_BYTES).tolist()):
+        numbers = np.arange(first, stop)
+        own = {name: Unsorted(one.reader.only(numbers), one.shapes[numbers], one.dtype) for name, one in fields.items()}
+        jobs.append(_Job(numbers, [sort._replace(lengths=sort.lengths[numbers]) for sort in sorts], own))
+    return jobs
+
+
+def _with_own_fetcher(jobs: Sequence[_Job]) -> Sequence[_Job]:
+    """The jobs with a fetcher of this call alone, as others may run on further threads."""
+    fetcher = Fetcher()
+    for job in jobs:
+        for field in job.fields.values():
+            assert isinstance(field.reader, FieldReader)
+            field.reader.fetcher = fetcher
+    return jobs
+
+
+def _keys_out_of_order(agreements: list[_Agreement], jobs: Sequence[_Job]) -> list[str]:
+    """On a worker: the keys that some sequence does not have in order. Raises if two tables' keys differ."""
+    found: set[str] = set()
+    for job in _with_own_fetcher(jobs):
+        sorts, keys = {sort.key: sort for sort in job.sorts}, {}
+        if not agreements and found == sorts.keys():
+            break
+        for name, (reader, shapes, dtype) in job.fields.items():
+            keys[name] = sorts[name].keys_in(*whole_sequences(reader, job.numbers, shapes, dtype, name))
+            if not sorts[name].leaves_as_is(keys[name]):
+                found.add(name)
+        for agreement in agreements:
+            _require_equal(agreement, [keys[name] for name in agreement.keys], sorts[agreement.keys[0]], job.numbers)
+    return list(found)
+
+
+def _require_equal(agreement: _Agreement, keys: list[Array], sort: Sort, numbers: Ints) -> None:
+    if not agreement.as_stored:
+        keys = [own[order_within(own, sort.lengths, sort.descending)] for own in keys]
+    ours, theirs = (
+        own.astype(unit) if unit.startswith(("datetime64", "timedelta64")) else own
+        for own, unit in zip(keys, agreement.time_units)
+    )
+    differs = (ours != theirs) & ((ours == ours) | (theirs == theirs))
+    if differs.any():
+        at, bounds = int(differs.argmax()), boundaries(sort.lengths)
+        run = int(bounds.searchsorted(at, "right")) - 1
+        raise _UnequalKeysError(agreement, int(numbers[run]), at - int(bounds[run]), str(ours[at]), str(theirs[at]))
+
+
+def _unequal_keys(
+    data: ShapeTable, agreement: _Agreement, number: int, place: int, ours: str, theirs: str
+) -> DataError:
+    first, second = (data.name(number, key) for key in agreement.keys)
+    when = "as they are stored, since another field there has no key" if agreement.as_stored else "once sorted"
+    return DataError(
+        f"Two tables are on axis '{agreement.axis}', so their keys must be equal {when}, but element {place:,} is "
+        f"{ours} in {first} and {theirs} in {second}. Give their fields separate axes in dims, with no follows, or "
+        "join the tables on that key before they are saved."
+    )
 
 
 def _sort(scratch: Scratch, jobs: Sequence[_Job]) -> list[dict[str, tuple[str, int]]]:
     """On a worker: for each job, the file and the offset at which each field's sorted sequences start."""
-    places, fetcher = [], Fetcher()  # of this call alone, as others may run on further threads
+    places = []
     with ScratchFile(scratch) as file:
-        for job in jobs:
-            for field in job.fields.values():
-                assert isinstance(field.reader, FieldReader)
-                field.reader.fetcher = fetcher
+        for job in _with_own_fetcher(jobs):
             fields = sorted_values(job.sorts, job.fields, job.numbers).items()
             places.append({name: (file.name, file.append(as_bytes(own).data, aligned=True)) for name, own in fields})
     return places
@@ -113,39 +275,3 @@ def _in_files(written: list[tuple[tuple[str, int], Ints]], dtype: DType, shapes:
         np.concatenate([boundaries(sizes)[:-1] + offset for (_, offset), sizes in written]),
         shapes,
     )
-
-
-def refuse_falling_times(dataset: Dataset, settings: Settings, catalog: Catalog) -> None:
-    """Raise for groups from a table that has dates, of which no column ascends within every group."""
-    checked = set()
-    for name in settings.fields:
-        field = dataset.fields[name]
-        axes = list(settings.fields[name].ragged.values())
-        if not field.groups or not axes or field.groups in checked or settings.governing(axes[0]).sort_by is not None:
-            continue
-        checked.add(field.groups)
-        falls = {}
-        for column, shards in _dates_beside(field.origins, catalog).items():
-            falls[column] = field.groups.first_fall(shards)
-            if falls[column] is None:
-                break
-        if falls and None not in falls.values():
-            column, group = next(iter(falls.items()))
-            others = f" The table's dates are in {some(falls)}." if len(falls) > 1 else ""
-            raise DataError(
-                f"The rows of {field.origins[0].where} are not in time order: '{column}' falls within the group "
-                f"{group}. Add sort_by: {inline(column)} to the policy or with --set, or sort_by: false to keep the "
-                f"stored order.{others}"
-            )
-
-
-def _dates_beside(shards: Sequence[SourceArray], catalog: Catalog) -> dict[str, list[SourceArray]]:
-    """The columns of dates that the tables of all these shards have, as integers."""
-    tables = [catalog.columns_beside(shard) for shard in shards]
-    dates = {}
-    for name in tables[0]:
-        columns = [table[name].for_field(_AS_INTEGERS) for table in tables if name in table]
-        are_dates = all(column.time_unit.startswith("datetime") and column.content == "numbers" for column in columns)
-        if are_dates and len(columns) == len(tables):
-            dates[name] = columns
-    return dates

@@ -167,7 +167,8 @@ def _add_sort_columns(
     name_of: dict[object, str] = {}
     for key in policy.sort_keys():
         for name, field in list(fields.items()):
-            if field.dims == () or name in name_of.values():
+            is_in_table = field.group_by or matches[name][0].array.is_column
+            if field.dims == () or not is_in_table or name in name_of.values():
                 continue
             columns = [catalog.column_beside(match.array, key) for match in matches[name]]
             own = [Match(column, m.from_root, m.captures) for column, m in zip(columns, matches[name]) if column]

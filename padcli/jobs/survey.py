@@ -12,6 +12,7 @@ from padcli.dataset.composed import ComposedFields
 from padcli.dataset.dataset import Dataset
 from padcli.dataset.ids import ids_file
 from padcli.dataset.notes import array_notes, file_notes, require_every_source, unmatched_notes
+from padcli.dataset.order import require_order, sort_dataset
 from padcli.dataset.patterns import Pattern
 from padcli.dataset.reader import Fetcher
 from padcli.dataset.scan import scan
@@ -97,7 +98,9 @@ def open_sources(
     cache.forget()
     composed = ComposedFields(fields, dataset)
     divided = [name for name, field in fields.items() if field.concatenate or dataset.fields[name].divided]
-    settings = resolve(policy, with_dims(fields, composed.whole, divided, policy), composed.dtype, dataset.beside)
+    shaped = with_dims(fields, composed.whole, divided, policy)
+    require_order(shaped, dataset, policy, catalog)
+    settings = resolve(policy, shaped, composed.dtype, dataset.beside)
     settings = replace(settings, ids=ids_file(policy) or settings.ids)
     shapes = composed.shortened(settings)
     check_uneven(shapes, settings)
@@ -111,7 +114,9 @@ def open_sources(
     if shapes.inner:
         notes.append(f"The inner lists of {some(shapes.inner)} are uneven; inner_lengths has the length of each.")
     notes += array_notes(dataset) + file_notes(dataset, catalog)
-    _put_in_order(dataset, settings, dtypes, catalog)
+    if any(axis.sort_by for axis in settings.axes.values()):
+        sort_dataset(dataset, settings, dtypes)
+    dataset.forget_layout()
     dataset.make_readers(fixed, fetcher)
     readers, scalings = {}, {}
     for name, field in settings.fields.items():
@@ -120,18 +125,6 @@ def open_sources(
         scalings[name] = Scaling.of(name, field, tuple(fixed[name].values()), dtype, dtypes[name])
     facts = reading is not None, packed_already, notes
     return Survey(settings, dataset, shapes, pad_values, fixed, readers, composed, scalings, *facts)
-
-
-def _put_in_order(dataset: Dataset, settings: Settings, dtypes: dict[str, DType], catalog: Catalog) -> None:
-    """Sort the elements where `sort_by` asks, and elsewhere check that groups are in time order."""
-    is_sorted = any(axis.sort_by for axis in settings.axes.values())
-    if is_sorted or any(field.groups for field in dataset.fields.values()):
-        from padcli.dataset.order import refuse_falling_times, sort_dataset
-
-        refuse_falling_times(dataset, settings, catalog)
-        if is_sorted:
-            sort_dataset(dataset, settings, dtypes)
-    dataset.forget_layout()
 
 
 def _recognised(policy: Policy, catalog: Catalog, cache: ArrayCache) -> "Reading | None":
@@ -160,7 +153,7 @@ def _with_reading(policy: Policy, reading: "Reading", fields: dict[str, Field]) 
 
     A reading is scanned as if with `missing: drop`. That stays so only if the user chose it, with its drops shown.
     """
-    policy = policy.with_settings({"exclude": [*policy.top_level().exclude, *reading.exclude]})
+    policy = policy.with_settings({"exclude": [*policy.top_level().exclude, *reading.exclude], **reading.order})
     if len(reading.dataset.missing) and policy.reading_number is not None:
         policy = policy.with_settings({"missing": "drop"})
     has_masks = any(field.where for field in fields.values())

@@ -49,6 +49,22 @@ class Sort(NamedTuple):
                 )
         return cls(key, settings.axes[axis].descending, lengths, dims)
 
+    def keys_in(self, values: Array, bounds: Ints) -> Array:
+        """The keys of the elements that are ordered, given the key's whole sequences."""
+        if values.dtype.kind == "c":
+            raise PolicyError(f"sort_by cannot order the complex numbers of '{self.key}'. Name another field.")
+        if len(values) == self.lengths.sum():
+            return values
+        return np.asarray(values[bounds[:-1].repeat(self.lengths) + index_in_run(self.lengths)])
+
+    def leaves_as_is(self, keys: Array) -> bool:
+        """Whether the keys of each sequence are in order already."""
+        ranks = _as_unsigned(keys, self.descending)
+        falls = np.zeros(len(keys) + 1, bool)
+        falls[1:-1] = ranks[1:] < ranks[:-1]
+        falls[boundaries(self.lengths)] = False
+        return not falls.any()
+
 
 class Unsorted(NamedTuple):
     """Some sequences of a field or of a key."""
@@ -62,12 +78,7 @@ def sorted_values(sorts: Sequence[Sort], fields: Mapping[str, Unsorted], numbers
     """Each field that some sort orders, as its sequences of these numbers end to end."""
     read = {name: whole_sequences(one.reader, numbers, one.shapes, one.dtype, name) for name, one in fields.items()}
     for sort in sorts:
-        keys, bounds = read[sort.key]
-        if len(keys) > sort.lengths.sum():
-            keys = keys[bounds[:-1].repeat(sort.lengths) + index_in_run(sort.lengths)]
-        if keys.dtype.kind == "c":
-            raise PolicyError(f"sort_by cannot order the complex numbers of '{sort.key}'. Name another field.")
-        order = order_within(keys, sort.lengths, sort.descending)
+        order = order_within(sort.keys_in(*read[sort.key]), sort.lengths, sort.descending)
         for name, dims in sort.dims.items():
             values, bounds = read[name]
             read[name] = _reordered(values, bounds, fields[name].shapes, dims, order, sort.lengths), bounds

@@ -127,7 +127,11 @@ def _with_sort_keys_found(
     """The axes, with a default `sort_by` passed over where its key is not. One that applies nowhere is an error."""
     keys = {name: axis.sort_by for name, axis in axes.items() if isinstance(axis.sort_by, str)}
     on_axis = {axis: [name for name, field in fields.items() if axis in field.ragged.values()] for axis in keys}
-    found = [axis for axis, key in keys.items() if any(key == f or (f, key) in columns for f in on_axis[axis])]
+    found = []
+    for axis, key in keys.items():
+        has_column = any((name, key) in columns and fields[name].first_axis == axis for name in on_axis[axis])
+        if has_column or key in on_axis[axis]:
+            found.append(axis)
     axes = dict(axes)
     for name in [name for name in keys if name not in found]:
         if "sort_by" in policy.own("axes", name) or not any(keys[other] == keys[name] for other in found):
@@ -154,7 +158,7 @@ def _with_needs_met(
         if key in defaults and takers and not heirs and policy.origins.get((key,), "").startswith("--"):
             way = f"--set {group}.{next(iter(takers))}.{key}=..."
             raise policy.error((key,), f"the policy sets {key} on every {noun}, so this has no effect. Use {way}")
-        usable = any(map(applies, members.values()))
+        usable = any(map(applies, members.values())) or (key == "sort_by" and defaults.get(key) is False)
         if defaults.get(key, info.default) != info.default and not usable:
             raise policy.error((key,), f"{key} needs {needed}.")
         for name, member in takers.items():

@@ -46,8 +46,11 @@ def _check_items(policy: Policy, settings: Settings) -> None:
         if any(item.where for item in field.items) and not field.has_targets:
             raise policy.error(("fields", name, "concatenate"), f"where on an item of '{name}' needs ignore.")
         if field.concatenate and any(settings.governing(axis).sort_by for axis in field.ragged.values()):
-            message = f"field '{name}' has concatenate, so its axis cannot have sort_by. Give that sort_by: false."
-            raise policy.error(("fields", name, "concatenate"), message)
+            raise policy.error(
+                ("fields", name, "concatenate"),
+                f"field '{name}' has concatenate, so its axis cannot have sort_by. Sort the data before it is saved, "
+                "and give that axis sort_by: false.",
+            )
     if (stated := policy.own().get("where")) and not any(field.where == stated for field in settings.fields.values()):
         raise policy.error(("where",), "where needs a field with ignore, the value that marks a label as no target.")
 

@@ -170,6 +170,11 @@ class Location(Section, frozen=True):
         """The axis of each ragged dimension."""
         return {dim: axis for dim, axis in enumerate(self.dims or ()) if axis != FIXED}
 
+    @property
+    def first_axis(self) -> str | None:
+        """The axis along which a divider divides it, and along which the other columns of its table run."""
+        return next(iter(self.ragged.values()), None)
+
 
 Masks = Text | Annotated[tuple[Text, ...], Meta(min_length=1)] | bool | None
 

@@ -14,6 +14,7 @@ The result is a `Reading`: fields as a policy would state them, already tried by
 7. The others are spelt as fields and scanned (`spelling`). If just one reading results, and its fields are told apart
    by their data, it is taken.
 8. Otherwise a question offers the first few drafts that the scan confirms, in the order of their `Rank`.
+   One that has groups comes with a proposal for `sort_by` (`order`).
 """
 
 import os
@@ -39,6 +40,7 @@ from padcli.recognise.declared import INDEX, declared_reading
 from padcli.recognise.doubts import Drafts
 from padcli.recognise.drafts import Draft
 from padcli.recognise.grids import Candidates
+from padcli.recognise.order import with_order
 from padcli.recognise.readings import Reading, last_name, question
 from padcli.recognise.spelling import tried, usable_keys
 from padcli.recognise.tables import Tables
@@ -126,7 +128,7 @@ def _ask(problem: str, readings: list[Reading], policy: Policy, catalog: Catalog
     distinct: dict[object, Reading] = {}
     for reading in readings:
         distinct.setdefault(reading.identity(), reading)
-    readings = list(distinct.values())[:_MOST_READINGS]
+    readings = [with_order(reading, policy, catalog) for reading in list(distinct.values())[:_MOST_READINGS]]
     if policy.reading_number is not None and readings:
         return _chosen(readings, policy.reading_number)
     if catalog.tree.headerless and not foreign_kind((file := catalog.tree.headerless[0]).file):

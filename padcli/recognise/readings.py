@@ -39,11 +39,12 @@ class Reading:
         policy: Policy,
         catalog: Catalog,
         cache: ArrayCache,
+        order: Mapping[str, Any] = {},
     ) -> None:
-        """`left_out` has the names of what it does not read, by the reason."""
-        self.fields, self.exclude, self.left_out = fields, exclude, left_out
-        self._policy, self._catalog, self._cache = policy, catalog, cache
-        self.dataset = self.scan(self.settings(), policy.with_settings({"missing": "drop"}))
+        """`left_out` has the names of what it does not read, by the reason. `order` has its settings of `sort_by`."""
+        self.fields, self.exclude, self.left_out, self.order = fields, exclude, left_out, order
+        self._policy, self._catalog, self._cache = policy.with_settings(order), catalog, cache
+        self.dataset = self.scan(self.settings(), self._policy.with_settings({"missing": "drop"}))
 
     def settings(self) -> dict[str, Field]:
         """Each field with all its settings, the stated ones included."""
@@ -77,8 +78,8 @@ class Reading:
             return self
         return self.with_fields(self.fields | labels)
 
-    def with_fields(self, fields: dict[str, dict[str, Any]]) -> "Reading":
-        return Reading(fields, self.exclude, self.left_out, self._policy, self._catalog, self._cache)
+    def with_fields(self, fields: dict[str, dict[str, Any]], order: Mapping[str, Any] = {}) -> "Reading":
+        return Reading(fields, self.exclude, self.left_out, self._policy, self._catalog, self._cache, order)
 
     def without(self, patterns: list[str]) -> "Reading":
         """The reading with these patterns excluded too."""
@@ -132,6 +133,7 @@ class Reading:
             lines.append(f"{name}: {inline(stated)}  # shape {self.shape(name)}")
         if len(fields) > _FIELDS_SHOWN:
             lines.append(f"and {some(list(fields)[_FIELDS_SHOWN:], 12)}")
+        lines += [f"{key}: {inline(value)}" for key, value in self.order.items()]
         if unread := self.left_out.get(UNREAD):
             lines.append(f"leaves out {some(unread)}")
         if self.exclude and not unread:

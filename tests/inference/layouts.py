@@ -332,8 +332,12 @@ DEFAULTS = {
         {"obs": MEL, "acts": T, "y": Y},
         {"splits": "cuts"},
     ),
-    "group_by": Case(under("{}.npy", x=Y, who=[2, 1, 2]), {"x": [Y[1:2], Y[::2]]}, {"group_by": "who"}),
-    "group_by text": Case(under("{}.npy", x=Y, who=["b", "a", "b"]), {"x": [Y[1:2], Y[::2]]}, {"group_by": "who"}),
+    "group_by": Case(
+        under("{}.npy", x=Y, who=[2, 1, 2]), {"x": [Y[1:2], Y[::2]]}, {"group_by": "who", "sort_by": False}
+    ),
+    "group_by text": Case(
+        under("{}.npy", x=Y, who=["b", "a", "b"]), {"x": [Y[1:2], Y[::2]]}, {"group_by": "who", "sort_by": False}
+    ),
     "padded_mask": Case(
         under("a.npz/{}", input_ids=padded(T), attention_mask=padded(T) > 0, y=Y),
         {"input_ids": T, "y": Y},

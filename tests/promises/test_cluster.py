@@ -102,7 +102,7 @@ def test_layouts_and_policies(dask):
         {"buckets": 2, "batch": {"size": 4, "order": "shuffle"}, "output": {"format": "hdf5"}},
         {"length": 8, "truncate": "split", "pack": True, "output": {"format": "zarr"}},
     ]:
-        assert_same_as_local(dask[0], "data", policy={"fields": fields, "dims": ["t"], **settings})
+        assert_same_as_local(dask[0], "data", policy={"fields": fields, "dims": ["t"], "sort_by": False, **settings})
 
 
 def test_composed_and_normalised_fields(dask):

@@ -185,6 +185,6 @@ def test_scratch_files_where_no_room_can_be_reserved(layout):
         source, policy, expected = "data.zarr", {"from": "x", "lengths": "lengths"}, save_by_column()
     else:
         np.savez(source := "data.npz", x=[1, 2, 3, 4], ids=[1, 0, 1, 0])
-        policy, expected = {"from": "x", "group_by": "ids"}, np.array([[2, 4], [1, 3]])
+        policy, expected = {"from": "x", "group_by": "ids", "sort_by": False}, np.array([[2, 4], [1, 3]])
     pad(source, policy=policy, prepare=lambda: setattr(os, "posix_fallocate", unsupported))
     assert_holds(expected)

@@ -78,7 +78,7 @@ for layout in ("group_by scattered", "padded_mask holes"):
 @pytest.mark.parametrize("kind", SOURCES)
 def test_every_kind_of_source_equals_pad_and_open_and_can_be_pickled(kind):
     source, field = SOURCES[kind]()
-    policy = {"fields": {"x": field}, "length": 16, "truncate": "random"} | SHUFFLED
+    policy = {"fields": {"x": field}, "length": 16, "truncate": "random", "sort_by": False} | SHUFFLED
     batches = padcli.batches(source, policy)
     assert_same_batches(pickle.loads(pickle.dumps(batches)), opened(source, policy))
 

@@ -137,7 +137,7 @@ STAYS = {"stay": [9, 9, 9, 7, 7], "hr": [90, 91, 92, 70, 71], "died": [1, 0], "w
 @pytest.mark.parametrize("ward", [{"group_by": "stay"}, {}], ids=["its own", "the default"])
 def test_a_label_that_is_constant_in_each_group(ward):
     save_npz("data/a", STAYS)
-    cli.pad("data", policy={"group_by": "stay", "fields": {"hr": {}, "ward": {"dims": [], **ward}}})
+    cli.pad("data", policy={"group_by": "stay", "sort_by": False, "fields": {"hr": {}, "ward": {"dims": [], **ward}}})
     np.testing.assert_array_equal(cli.arrays()["ward"], [2, np.nan])
     assert (cli.arrays()["hr"].tolist(), saved_ids()) == ([[70, 71, 0], [90, 91, 92]], ["7", "9"])
 
@@ -151,12 +151,12 @@ def test_a_label_by_position_needs_ids_in_ascending_order():
     fields = {"hr": {"group_by": "stay"}, "died": {"dims": []}}
     save_npz("data/a", STAYS | {"whose": [9, 7]})
     assert_refused(cli.pad("data", policy={"fields": fields}, status=1), "'died'", "ascending", "id_from")
-    cli.pad("data", policy={"fields": fields | {"died": {"dims": [], "group_by": "whose"}}})
+    cli.pad("data", policy={"sort_by": False, "fields": fields | {"died": {"dims": [], "group_by": "whose"}}})
     assert cli.arrays()["died"].tolist() == [0, 1]
-    cli.pad("data", policy={"fields": fields | {"died": {"dims": [], "id_from": "whose"}}})
+    cli.pad("data", policy={"sort_by": False, "fields": fields | {"died": {"dims": [], "id_from": "whose"}}})
     assert cli.arrays()["died"].tolist() == [0, 1]
     save_npz("data/a", STAYS | {"stay": [7, 9, 7, 9, 9]})
-    cli.pad("data", policy={"fields": fields})
+    cli.pad("data", policy={"sort_by": False, "fields": fields})
     assert cli.arrays()["died"].tolist() == [1, 0]
 
 

@@ -1,6 +1,5 @@
 """Tables that are joined by id, grouped across shards and put in order, against a plain loop."""
 
-from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -120,7 +119,7 @@ def test_a_label_whose_table_has_the_column_of_the_groups_is_not_joined_by_posit
     fields = {"x": {"group_by": "id"}, "y": {"dims": []}}
     assert_refused(cli.pad("data", policy={"fields": fields}, status=1), "id_from: id")
     fields["y"]["id_from"] = "id"
-    cli.pad("data", policy={"fields": fields})
+    cli.pad("data", policy={"fields": fields, "sort_by": False})
     assert cli.arrays()["y"].tolist() == [10, 20]
 
 
@@ -155,27 +154,6 @@ def test_an_id_in_two_sources():
     assert_refused(pad_field("a", "b", group_by="id", status=1), "a/events", "b/events", "across_shards")
     pad_field("a", "b", group_by="id", across_shards=True)
     assert cli.arrays()["x"].tolist() == [[97, 98], [0, 0]]
-
-
-@pytest.mark.parametrize("save", [save_parquet, save_csv, save_jsonl])
-@pytest.mark.parametrize("shards", [1, 2])
-def test_events_that_are_not_in_time_order(save, shards):
-    days = [datetime(2024, 3, 1) + timedelta(day) for day in (5, 0, 1, 2)]
-    columns = {"id": [1, 2, 1, 2], "at": days if save is save_parquet else list(map(str, days)), "x": [15, 20, 11, 22]}
-    for shard, rows in enumerate(np.split(np.arange(4), shards)):
-        save(f"data/part-{shard}", {name: [column[row] for row in rows] for name, column in columns.items()})
-    top = {"length": 1, "truncate": "keep_end", "across_shards": True}
-    assert_refused(pad_field(group_by="id", top=top, status=1), "group 1", "sort_by: at")
-    for key, last in (("at", 15), (False, 11)):
-        pad_field(group_by="id", top=top | {"sort_by": key})
-        assert cli.arrays()["x"].tolist() == [[last], [22]]
-
-
-def test_one_column_of_dates_that_ascends_is_enough():
-    days = np.array([1, 2, 3], "M8[D]")
-    save_parquet("data/a", {"id": [1, 1, 1], "due": days[::-1].tolist(), "seen": days.tolist(), "x": [7, 8, 9]})
-    pad_field(group_by="id")
-    assert_padded([np.array([7, 8, 9])])
 
 
 def test_every_field_on_the_axis_is_sorted_on_each_of_its_dimensions():

@@ -63,7 +63,7 @@ def assert_all_padded(fields, sequences):
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_every_divider(container):
     fields = divided_fields(container, sequences := ragged([3, 1, 6, 2, 5], (2,)), LAYOUTS)
-    cli.pad("data", policy={"fields": fields})
+    cli.pad("data", policy={"fields": fields, "sort_by": False})
     assert_all_padded(fields, sequences)
     assert {tuple(np.load(f"out/{name}.lengths.npy")) for name in fields} == {(3, 1, 6, 2, 5)}
 
@@ -77,6 +77,7 @@ def test_dividers_with_cuts_and_shuffle(lengths, container, inner, dtype, order)
     layouts = [layout for layout in LAYOUTS if all(lengths) or layout not in NO_EMPTY_SEQUENCES]
     fields = divided_fields(container, sequences := ragged(lengths, inner), layouts, lambda a: a.astype(dtype, order))
     policy = {"fields": fields, "dims": ["t"], "length": 4, "truncate": "keep_end", "batch": {"order": "shuffle"}}
+    policy |= {"sort_by": False}
     plan = cli.pad("data", "--dry-run", "--json", policy=policy).json
     cli.pad("data", policy=policy)
     index = cli.arrays()["_index"]
@@ -155,7 +156,7 @@ def test_shapes_of_flattened_rows(container):
 def test_time_as_the_second_dimension():
     sequences, layouts = ragged([3, 1, 6, 2, 5], (4,)), [name for name in LAYOUTS if name != "shapes"]
     fields = divided_fields("npy", sequences, layouts, lambda values: values.swapaxes(-1, -2).copy())
-    cli.pad("data", policy={"fields": fields, "dims": ["_", "t"]})
+    cli.pad("data", policy={"fields": fields, "dims": ["_", "t"], "sort_by": False})
     assert_all_padded(fields, [sequence.T for sequence in sequences])
 
 

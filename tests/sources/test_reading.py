@@ -132,7 +132,7 @@ def test_fields_in_different_kinds_of_compressed_file():
 def test_scattered_elements_over_several_blocks(layout, order):
     sequences = drawn(60, 300, (128,), least=100)
     save_npz("data/a", {name: np.asarray(array, order=order) for name, array in zip("xd", LAYOUTS[layout](sequences))})
-    cli.pad("data", policy={"fields": {"x": {"from": "**/x", layout.split()[0]: "**/d"}}})
+    cli.pad("data", policy={"fields": {"x": {"from": "**/x", layout.split()[0]: "**/d"}}, "sort_by": False})
     assert np.array_equal(cli.arrays()["x"], padded(sequences))
 
 

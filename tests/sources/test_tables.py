@@ -84,7 +84,7 @@ def test_lerobot(version):
 def test_hospital_stays(save, stays):
     save("data", {"stay": stays, "pulse": [70.0, 80.0, None, 81.0, 82.0], "died": [True, False, True, False, False]})
     fields = {"pulse": {"group_by": "stay"}, "died": {"group_by": "stay", "dims": []}}
-    cli.pad(".", policy={"fields": fields})
+    cli.pad(".", policy={"fields": fields, "sort_by": False})
     np.testing.assert_array_equal(cli.arrays()["pulse"], [[80, 81, 82], [70, np.nan, 0]])
     assert cli.arrays()["died"].tolist() == [False, True]
     assert saved_ids() in (["3", "7"], ["a", "b"])
@@ -177,7 +177,7 @@ def test_a_null_in_a_long_table_drops_its_group(order):
     rows.append((3, [2, 1], 8))
     save_parquet("data/a", dict(zip(["id", "x", "y"], zip(*[rows[at] for at in order]))))
     fields = {"x": {"group_by": "id"}, "y": {"group_by": "id", "dims": []}}
-    cli.pad("data", policy={"fields": fields, "missing": "drop"})
+    cli.pad("data", policy={"fields": fields, "missing": "drop", "sort_by": False})
     assert_padded([np.array([[3, 4], [5, 6]]), np.array([[2, 1]])])
     assert cli.arrays()["y"].tolist() == [6, 8]
 
@@ -191,7 +191,8 @@ def test_a_long_table_that_is_mostly_nulls(shuffled):
     pairs = [None if null else [row, -row] for row, null in enumerate(is_null)]
     table = pa.table({"id": ids, "x": pairs, "y": pa.array(ids, mask=is_null)})
     pq.write_table(table, "a.parquet", 1000)
-    cli.pad("a.parquet", policy={"fields": {"x": {}, "y": {"dims": []}}, "group_by": "id", "missing": "drop"})
+    policy = {"fields": {"x": {}, "y": {"dims": []}}, "group_by": "id", "sort_by": False, "missing": "drop"}
+    cli.pad("a.parquet", policy=policy)
     kept = [group for group in range(300) if not is_null[ids == group].any()]
     assert_padded([np.array([pairs[row] for row in np.flatnonzero(ids == group)]) for group in kept])
     assert cli.arrays()["y"].tolist() == kept

@@ -44,9 +44,11 @@ def assert_padded(sequences, field="x", out="out"):
 
 
 def pad_field(*arguments, status=0, **settings):
-    """Pad one field, x. `from_` stands for `from`, and `top` has the rest of the policy."""
+    """Pad one field, x. `from_` stands for `from`, and `top` has the rest of the policy. Groups keep their order."""
     top = settings.pop("top", {})
     field = {key.rstrip("_"): value for key, value in settings.items()}
+    if "group_by" in field:
+        top = {"sort_by": False} | top
     return cli.pad(*arguments or ["data"], policy={"fields": {"x": field}, **top}, status=status)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from padcli import words
 from padcli.arrays import Array, RowSet, as_bytes
 from padcli.dataset.dividers import Divider, Division, inexact_id, read_divisions
+from padcli.dataset.spellings import as_texts
 from padcli.disk import free_bytes, open_in_place, reserve, writable_map, write_at
 from padcli.errors import DataError, PolicyError, naming_errors, nearest
 from padcli.formats.base import BLOCK_BYTES, Box, OpenFiles, SourceArray, Span, box_shape, whole_box
@@ -191,11 +192,6 @@ def under_key(elements: Elements, key: str | None, array: SourceArray, dtype: st
         raise PolicyError(f"The elements of {array.where} are dicts. Set key to one of: {', '.join(keys)}.")
     hint = nearest(key, keys) if keys else "They are not dicts, so leave key out."
     raise PolicyError(f"The elements of {array.where} have no key '{key}'. {hint}")
-
-
-def as_texts(values: Iterable[object]) -> list[str]:
-    """Ids as text, whether they are stored as bytes, text or numbers."""
-    return [value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value) for value in values]
 
 
 def _texts(arrays: Sequence[SourceArray]) -> list[list[str]]:

@@ -14,9 +14,10 @@ import numpy as np
 
 from padcli.arrays import Array, DType, Ints, as_bytes, boundaries, run_bounds, stable_order
 from padcli.dataset import layouts
-from padcli.dataset.cache import ArrayCache, as_texts
+from padcli.dataset.cache import ArrayCache
 from padcli.dataset.dividers import Divider, Division, coded_ids, grouped_order
 from padcli.dataset.layouts import Divided
+from padcli.dataset.spellings import as_texts, refuse_two_spellings
 from padcli.disk import reserve, writable_map
 from padcli.errors import AdvisedError, DataError
 from padcli.formats.base import OpenFiles, SourceArray, in_scratch
@@ -71,6 +72,8 @@ class Groups:
         self.is_merged = False
         self._distinct = np.concatenate(self._ids)
         if len(shards) > 1 and not self.repeats:
+            if self._distinct.dtype.kind == "U":
+                refuse_two_spellings([own.tolist() for own in self._ids], [one.array for one in self.dividers])
             self._unite(bool(across_shards))
         if len(shards) == 1 or self.repeats or not across_shards:
             self.first_pieces: Ints = np.arange(len(self._distinct))  # of each group

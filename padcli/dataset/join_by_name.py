@@ -1,6 +1,8 @@
 """Join fields that have an array for each sequence on their placeholders, and keep those that `ids` lists."""
 
+import re
 from collections.abc import Mapping
+from decimal import Decimal
 from itertools import combinations, compress
 from operator import itemgetter
 from typing import Any
@@ -21,7 +23,9 @@ from padcli.formats.sequences import concatenated
 from padcli.policy.settings import Location
 from padcli.policy.stated import Policy
 
-Steps = dict[Key, dict[str, SourceArray]]  # each sequence's arrays, by the text of their step and in its order
+Step = str | Decimal
+Steps = dict[Key, dict[Step, SourceArray]]  # each sequence's arrays, by their step and in its order
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 
 
 def join_by_name(
@@ -46,14 +50,15 @@ def join_by_name(
         if field.stack:
             steps[name] = _in_steps(by_key[name])
             by_key[name] = {key: next(iter(arrays.values())) for key, arrays in steps[name].items()}
-    _require_same_steps(fields, steps)
     lead = next(iter(fields))
     keys = list(by_key[lead])
     unlike = [name for name, arrays in by_key.items() if name != lead and arrays.keys() != by_key[lead].keys()]
     for name in unlike:
         spellings = respelt(name, by_key[name], by_key[lead])
         by_key[name] = {spellings.get(key, key): array for key, array in by_key[name].items()}
-        steps[name] = {spellings.get(key, key): arrays for key, arrays in steps.get(name, {}).items()}
+        if name in steps:
+            steps[name] = {spellings.get(key, key): arrays for key, arrays in steps[name].items()}
+    _require_same_steps(fields, steps)
     if unlike:
         keys = _in_order(by_key, patterns[lead], placeholders, matches[lead][0])
     if top.ids and not is_block:
@@ -128,10 +133,24 @@ def _by_key(
 
 def _in_steps(by_step: Mapping[Key, SourceArray]) -> Steps:
     """Group arrays whose keys end in their step."""
-    steps: Steps = {key[:-1]: {} for key in by_step}
-    for key in naturally(by_step, itemgetter(-1)):
-        steps[key[:-1]][key[-1]] = by_step[key]
-    return steps
+    stacks: dict[Key, dict[str, SourceArray]] = {}
+    for key, array in by_step.items():
+        stacks.setdefault(key[:-1], {})[key[-1]] = array
+    return {key: _ordered_steps(stack) for key, stack in stacks.items()}
+
+
+def _ordered_steps(stack: Mapping[str, SourceArray]) -> dict[Step, SourceArray]:
+    """One sequence's arrays by the value of their steps if all are numbers, and otherwise in natural order."""
+    if not all(map(_NUMBER.fullmatch, stack)):
+        return {step: stack[step] for step in naturally(stack, str)}
+    by_number: dict[Step, SourceArray] = {}
+    for step in sorted(stack, key=Decimal):
+        if (other := by_number.setdefault(Decimal(step), stack[step])) is not stack[step]:
+            raise DataError(
+                f"The steps of {other.where} and {stack[step].where} are equal as numbers, so nothing says which comes "
+                "first. Rename them so that their numbers give their order."
+            )
+    return by_number
 
 
 def _require_same_steps(fields: Mapping[str, Location], steps: Mapping[str, Steps]) -> None:

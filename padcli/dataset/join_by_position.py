@@ -17,6 +17,7 @@ from padcli.dataset.groups import Groups
 from padcli.dataset.layouts import Divided, gather_masked, gathered
 from padcli.dataset.pairing import JOINED, divided_alike, ids_beside, in_step, refuse_other_order, with_dividers
 from padcli.dataset.patterns import Match
+from padcli.dataset.spellings import refuse_two_spellings
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import SourceArray
 from padcli.formats.sequences import Sequences, concatenated
@@ -111,6 +112,9 @@ def _ids(field: FieldSequences, arrays: list[SourceArray], cache: ArrayCache) ->
                 f"{array.where} has {counted(len(own), 'id')}, and {origin.where} has {counted(count, 'sequence')}. "
                 "id_from needs one for each sequence; where there is one for each element, use group_by."
             )
+    for source in dict.fromkeys(array.source for array in arrays):  # each has ids of its own
+        shards = [at for at, array in enumerate(arrays) if array.source == source]
+        refuse_two_spellings([texts[at] for at in shards], [arrays[at] for at in shards])
     return [name for own in texts for name in own]
 
 

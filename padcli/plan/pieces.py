@@ -104,7 +104,7 @@ def pieces_of(parts: list[Part], chosen: Array) -> Pieces:
     return concatenated([part.pieces.take(chosen[part.pieces.sequence]) for part in parts])
 
 
-class AxisReport(Struct):
+class AxisReport(Struct, omit_defaults=True):
     """What an output keeps and loses on one axis."""
 
     widths: list[int]
@@ -114,10 +114,11 @@ class AxisReport(Struct):
     padding: int
     truncated: int
     split: int
+    repeated: int = 0  # further copies of the elements of uneven lists, in the windows of another axis
 
     def padding_share(self, cells: int) -> str:
         """The padding as a percentage, given the sum of the rows' widths. Uneven lists have several to a row."""
-        return percent(self.padding, max(cells, self.padding + self.kept))
+        return percent(self.padding, max(cells, self.padding + self.kept + self.repeated))
 
 
 class Plan(NamedTuple):

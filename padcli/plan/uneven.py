@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from padcli.arrays import Size, boundaries, index_in_run
+from padcli.arrays import InnerLists, Ints, Size, boundaries, index_in_run
 from padcli.errors import DataError, PolicyError
 from padcli.plan.lengths import ShapeTable
-from padcli.plan.pieces import AxisReport, Part, concatenated
+from padcli.plan.pieces import AxisReport, Part, Pieces
 from padcli.policy.settings import Axis, Settings
 
 _INNER_RULES = ("error", "keep_start")
@@ -63,23 +63,48 @@ def inner_reports(
     data: ShapeTable, settings: Settings, parts: Sequence[Part], limits: Mapping[str, int]
 ) -> dict[str, AxisReport]:
     """A report for each axis of uneven lists. It counts real elements, so a list that is cut off loses all of its."""
-    reports = {}
-    for name, inner in reversed(list(data.inner.items())):
+    fields: dict[str, dict[str, list[str]]] = {}  # by inner axis, and then by outer axis
+    for name in data.inner:
         outer, axis = settings.fields[name].ragged.values()
-        pieces, totals = concatenated([part.pieces for part in parts]), inner.totals(data.shapes[name][:, 0])
-        spans, rules = pieces.spans[outer], settings.axes[outer]
-        is_cut = spans.original > spans.length
-        head, tail = is_cut * rules.protect_start, is_cut * rules.protect_end
-        runs: list[tuple[Size, Size]] = [
-            (0, head),
-            (head + spans.first, spans.first + spans.length - tail),
-            (spans.original - tail, spans.original),
-        ]
-        kept_before, first = boundaries(np.minimum(np.diff(inner.bounds), limits[axis])), inner.first[pieces.sequence]
-        kept = np.sum([kept_before[first + stop] - kept_before[first + start] for start, stop in runs], axis=0)
-        cells = sum(part.rows * part.widths[outer] * part.widths[axis] for part in parts)
-        elements, in_rows = int(totals.sum()), int(kept.sum())
-        truncated = int(np.count_nonzero(kept < totals[pieces.sequence]))
-        widths = sorted({part.widths[axis] for part in parts})
-        reports[axis] = AxisReport(widths, elements, in_rows, elements - in_rows, cells - in_rows, truncated, 0)
-    return reports
+        fields.setdefault(axis, {}).setdefault(outer, []).append(name)
+    return {axis: _report(data, settings, parts, axis, limits[axis], fields[axis]) for axis in fields}
+
+
+def _report(
+    data: ShapeTable, settings: Settings, parts: Sequence[Part], axis: str, limit: int, fields: Mapping[str, list[str]]
+) -> AxisReport:
+    """The report on one inner axis. `fields` has its fields by their outer axis, each of which has lists of its own."""
+    elements = kept = in_rows = cells = 0
+    is_truncated = np.zeros(data.sequences, bool)
+    for outer, names in fields.items():
+        # These fields have the same lists, but for those that `tolerance` cuts off the longer ones.
+        totals = np.max([data.inner[name].totals(data.shapes[name][:, 0]) for name in names], axis=0)
+        inner = data.inner[names[0]]
+        kept_before = boundaries(np.minimum(np.diff(inner.bounds), limit))
+        kept_of_each = np.zeros(data.sequences, np.int64)
+        for part in parts:
+            numbers = part.pieces.sequence
+            in_each_row = _kept_in_rows(part.pieces, outer, settings.axes[outer], inner, kept_before)
+            kept_of_each[numbers] = in_each_row  # the windows of another axis all repeat the same lists
+            is_truncated[numbers] |= in_each_row < totals[numbers]
+            in_rows += int(in_each_row.sum())
+            cells += part.rows * part.widths[outer] * part.widths[axis]
+        elements += int(totals.sum())
+        kept += int(kept_of_each.sum())
+    widths, truncated = sorted({part.widths[axis] for part in parts}), int(is_truncated.sum())
+    return AxisReport(widths, elements, kept, elements - kept, cells - in_rows, truncated, 0, repeated=in_rows - kept)
+
+
+def _kept_in_rows(pieces: Pieces, outer: str, rules: Axis, inner: InnerLists, kept_before: Ints) -> Ints:
+    """The real elements in each piece's row. `kept_before` has the boundaries of all lists, cut to the inner width."""
+    spans = pieces.spans[outer]
+    is_cut = spans.original > spans.length
+    head, tail = is_cut * rules.protect_start, is_cut * rules.protect_end
+    skipped = np.minimum(spans.first, spans.original)  # a follower's window may lie past the end
+    runs: list[tuple[Size, Size]] = [
+        (0, head),
+        (head + skipped, skipped + spans.length - tail),
+        (spans.original - tail, spans.original),
+    ]
+    first = inner.first[pieces.sequence]
+    return np.asarray(sum(kept_before[first + stop] - kept_before[first + start] for start, stop in runs))

@@ -124,3 +124,43 @@ def test_a_third_uneven_level():
 def test_fields_on_one_inner_axis_must_have_the_same_lists():
     save_parquet("data/a", {"x": DOCUMENTS, "y": [[[1], [2, 3], [4, 5, 6]], [[7]]]})
     assert_refused(cli.pad("data", policy={"fields": {"x": {}, "y": {}}, "dims": DIMS}, status=1), "a.parquet/y[0]")
+
+
+BESIDE = {"x": {"dims": DIMS}, "y": {"dims": ["t"]}}
+
+
+def test_lists_that_are_repeated_for_each_window_count_once():
+    save_parquet("data/a", {"x": DOCUMENTS[:1], "y": [[1, 2, 3, 4]]})
+    axes = {"t": {"length": 2, "truncate": "split"}, "words": {"length": 2, "truncate": "keep_start"}}
+    policy = {"fields": BESIDE, "axes": axes}
+    assert "width 2; 16.7% padding; 1 of 6 elements lost" in cli.pad("data", policy=policy).stdout
+    assert cli.arrays()["x"].tolist() == [[[1, 2], [3, 0], [4, 5]]] * 2
+    axes["words"]["max_loss"] = "10%"
+    assert "would lose 1 of its 6" in cli.pad("data", policy=policy, status=1).stderr
+    with pytest.raises(padcli.DataError, match="would lose 1 of its 6"):
+        padcli.batches("data", policy, workers=1)
+    with pytest.raises(padcli.DataError, match="would lose 1 of its 6"):
+        padcli.pad_sequences({"x": DOCUMENTS[:1], "y": [[1, 2, 3, 4]]}, **policy)
+
+
+def test_a_window_of_lists_may_lie_past_the_end():
+    data = {"x": DOCUMENTS, "y": [[1, 2, 3], [4]]}
+    policy = {"fields": BESIDE, "axes": {"sentences": {"follows": "t", "offset": 2, "length": 1}}}
+    save_parquet("data/a", data)
+    assert "4 of 7 elements lost" in cli.pad("data", policy=policy).stdout
+    batch = padcli.batches("data", policy | {"batch": {"size": 2}}, workers=1)[0]
+    for found in (cli.arrays(), batch, padcli.pad_sequences(data, **policy)[0]):
+        assert found["x"].tolist() == [[[4, 5, 6]], [[0, 0, 0]]]
+
+
+def test_an_inner_axis_counts_the_lists_of_each_outer_axis():
+    save_parquet("data/a", {"x": [[[1, 2], [3]]], "y": [[[4], [5, 6], [7]]]})
+    fields = {"x": {"dims": DIMS}, "y": {"dims": ["answers", "words"]}}
+    policy = {"fields": fields, "axes": {"answers": {"length": 1, "truncate": "keep_start"}}}
+    assert "3 of 7 elements lost" in cli.pad("data", policy=policy).stdout
+
+
+def test_an_inner_axis_counts_the_lists_that_tolerance_cuts_from_any_field():
+    save_parquet("data/a", {"x": [[[1, 2], [3]]], "y": [[[4, 5], [6], [7, 8]]]})
+    policy = {"fields": {"x": {}, "y": {}}, "dims": DIMS, "axes": {"sentences": {"tolerance": 1}}}
+    assert "2 of 5 elements lost" in cli.pad("data", policy=policy).stdout

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, histogram, index_in_run, stable_order
+from padcli.arrays import Array, Ints, boundaries, histogram, index_in_run, stable_order
 from padcli.plan.arrange import row_order
 from padcli.plan.pieces import Pieces, Spans
 from padcli.plan.rng import permutation
@@ -31,46 +31,65 @@ def in_packed_rows(pieces: Pieces, settings: Settings, name: str, width: int) ->
 def in_concatenated_rows(pieces: Pieces, settings: Settings, name: str, width: int) -> Pieces:
     """The pieces of `pack: concat`: the sequences as one stream, cut wherever a row ends."""
     step = width - settings.axes[name].overlap
-    if settings.batch.order != "shuffle":
-        pieces = _streamed(pieces, name, width, step)
-        return _placed(pieces, pieces.row, name)
-    pieces = pieces.selected(permutation(len(pieces.row), settings.seed, "concat"), pieces.row)
-    full = max((int(pieces.spans[name].length.sum()) - width) // step + 1, 0)
-    pieces = _streamed(pieces, name, width, step)
-    renumbered = np.append(permutation(full, settings.seed, "rows"), full)  # a short row stays the last
-    pieces.row[:] = renumbered[pieces.row]
-    return _placed(pieces, pieces.row, name)
-
-
-def _streamed(pieces: Pieces, name: str, width: int, step: int) -> Pieces:
-    """The sequences end to end, in rows of this width that start at each multiple of `step`."""
+    total = int(pieces.spans[name].length.sum())
+    rows = max(-((width - total) // step), 0) + 1
+    renumbered = None
+    if settings.batch.order == "shuffle":
+        pieces = pieces.selected(permutation(len(pieces.row), settings.seed, "concat"), pieces.row)
+        full = max((total - width) // step + 1, 0)
+        renumbered = np.append(permutation(full, settings.seed, "rows"), full)  # a short row stays the last
     lengths = pieces.spans[name].length
     offsets = boundaries(lengths)
-    last_row = max(-((width - int(offsets[-1])) // step), 0)
-    first_row = offsets[:-1] - (width - step)  # there may be very many, so the columns are worked on in place
-    first_row //= step
-    np.clip(first_row, 0, last_row, out=first_row)  # an empty sequence may come after the last full row
-    counts = offsets[1:] + (step - 1)
-    counts //= step
-    np.minimum(counts, last_row + 1, out=counts)
-    counts -= first_row
-    counts[lengths == 0] = 1
-    row = index_in_run(counts)
-    row += first_row.repeat(counts)
+
+    # With overlap there may be very many pieces. So they are put in order while they have only two columns, and the
+    # others are worked out in place.
+    owner, row = _in_stream(offsets, rows, width, step)
+    is_empty = lengths == 0
+    order = stable_order(_sort_keys(row if renumbered is None else renumbered[row], is_empty[owner]))
+    owner = owner[order]
+    row = row[order]
+    del order
     start = row * step
-    start -= offsets[:-1].repeat(counts)  # of the row, counted in the sequence
-    original = pieces.spans[name].original.repeat(counts)
+    start -= offsets[owner]  # of the row, counted in the sequence
+    empties = is_empty[owner].nonzero()[0]
+    after_data = np.minimum(total - row[empties] * step, width)
+    if renumbered is not None:
+        row = renumbered[row]
+    sequence, original = pieces.sequence[owner], pieces.spans[name].original[owner]
+    del owner
+    place = np.negative(start)
+    np.maximum(place, 0, out=place)
+    place[empties] = after_data
     length = start + width
     np.minimum(length, original, out=length)
     length -= np.maximum(start, 0, out=start)
-    return Pieces(pieces.sequence.repeat(counts), {name: Spans(original, start, length)}, row)
+    return Pieces(sequence, {name: Spans(original, start, length)}, row, place)
+
+
+def _in_stream(offsets: Ints, rows: int, width: int, step: int) -> tuple[Ints, Ints]:
+    """For each piece of a stream, the position of its sequence and its row. A row starts at each multiple of `step`."""
+    first_row = offsets[:-1] - (width - step)
+    first_row //= step
+    np.clip(first_row, 0, rows - 1, out=first_row)  # an empty sequence may come after the last full row
+    counts = offsets[1:] + (step - 1)
+    counts //= step
+    np.minimum(counts, rows, out=counts)
+    counts -= first_row
+    counts[offsets[1:] == offsets[:-1]] = 1
+    row = index_in_run(counts)
+    row += first_row.repeat(counts)
+    return np.arange(len(counts)).repeat(counts), row
+
+
+def _sort_keys(row: Ints, is_empty: Array) -> Ints:
+    """Keys that put pieces in order by row. Empty ones go last in each, so no segment number is skipped."""
+    return 2 * row + is_empty if is_empty.any() else row
 
 
 def _placed(pieces: Pieces, row: Ints, name: str) -> Pieces:
-    """The pieces sorted into these rows, each with its offset. Empty ones go last, so no segment number is skipped."""
+    """The pieces sorted into these rows, each with its offset."""
     counts = np.bincount(row)
-    is_empty = pieces.spans[name].length == 0
-    keys = 2 * row + is_empty if is_empty.any() else row
+    keys = _sort_keys(row, pieces.spans[name].length == 0)
     if (keys[1:] < keys[:-1]).any():
         pieces = pieces.selected(stable_order(keys), np.arange(len(counts)).repeat(counts))
     else:

@@ -176,6 +176,19 @@ def test_a_stream_mixes_the_sequences_and_then_the_full_rows():
     assert (np.diff(numbers) == 0).sum() < 10  # the two pieces of a sequence
 
 
+@pytest.mark.parametrize("order", ["source", "shuffle"])
+def test_rows_that_overlap_widely_list_their_pieces_in_order(order):
+    lists = [[1, 2, 3], [], [4], [5, 6, 7, 8, 9, 10], [], [11, 12]]
+    pad(lists, length=5, overlap=4, pack="concat", batch={"order": order})
+    arrays = cli.arrays()
+    rows = [[] for _ in range(8)]
+    for row, place, length, number, start in arrays["_segments"].tolist():
+        assert place == len(rows[row])
+        rows[row] += lists[number][start : start + length]
+    assert arrays["x"].tolist() == rows
+    assert order == "shuffle" or rows == [list(range(first, first + 5)) for first in range(1, 9)]
+
+
 def test_a_dropped_last_row_of_a_stream_is_counted_in_elements():
     batch = {"size": 2, "last": "drop", "order": "source"}
     result = pad([[1, 2, 3], [4, 5], [6, 7, 8, 9]], length=4, pack="concat", batch=batch)

@@ -78,13 +78,14 @@ class TargetCounter:
     def first_elements(self, name: str, plan: Plan) -> Boxes:
         """The first element of each packed piece, unless an earlier piece has it too."""
         pieces = concatenated([part.pieces for part in plan.parts])
-        pieces = pieces.take(stable_order(pieces.sequence))
         ((dim, axis),) = self.settings.fields[name].ragged.items()
         spans, head = pieces.spans[axis], self.settings.axes[axis].protect_start
         is_new = spans.length > 0
         if self.settings.axes[axis].overlap:
             is_new &= rejoin(pieces.sequence, spans).repeated == 0
-        return self._boxes(name, pieces.sequence, {dim: (0 if head else spans.first, 1)}).take(is_new.nonzero()[0])
+        new = is_new.nonzero()[0]  # with overlap these are few of very many, so only they are sorted
+        boxes = self._boxes(name, pieces.sequence, {dim: (0 if head else spans.first, 1)})
+        return boxes.take(new[stable_order(pieces.sequence[new])])
 
     def _shortened_by(self, name: str, numbers: Ints) -> Ints:
         """How many elements `shorten` takes from each of these sequences."""

@@ -71,11 +71,11 @@ def choose_limits(lengths: Mapping[str, Ints], settings: Settings) -> dict[str, 
     chosen = {}
     for name, axis in settings.axes.items():
         if axis.leader is None and not isinstance(axis.length, SameAs):
-            chosen[name] = _limit(lengths[name], settings, name)
+            chosen[name] = _limit(lengths, settings, name)
     return with_width({}, settings, chosen)
 
 
-def _limit(lengths: Ints, settings: Settings, name: str) -> int:
+def _limit(lengths: Mapping[str, Ints], settings: Settings, name: str) -> int:
     axis, cap = settings.axes[name], width_cap(settings, name)
     for width in (*axis.stated_widths, cap):
         if width and (width != rounded(width, settings, name) or width > (cap or width)):
@@ -86,7 +86,11 @@ def _limit(lengths: Ints, settings: Settings, name: str) -> int:
     if axis.stated_widths:
         return axis.stated_widths[-1]
     rule = str(axis.length)
-    longest = percentile(lengths, rule[1:]) if rule.startswith("p") else int(lengths.max(initial=0))
+    if rule.startswith("p"):
+        longest = percentile(lengths[name], rule[1:])
+    else:
+        fitted = settings.tied[name] if axis.width_varies else [name]  # a width that varies holds all that share it
+        longest = max(int(lengths[other].max(initial=0)) for other in fitted)
     width = rounded(longest, settings, name)
     return min(width, cap or width)
 

@@ -220,3 +220,21 @@ def test_unsorted_batches_of_their_own_widths_are_advised_to_sort():
     assert "With batch: {order: ascending, by: t}" in cli.pad("data", "--batch-size", "2", policy=policy).stdout
     summary = cli.pad("data", policy=policy | {"batch": {"size": 2, "order": "ascending", "by": "t"}}).stdout
     assert "0.0% padding" in summary and "With batch" not in summary
+
+
+@pytest.mark.parametrize("rule", ["error", "keep_start"])
+@pytest.mark.parametrize(
+    ("source", "others"),
+    [
+        ({"length": "batch"}, {}),
+        ({"buckets": 2}, {}),
+        ({"length": "bucket"}, {"v": {"buckets": [1, 2]}}),
+    ],
+)
+def test_a_shared_width_that_varies_is_wide_enough_for_both_axes(source, others, rule):
+    fields = {"x": {"dims": ["t"]}, "y": {"dims": ["u"]}, "z": {"dims": ["v"]}}
+    axes = {"t": {"length": {"same_as": "u"}, "truncate": rule}, "u": source, **others}
+    pad({"x": ones(2, 9), "y": ones(4, 1), "z": ones(1, 2)}, fields=fields, axes=axes, batch={"size": 1})
+    parts = [cli.arrays(f"out/{part['path']}") for part in cli.manifest()["parts"]]
+    assert [part["x"].shape for part in parts] == [part["y"].shape for part in parts] == [(1, 1, 4), (1, 1, 9)]
+    assert [(part["x"].sum(), part["y"].sum()) for part in parts] == [(2, 4), (9, 1)]

@@ -106,6 +106,9 @@ class ReferencePieces:
         if isinstance(rule, int):
             return rule
         ordered = sorted(own[name] for own in lengths.values()) or [0]
+        if not rule.startswith("p") and (buckets or rule != "longest"):
+            tied = [other for other in self.axes if self.source(other) == name]
+            ordered = sorted(own[other] for own in lengths.values() for other in tied) or [0]
         share = Fraction(rule[1:]) / 100 if rule.startswith("p") else 1
         caps = [axis["max_length"] or math.inf for other, axis in self.axes.items() if self.source(other) == name]
         return min(self.rounded(ordered[math.ceil(share * len(ordered)) - 1], name), *caps)

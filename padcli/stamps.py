@@ -27,6 +27,15 @@ def stamp_of(path: str, follow_links: bool = True) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
+def is_gone(path: str) -> bool:
+    """Whether nothing is at the path. A file that may not be looked at has no stamp either, but is not gone."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
 class Stamps:
     """The stamps that some files had when this was made."""
 
@@ -47,6 +56,11 @@ class Stamps:
     @cached_property
     def _by_file(self) -> dict[str, tuple[int, ...]]:
         return dict(zip(self.files, map(tuple, self.table.tolist())))
+
+    @cached_property
+    def absent(self) -> list[str]:
+        """The files that had no stamp."""
+        return [self.files[at] for at in (self.table == ABSENT).all(axis=1).nonzero()[0].tolist()]
 
     def changed(self, workers: Workers | None = None) -> list[str]:
         """The files that are no longer as they were."""

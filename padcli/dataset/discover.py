@@ -41,6 +41,7 @@ class SourceTree:
         self.broken_links: list[BrokenArray] = []
         self.array_files: list[str] = []  # of one array each
         self.other_files: list[str] = []  # all others whose change would change the result
+        self.never_found: set[str] = set()  # broken links and missing companions, which cannot vanish
         self.folders: dict[str, Folder] = {}
         self.outputs: list[str] = []  # padcli's own, passed over
         self.given: dict[str, int | None] = {}  # each SOURCE's path, and its number unless it may share that
@@ -153,7 +154,9 @@ class SourceTree:
         if format.companion:
             if file in self.other_files:  # both files of the pair were given
                 return
-            self.other_files.append(os.path.splitext(file)[0] + format.companion)
+            self.other_files.append(companion := os.path.splitext(file)[0] + format.companion)
+            if not os.path.exists(companion):
+                self.never_found.add(companion)
         self.shards.append(shard := SourceFile(path, 0, file, self._source, format))
         self.every_file.append(shard)
         (self.array_files if format.one_array else self.other_files).append(file)
@@ -196,6 +199,8 @@ class SourceTree:
 
     def _add_if_known(self, file: str, path: str, entry: Entry) -> None:
         suffix = suffix_of(path)
+        if entry.kind == "absent":
+            self.never_found.add(file)
         if suffix in BY_COMMON_SUFFIX:
             self._add_other(path, file, is_unknown=False)
             self.passed_over.append(self.every_file[-1])
@@ -219,6 +224,8 @@ class SourceTree:
             if child not in visits:
                 self.other_files.append(child)
                 pieces.append(name)
+                if name in visit.others and visit.others[name].kind == "absent":
+                    self.never_found.add(child)
                 continue
             if isinstance(below := visits.pop(child), Exception):
                 raise below

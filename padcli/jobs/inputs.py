@@ -1,7 +1,8 @@
 """The files that a run depends on, and whether they have changed."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from padcli.dataset.ids import ids_file
 from padcli.dataset.patterns import Pattern, names_asked_for
 from padcli.dataset.tokenised import looked_for
 from padcli.disk import MANIFEST, RECORDS
-from padcli.errors import DataError, PolicyError
+from padcli.errors import DataError, PadError, PolicyError
 from padcli.formats import flush_open_files, is_store
 from padcli.kernel.output_arrays import PadValues
 from padcli.outputs.manifest import SourcesInfo
@@ -20,7 +21,7 @@ from padcli.outputs.staging import owned_files
 from padcli.policy.locations import locations_of
 from padcli.policy.resolve import resolve
 from padcli.policy.stated import Policy
-from padcli.stamps import Stamps, changed_source
+from padcli.stamps import Stamps, changed_source, is_gone
 from padcli.words import shown
 from padcli.workers import Workers
 from padcli.workers.local import LocalWorkers
@@ -99,7 +100,8 @@ class Inputs:
         folders = self.tree.folders
         known = [number for seen in folders.values() for number in seen.stamp]
         if Stamps(list(folders), known=known).changed(self.workers):
-            now = self._walk()
+            with self.blaming_vanished_files():
+                now = self._walk()
             if new := set(now.files).difference(self.tree.files, self._unread_tables(now)):
                 raise changed_source(min(new), "appeared")
 
@@ -109,6 +111,22 @@ class Inputs:
             changed = stamps.changed(self.workers)
             if changed and (read := set(changed) - self._unread_tables(self.tree)):
                 raise changed_source(min(read))
+            if stamps.absent and stamps is not self._others:  # it may have vanished before it was stamped
+                self._refuse_vanished(set(stamps.absent) - self._unread_tables(self.tree))
+
+    @contextmanager
+    def blaming_vanished_files(self) -> Iterator[None]:
+        """If the block fails and a file that the walk found is gone, raise for that file, as it is the cause."""
+        try:
+            yield
+        except (PadError, OSError):
+            self._refuse_vanished(Stamps(self.tree.files, self.workers).absent)
+            raise
+
+    def _refuse_vanished(self, absent: Iterable[str]) -> None:
+        for file in sorted(absent):
+            if file not in self.tree.never_found and is_gone(file):
+                raise changed_source(file)
 
     def _unread_tables(self, tree: SourceTree) -> set[str]:
         """The tables that were never listed. They cannot change the result, and one may be a growing log."""

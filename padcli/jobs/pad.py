@@ -59,7 +59,9 @@ def plan_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Padde
             scratch = Scratch(stack.enter_context(TemporaryDirectory(prefix="padcli-")))
             return _readable(open_sources(inputs, policy, workers, scratch))
 
-        return plan_output(open_sources(inputs, policy, workers), readable, workers)
+        survey = open_sources(inputs, policy, workers)
+        with inputs.blaming_vanished_files():
+            return plan_output(survey, readable, workers)
 
 
 def pad(

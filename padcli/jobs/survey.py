@@ -80,7 +80,11 @@ def open_sources(
     inputs: Inputs, policy: Policy, workers: Workers, scratch: Scratch | None = None, fetcher: Fetcher | None = None
 ) -> Survey:
     """Open the sources. Without a scratch folder the result is enough to plan with, but not to read from."""
-    cache = ArrayCache(workers, scratch or Scratch())
+    with inputs.blaming_vanished_files():
+        return _survey(inputs, policy, ArrayCache(workers, scratch or Scratch()), fetcher)
+
+
+def _survey(inputs: Inputs, policy: Policy, cache: ArrayCache, fetcher: Fetcher | None) -> Survey:
     catalog = inputs.catalog(cache, policy)
     reading = _recognised(policy, catalog, cache)
     if reading is None:

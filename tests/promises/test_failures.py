@@ -12,6 +12,8 @@ import h5py
 import numpy as np
 import pytest
 
+import padcli
+from padcli.jobs import inputs
 from tests.promises.support import (
     CODECS,
     FORKED,
@@ -26,7 +28,9 @@ from tests.promises.support import (
     tree,
     while_filling,
 )
-from tests.support.cli import pad
+from tests.support.cli import pad, run
+from tests.support.datasets import CONTAINERS, new_path
+from tests.support.tables import TABLES, save_csv, save_megatron
 
 
 @contextmanager
@@ -93,6 +97,49 @@ def test_sources_that_change_during_a_run(how, file, action, options):
         os.mkdir("data/more")
         os.utime("data/more", (1, 1))
         assert_one_paragraph(pad("data", *options, status=1, prepare=while_filling(action)), f"{file} {how}")
+
+
+def two_shards(kind):
+    """Saves them, and returns the second one's file and a field that reads both."""
+    values, field = np.arange(8, dtype=np.uint16), {"from": "x", "dims": []}
+    for stem in ("data/0", "data/1"):
+        if kind == "raw":
+            values.tofile(file := new_path(stem, ".bin"))
+            field = {"from": "{id}.bin", "raw": "uint16"}
+        elif kind == "megatron":
+            save_megatron(stem, [values[:3], values[3:]])
+            file, field = f"{stem}.idx", {"from": "*"}
+        else:
+            file = (CONTAINERS | TABLES | {"csv": save_csv})[kind](stem, {"x": values})
+    if kind == "npy":
+        field["from"] = "*/x.npy"
+    return {"npy": "data/1/x.npy", "zarr3": "data/1.zarr/x/zarr.json"}.get(kind, str(file)), field
+
+
+@pytest.mark.parametrize("step", ["flush_open_files", "Catalog"], ids=["unstamped", "stamped"])
+@pytest.mark.parametrize(
+    "kind", ["npy", "npz", "hdf5", "zarr3", "parquet", "ipc-file", "jsonl", "csv", "raw", "megatron"]
+)
+def test_a_shard_that_vanishes_before_it_is_listed(kind, step, monkeypatch):
+    def vanishing(*arguments):
+        Path(file).unlink(missing_ok=True)
+        return real(*arguments)
+
+    file, field = two_shards(kind)
+    real, content, policy = getattr(inputs, step), Path(file).read_bytes(), {"fields": {"x": field}}
+    pad("data", policy=policy)
+    monkeypatch.setattr(inputs, step, vanishing)
+    for command in (["pad", "-o", "new"], ["pad", "-o", "new", "--dry-run"], ["inspect"], ["stats"], ["init"]):
+        assert_one_paragraph(run(*command, "data", "-c", "policy.yaml", status=1), f"source {file} vanished")
+        Path(file).write_bytes(content)
+    with pytest.raises(padcli.DataError, match=f"source {file} vanished"):
+        padcli.batches("data", policy | {"batch": {"size": 1}}, workers=1)
+
+
+def test_a_chunk_that_vanishes_before_it_is_stamped_is_not_read_as_its_fill_value():
+    policy = {"fields": {"x": two_shards("zarr3")[1]}}
+    vanish = before_call(inputs, "flush_open_files", lambda: os.remove("data/1.zarr/x/c/1"))
+    assert_one_paragraph(pad("data", policy=policy, status=1, prepare=vanish), "data/1.zarr/x/c/1 vanished")
 
 
 def test_a_mapped_source_that_shrinks_during_a_run():

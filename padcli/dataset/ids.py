@@ -7,7 +7,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Collection, Container, Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from padcli.dataset.cache import ArrayCache
@@ -22,6 +22,7 @@ from padcli.words import counted, shown
 Key = tuple[Any, ...]
 Scope = tuple[int, str]  # a source, and a container in it
 _INTEGER = re.compile(r"([+-]?[0-9]{1,40})(?:\.0*)?")
+_SEPARATOR = re.compile("[|\t,]")
 
 
 def comparable(name: str) -> str:
@@ -130,13 +131,17 @@ def _spellings(ids: Iterable[str]) -> dict[Any, list[str]]:
     return spellings
 
 
-def _lists(policy: Policy, catalog: Catalog, cache: ArrayCache, known: Container[str]) -> dict[Scope | None, list[str]]:
+def _lists(
+    policy: Policy, catalog: Catalog, cache: ArrayCache, known: Collection[str]
+) -> dict[Scope | None, list[str]]:
     """The ids that the setting `ids` lists, by the scope that each list is for; None is every scope.
 
     `known` has the ids that the sources hold.
     """
     if file := ids_file(policy):
-        return {None: _checked(list(filter(None, (_id_in(line, known) for line in _lines(file)))), shown(file))}
+        lines, longest = _lines(file), max(map(len, known), default=0)
+        _refuse_many_on_a_line(lines, known, shown(file))
+        return {None: _checked(list(filter(None, (_id_in(line, known, longest) for line in lines))), shown(file))}
     stated = policy.top_level().ids or ""
     if not (matches := catalog.select(Pattern(stated))):
         tried = shown(policy.path("ids"))
@@ -161,14 +166,44 @@ def _lines(file: str) -> list[str]:
         raise PolicyError(f"Cannot read the ids list {shown(file)}: {error.strerror}. Check it.") from None
 
 
-def _id_in(line: str, known: Container[str]) -> str:
-    """The id that a line starts with.
+def _refuse_many_on_a_line(lines: list[str], known: Collection[str], where: str) -> None:
+    """Raise for a line that holds more ids than the file has lines, as only its first would count.
+
+    Two are allowed in any file, since a label may look like an id.
+    """
+    most = max(sum(not line.isspace() for line in lines), 2)
+    values: set[Any] = set()
+    for number, line in enumerate(lines, 1):
+        if len(line) <= most or len(items := _items(line)) <= most or comparable(line.strip()) in known:
+            continue
+        values = values or set(map(by_value, known))
+        if (count := len(values.intersection(map(by_value, items)))) > most:
+            raise DataError(
+                f"Line {number:,} of the ids list {where} holds {count:,} ids, and a line names only one sequence. Put "
+                "each id on a line of its own, with no brackets. If only the first is meant, leave the other columns "
+                "out."
+            )
+
+
+def _items(line: str) -> list[str]:
+    """A line divided by its first separator, or else by semicolons or spaces, without the marks of a JSON list."""
+    separator = _SEPARATOR.search(line) or re.search(";", line)
+    return [item.strip(" \t\n[]\"'") for item in line.split(separator[0] if separator else None)]
+
+
+def _id_in(line: str, known: Container[str], longest: int) -> str:
+    """The id that a line starts with. No known id has more than `longest` characters.
 
     A line may go on after `|`, a tab or a comma. An id may hold those too, so the longest known one counts.
     """
-    stops = [separator.start() for separator in re.finditer("[|\t,]", line)] + [len(line)]
-    starts = [comparable(re.sub('^"(.*)"$', r"\1", line[:stop].strip())) for stop in stops]
-    return next((start for start in reversed(starts) if start in known), starts[0])
+    found = None
+    for stop in chain((separator.start() for separator in _SEPARATOR.finditer(line)), [len(line)]):
+        start = comparable(re.sub('^"(.*)"$', r"\1", line[:stop].strip()))
+        if found is None or start in known:
+            found = start
+        if len(start) > longest + 1:  # which allows for an opening quote
+            break
+    return found or ""
 
 
 def _checked(ids: list[str], where: str) -> list[str]:

@@ -1,4 +1,4 @@
-# Pad three splits to the same widths, normalise them by the training split, and pad again only what has changed.
+# Pad three splits to the same widths, and pad again only what has changed.
 #
 #   make -j -f configs/pipeline.mk DATA=corpus OUT=padded
 #
@@ -6,13 +6,15 @@
 #
 #   make -j -f configs/pipeline.mk DATA=corpus IDS=lists OUT=padded
 #
-# IDS then holds train.txt, val.txt and test.txt. With NORMALIZE=no, floats keep their values.
+# IDS then holds train.txt, val.txt and test.txt.
+#
+# With NORMALIZE=yes, every float field, labels too, is normalised by the statistics of the training split.
 
 PADCLI ?= padcli
 DATA ?= data
 OUT ?= padded
 IDS ?=
-NORMALIZE ?= yes
+NORMALIZE ?= no
 SPLITS := train val test
 
 ifeq ($(IDS),)

@@ -202,17 +202,17 @@ def test_the_example_pipeline_normalises_by_the_training_split(by_ids):
     for number, (split, values) in enumerate({"train": [1, 5], "val": [7, 9, 11], "test": [-1]}.items()):
         store(split, number, values)
         Path(f"lists/{split}.txt").write_text(f"{number}\n")
-    assert made() == [[[-1, 1, 0]], [[2, 3, 4]], [[-2, 0, 0]]]
+    assert made("NORMALIZE=yes") == [[[-1, 1, 0]], [[2, 3, 4]], [[-2, 0, 0]]]
     store("train", 0, [3, 11])
-    assert made() == [[[-1, 1, 0]], [[0, 0.5, 1]], [[-2, 0, 0]]]
+    assert made("NORMALIZE=yes") == [[[-1, 1, 0]], [[0, 0.5, 1]], [[-2, 0, 0]]]
     before = os.stat("o/test/data.npy").st_ino
     store("val", 1, [15])
-    assert made() == [[[-1, 1, 0]], [[2, 0, 0]], [[-2, 0, 0]]]
+    assert made("NORMALIZE=yes") == [[[-1, 1, 0]], [[2, 0, 0]], [[-2, 0, 0]]]
     assert by_ids or os.stat("o/test/data.npy").st_ino == before
-    assert made("NORMALIZE=no") == [[[3, 11, 0]], [[15, 0, 0]], [[-1, 0, 0]]]
-    assert made()[1] == [[2, 0, 0]]
+    assert made() == [[[3, 11, 0]], [[15, 0, 0]], [[-1, 0, 0]]]
+    assert made("NORMALIZE=yes")[1] == [[2, 0, 0]]
     os.remove("o/stats.json")
-    assert made()[1] == [[2, 0, 0]]
+    assert made("NORMALIZE=yes")[1] == [[2, 0, 0]]
 
 
 def test_the_docs_dataset_that_grows():

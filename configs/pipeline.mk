@@ -42,21 +42,35 @@ MAKEFLAGS += --no-builtin-rules
 .PHONY: all
 all: $(SPLITS:%=$(OUT)/%/manifest.json)
 
-# The policy is made once, from all the splits, and is then yours to edit. Delete it to make it afresh.
-$(OUT)/pad.yaml:
-	mkdir -p '$(@D)'
-	$(PADCLI) init $(ALL_DATA) > '$@.new'
-	mv '$@.new' '$@'
+# Make sees only files, so each of these holds the values of some variables, and is written again when they differ.
+DATA_RECORD := $(OUT)/.data
+RECORD := $(OUT)/.variables
+VARIABLES = DATA=($(DATA)) IDS=($(IDS)) NORMALIZE=($(NORMALIZE)) PADCLI=($(PADCLI))
+ifneq ($(ALL_DATA),$(shell cat '$(DATA_RECORD)' 2>/dev/null))
+.PHONY: $(DATA_RECORD)
+endif
+ifneq ($(VARIABLES),$(shell cat '$(RECORD)' 2>/dev/null))
+.PHONY: $(RECORD)
+endif
+$(DATA_RECORD): TEXT = $(ALL_DATA)
+$(RECORD): TEXT = $(VARIABLES)
+$(DATA_RECORD) $(RECORD):
+	@mkdir -p '$(@D)'
+	@printf '%s\n' '$(subst ','\'',$(TEXT))' > '$@'
 
-# This file's name records NORMALIZE, so that another value pads again.
-CHOICE := $(OUT)/.normalize-$(NORMALIZE)
-$(CHOICE): | $(OUT)/pad.yaml
-	rm -f '$(OUT)'/.normalize-*
-	touch '$@'
+# The policy is made from all the splits, and is then yours to edit. Other data replaces it only while it equals
+# the copy of what init wrote. That is asked again after init, which may take long. Delete it to make it afresh.
+AS_MADE := $(OUT)/.pad.yaml.as-made
+IS_UNEDITED = [ ! -e '$@' ] || cmp -s '$@' '$(AS_MADE)'
+.PRECIOUS: $(OUT)/pad.yaml
+$(OUT)/pad.yaml: $(DATA_RECORD)
+	if $(IS_UNEDITED); then $(PADCLI) init $(ALL_DATA) > '$@.new'; fi
+	@if $(IS_UNEDITED); then cp '$@.new' '$(AS_MADE)' && mv '$@.new' '$@'; \
+	else rm -f '$@.new' && touch '$@' && echo 'Kept $@, which may hold your edits. Delete it to make it afresh.'; fi
 
 # The manifest appears only when its split is whole. Under make -j, each padcli uses one core.
 # The statistics depend on the same files as the training split, so one rule makes both. Equal ones keep their time.
-$(OUT)/train/manifest.json: $(OUT)/%/manifest.json: $(OUT)/pad.yaml $(OUT)/%.d $(CHOICE)
+$(OUT)/train/manifest.json: $(OUT)/%/manifest.json: $(OUT)/pad.yaml $(OUT)/%.d $(RECORD)
 ifeq ($(NORMALIZE),yes)
 	$(PADCLI) stats $(SPLIT_DATA) -c '$(OUT)/pad.yaml' > '$(STATS).new'
 	if cmp -s '$(STATS).new' '$(STATS)'; then rm '$(STATS).new'; else mv '$(STATS).new' '$(STATS)'; fi
@@ -64,7 +78,7 @@ endif
 	$(PAD)
 
 # The other splits wait for those statistics.
-$(OUT)/%/manifest.json: $(OUT)/pad.yaml $(OUT)/%.d $(CHOICE) $(STATS_MAKER)
+$(OUT)/%/manifest.json: $(OUT)/pad.yaml $(OUT)/%.d $(RECORD) $(STATS_MAKER)
 	$(PAD)
 
 # A depfile lists a split's shards, their folders, its ids and the statistics. If one is missing, padcli writes it again.

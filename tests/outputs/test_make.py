@@ -215,6 +215,42 @@ def test_the_example_pipeline_normalises_by_the_training_split(by_ids):
     assert made("NORMALIZE=yes")[1] == [[2, 0, 0]]
 
 
+def remake(*variables):
+    """Run the example pipeline, after which nothing is left to do."""
+    done = make(*PIPELINE, *variables)
+    assert done.returncode == make("-q", *PIPELINE, *variables).returncode == 0
+    age()
+    return done.stdout
+
+
+def test_the_example_pipeline_follows_a_new_list_of_ids():
+    save(folder="my corpus")
+    for folder, number in {"my lists/a": 0, "my lists/b": 1}.items():
+        os.makedirs(folder)
+        for split in ("train", "val", "test"):
+            Path(folder, f"{split}.txt").write_text(f"{number}\n")
+    for folder, number in [("my lists/a", 0), ("my lists/b", 1)]:
+        remake(f"IDS={folder}")
+        assert_holds(padded([SEQUENCES[number]], 4), "o/val")
+
+
+def test_the_example_pipeline_follows_new_data_and_keeps_an_edited_policy():
+    for split in ("train", "val", "test"):
+        save(SEQUENCES[:2], f"my corpus/{split}")
+        save(SEQUENCES, f"new corpus/v 2/{split}")
+    remake()
+    remake("DATA=new corpus/v 2")
+    assert_holds(padded(SEQUENCES, 4), "o/val")
+    edited = Path("o/pad.yaml").read_text() + "\npad_value: 7\n"
+    Path("o/pad.yaml").write_text(edited)
+    assert "\nKept o/pad.yaml" in remake()
+    assert_holds(padded(SEQUENCES[:2], 4, 7), "o/val")
+    assert Path("o/pad.yaml").read_text() == edited
+    os.remove("o/pad.yaml")
+    remake()
+    assert_holds(padded(SEQUENCES[:2], 3), "o/val")
+
+
 def test_the_docs_dataset_that_grows():
     text = (ROOT / "docs/pipelines.md").read_text().partition("## A dataset that grows")[2]
     makefile, script = re.findall(r"```\w+\n(.*?)```", text, re.DOTALL)[:2]

@@ -5,7 +5,6 @@ A sequence's *key* is its source's number, its container, and the text of its id
 
 import os
 import re
-import unicodedata
 from collections.abc import Collection, Container, Iterable, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.patterns import Pattern
+from padcli.dataset.spellings import by_value, comparable
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import ARRAY_SUFFIX
 from padcli.policy.settings import Location
@@ -21,20 +21,7 @@ from padcli.words import counted, shown
 
 Key = tuple[Any, ...]
 Scope = tuple[int, str]  # a source, and a container in it
-_INTEGER = re.compile(r"([+-]?[0-9]{1,40})(?:\.0*)?")
 _SEPARATOR = re.compile("[|\t,]")
-
-
-def comparable(name: str) -> str:
-    """An id in the form that is compared. An accent may be one character or two, as macOS and editors differ."""
-    return name if name.isascii() else unicodedata.normalize("NFC", name)
-
-
-def by_value(name: Any) -> Any:
-    """An id's value if it is an integer, so that 7, 007 and 7.0 are equal; otherwise its comparable text."""
-    if not isinstance(name, str):
-        return name
-    return int(number[1]) if (number := _INTEGER.fullmatch(name)) else comparable(name)
 
 
 def respelt(name: str, keys: Collection[Key], known: Collection[Key]) -> dict[Key, Key]:

@@ -11,10 +11,9 @@ from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import require_numbers
 from padcli.dataset.dividers import Divider, Division, joined_ends
-from padcli.dataset.ids import by_value
 from padcli.dataset.layouts import Divided, misfit
 from padcli.dataset.patterns import Match, Pattern
-from padcli.dataset.spellings import as_texts
+from padcli.dataset.spellings import as_texts, by_value
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import BLOCK_BYTES, OpenFiles, SourceArray
 from padcli.kernel.copy import fitted

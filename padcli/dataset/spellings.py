@@ -1,14 +1,16 @@
 """How ids are written: which texts are one id, and which are only equal as integers."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from typing import Any
 
 from padcli.errors import DataError
 from padcli.formats.base import SourceArray
 
 _WHOLE = re.compile(r"([+-]?[0-9]+)\.0*|[+-]?[0-9](?:\.[0-9]+)?[eE]\+[0-9]{1,2}")  # as pandas and R write floats
-_LEADING_ZEROS = re.compile(r"([+-]?)0*([0-9]+)")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,40}")
 
 
 def as_texts(ids: Iterable[object]) -> list[str]:
@@ -25,29 +27,35 @@ def _without_float_form(text: str) -> str:
     return str(int(value)) if (value := Decimal(text)) == int(value) else text
 
 
+def comparable(name: str) -> str:
+    """An id in the form that is compared. An accent may be one character or two, as macOS and editors differ."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name)
+
+
+def by_value(name: Any) -> Any:
+    """An id's value if it is an integer, so that 7, 007 and 7.0 are equal; otherwise its comparable text."""
+    if not isinstance(name, str):
+        return name
+    return int(text) if _INTEGER.fullmatch(text := _without_float_form(name)) else comparable(name)
+
+
 def refuse_two_spellings(ids: Sequence[list[str]], shards: Sequence[SourceArray]) -> None:
     """Raise if one of a field's shards has an id such as 007, and another has it as 7."""
     if len(shards) < 2:
         return
-    padded = {_bare(name) for own in ids for name in own if name.startswith(("0", "+", "-0")) and _bare(name) != name}
-    if not padded:
+    suspects = (name for own in ids for name in own if name.startswith(("0", "+", "-0")) and name != "0")
+    if not (padded := {value for value in map(by_value, suspects) if isinstance(value, int)}):
         return
-    seen: dict[str, dict[str, SourceArray]] = {}  # for each integer, its spellings with a shard that has each
+    seen: dict[int, dict[str, SourceArray]] = {}  # for each integer, its spellings with a shard that has each
     for own, shard in zip(ids, shards):
         for name in own:
-            if (bare := _bare(name)) not in padded:
+            if (value := by_value(name)) not in padded:
                 continue
-            for other, earlier in seen.setdefault(bare, {}).items():
+            for other, earlier in seen.setdefault(value, {}).items():
                 if other != name and earlier is not shard:
                     raise DataError(
                         f"{earlier.where} has the id '{other}' and {shard.where} has '{name}'. They are equal as "
                         "integers, so they may be one id or two. Write them alike if they are one, and otherwise "
                         "rename one."
                     )
-            seen[bare].setdefault(name, shard)
-
-
-def _bare(name: str) -> str:
-    """An integer without its leading zeros and plus sign. Any other id stays as it is."""
-    number = _LEADING_ZEROS.fullmatch(name)
-    return number[1].strip("+") + number[2] if number else name
+            seen[value].setdefault(name, shard)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.arrays import Array, Ints, Shape, as_column
-from padcli.dataset.ids import by_value, comparable
+from padcli.dataset.spellings import by_value, comparable
 from padcli.disk import IDS
 from padcli.errors import PolicyError
 from padcli.jobs.output_reader import OutputReader, pieces_in

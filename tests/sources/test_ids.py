@@ -75,3 +75,10 @@ def test_steps_must_line_up_under_ids_of_two_spellings():
     save_npy("data", {"y/007/01": [1]})
     cli.pad("data", policy=policy)
     assert cli.arrays()["x"].tolist() == cli.arrays()["y"].tolist() == [[[0], [1], [2]]]
+
+
+def test_a_list_of_ids_that_r_wrote():
+    save_csv("data/a", {"id": [100000, 7, 8], "x": [1, 2, 3]})
+    Path("ids.txt").write_text("1e+05\n7.0\n")
+    pad_field("data", "--ids", "ids.txt", group_by="id")
+    assert by_id() == {"100000": [1], "7": [2]}

@@ -131,7 +131,7 @@ def test_an_epoch_draws_new_crops_and_batches_and_holds_every_sequence_once():
         crops.append(starts)
     assert sum(crops[0][number] != crops[1][number] for number in range(150)) > 75
     assert not set(map(frozenset, numbers(first))) & set(map(frozenset, numbers(second)))
-    assert_same_batches(first[5:].with_epoch(1), second)
+    assert_same_batches(first.with_epoch(1), second)
     assert_same_batches(first.with_epoch(None), opened("data", policy))
     assert numbers(padcli.batches("data", policy | {"seed": 1}, epoch=0)) not in (numbers(first), numbers(second))
 

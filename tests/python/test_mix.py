@@ -138,6 +138,25 @@ def test_what_would_miss_or_repeat_batches_is_refused(call, words):
 
 
 @pytest.mark.parametrize("stored", [False, True])
+def test_a_slice_has_no_other_epoch_and_the_advice_holds_data_out(stored):
+    def values(rows):
+        return [int(row["input_ids"][0]) for row in rows]
+
+    rows = dataset("web", 20, {}, stored)
+    with pytest.raises(padcli.PolicyError, match=r"list of ids.*shuffle it.*with_epoch\(n\)\[steps:\]"):
+        rows[:18].with_epoch(0)
+    assert values(rows.with_epoch(1)[5:]) == values(rows.with_epoch(1))[5:]
+    shuffled = np.random.default_rng(0).permutation(18).tolist()
+    assert values(rows[:18].__getitems__(shuffled)) == [values(rows)[at] for at in shuffled]
+
+    Path("train.txt").write_text("".join(f"s{number}\n" for number in range(18)))
+    train = dataset("web", 20, {"ids": "train.txt"}, stored)
+    first, second = values(train.with_epoch(0)), values(train.with_epoch(1))
+    assert first != second
+    assert sorted(first) == sorted(second) == list(range(18))
+
+
+@pytest.mark.parametrize("stored", [False, True])
 def test_ids_name_the_numbers_in_the_index(stored):
     batches = dataset("web", 12, stored=stored, epoch=2)
     for batch in batches:

@@ -46,6 +46,12 @@ class Batches:
 
     def with_epoch(self, epoch: int | None) -> "Batches":
         """All of another epoch, with the other arguments as they were. The sources are not scanned again."""
+        if self._is_sliced:
+            raise PolicyError(
+                "A slice has no other epoch, as each epoch puts other items in its places. To hold data out, give "
+                "each set its own sources or its own list of ids in the policy, or keep the slice and let the "
+                "DataLoader shuffle it. To skip the start of an epoch, slice last: batches.with_epoch(n)[steps:]."
+            )
         return Batches(self._epoch.numbered(None if epoch is None else as_integer(epoch, "epoch")), self._share)
 
     def resume(self, steps: int, world_size: int) -> "Batches":

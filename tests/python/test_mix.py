@@ -82,6 +82,19 @@ def test_any_first_items_hold_each_share_to_within_one(weights):
     assert np.abs(taken - np.outer(np.arange(1, 301), weights) / sum(weights)).max() < 1
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_hundreds_of_unequal_parts_hold_their_shares(weighted):
+    kinds = [dataset(f"web{count}", count, {}, stored=True) for count in (1, 7, 12, 29)]
+    parts = [kinds[number % 4] for number in range(300)]
+    shares = np.array([len(part) ** (0.7 if weighted else 1) for part in parts])
+    turns = parts_of(padcli.mix(parts, shares if weighted else None, epoch=0))
+    taken = np.cumsum(np.eye(300)[turns], axis=0)
+    assert np.abs(taken - np.outer(np.arange(1, len(turns) + 1), shares) / shares.sum()).max() < 1
+    left = list(map(len, parts)) - taken[-1]
+    assert left.min() == left[turns[-1]] == 0
+    assert weighted or not left.any()
+
+
 def test_by_default_it_ends_with_the_first_part_to_be_used_up():
     web, books = dataset("web", 20, {}), dataset("books", 2, {})
     assert parts_of(padcli.mix([web, books], [3, 1])) == [0, 0, 1, 0, 0, 0, 1]

@@ -1,12 +1,9 @@
 """One epoch's items, before they are dealt to ranks: those of one dataset, or of a mixture of several."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
-from fractions import Fraction
 from functools import partial
 from itertools import chain
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -14,6 +11,7 @@ import numpy as np
 from padcli.arrays import Ints, boundaries, run_bounds, stable_order
 from padcli.jobs.batches.source import GROWTH, MOST_BATCHES, Batch, BatchSource
 from padcli.jobs.batches.transformers import check_source, for_transformers
+from padcli.jobs.batches.turns import as_whole_numbers, take_turns, until_used_up
 from padcli.plan.rng import epoch_seed
 from padcli.words import some
 
@@ -126,16 +124,17 @@ class Mixture(Epoch):
         firsts = [part if number is None else part.numbered(number) for part in parts]
         orders = [part.order() for part in firsts]
         sizes = list(map(len, orders))
-        shares = sizes if weights is None else _as_whole_numbers(weights)
+        shares = sizes if weights is None else as_whole_numbers(weights)
         if steps is None and weights is not None:
-            turns = _until_used_up(shares, sizes)
+            turns = until_used_up(shares, sizes)
         else:
-            turns = take_turns(shares, sum(sizes) if steps is None else steps)
+            _, turns = take_turns(shares, 0, sum(sizes) if steps is None else steps)
 
         self._passes: list[tuple[int, Epoch]] = []  # each with the number of its part
         self._pass_of, self._item = np.empty_like(turns), np.empty_like(turns)  # for each item
+        places = np.split(stable_order(turns), np.bincount(turns, minlength=len(parts)).cumsum()[:-1])
         for part, (first, order) in enumerate(zip(firsts, orders)):
-            self._add_passes(part, first, order, (turns == part).nonzero()[0])
+            self._add_passes(part, first, order, places[part])
 
     def _add_passes(self, part: int, first: Epoch, order: Ints, places: Ints) -> None:
         """Fill these places with a part's items, from as many passes as that takes."""
@@ -200,53 +199,3 @@ def _with_source(batches: Iterator[Batch], part: int, is_batched: bool) -> Itera
             column = np.full(rows, part)
         batch["_source"] = column.copy()
         yield batch
-
-
-def _as_whole_numbers(weights: Sequence[float]) -> list[int]:
-    """Numbers in the same ratios, so that 0.3 and 0.1 take turns exactly as 3 and 1 do."""
-    fractions = [Fraction(f"{weight:.15g}") for weight in weights]
-    scale = math.lcm(*(fraction.denominator for fraction in fractions))
-    return [int(fraction * scale) for fraction in fractions]
-
-
-def _until_used_up(shares: list[int], sizes: list[int]) -> Ints:
-    """The turns up to the one that takes the last item of some part."""
-    most = min(size * sum(shares) // share for size, share in zip(sizes, shares) if share) + 1
-    turns = take_turns(shares, most)
-    ends = [(turns == part).nonzero()[0][size - 1 : size] for part, size in enumerate(sizes)]
-    return turns[: int(np.concatenate(ends).min()) + 1]
-
-
-def take_turns(shares: list[int], count: int) -> Ints:
-    """The part of each of so many items, such that any first n hold each part's share to within one.
-
-    The turn goes to the part that is furthest behind. With four parts or more that may leave another a whole item
-    behind, and then the turn goes to the one that would fall so far first: Balinski and Young's quota method.
-    """
-    total = sum(shares)
-    if len(shares) == 2 and 2 * total * count < 2**62:  # the first has had its share, rounded
-        return 1 - np.diff((2 * shares[0] * np.arange(count + 1) + total) // (2 * total))
-    period = min(count, total // math.gcd(*shares))
-    turns = _by_deficit(shares, period)
-    return np.resize(np.array(turns or _by_deadline(shares, period), np.int64), count)
-
-
-def _by_deficit(shares: list[int], count: int) -> list[int] | None:
-    """None if some part falls a whole item behind."""
-    total, deficits, turns = sum(shares), list(shares), []
-    for _ in range(count):
-        turns.append(part := deficits.index(max(deficits)))
-        deficits[part] -= total
-        if max(deficits) >= total:
-            return None
-        deficits = list(map(add, deficits, shares))
-    return turns
-
-
-def _by_deadline(shares: list[int], count: int) -> list[int]:
-    total, taken, turns = sum(shares), [0] * len(shares), []
-    for step in range(1, count + 1):
-        behind = [part for part, share in enumerate(shares) if taken[part] * total < share * step]
-        turns.append(part := min(behind, key=lambda part: -(-(taken[part] + 1) * total // shares[part])))
-        taken[part] += 1
-    return turns

@@ -115,8 +115,8 @@ def mix(
 ) -> Batches:
     """The items of several `Batches` in turn, in the ratio of their `weights`. Without weights, every item comes once.
 
-    `steps` counts the items of all ranks, and a part that is used up before then starts a new pass. With weights and
-    no `steps`, the mixture ends with the first part to be used up.
+    `steps` counts the items of all ranks, and a part that is used up before then starts a new pass. Each epoch then
+    goes on where the one before ended. With weights and no `steps`, the mixture ends with the first part to be used up.
     """
     if isinstance(parts, Batches) or not isinstance(parts, Iterable):
         raise wrong_type(parts, "parts", "a list of what padcli.open or padcli.batches returns")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import padcli
+from tests.support.datasets import new_path
 
 BUCKETED = {"buckets": [4, 8, 12], "batch": {"size": 3, "order": "shuffle"}}
 
@@ -114,6 +115,111 @@ def test_a_part_repeats_nothing_until_it_is_used_up_and_then_comes_in_a_new_orde
     assert len(set(passes)) == 9
 
 
+def contents(items):
+    return [{name: array.tolist() for name, array in item.items()} for item in items]
+
+
+def assert_epochs_go_on(parts, weights, steps=13):
+    short = padcli.mix(parts, weights, steps=steps)
+    long = contents(padcli.mix(parts, weights, steps=10 * steps, epoch=0))
+    assert contents(item for epoch in range(10) for item in short.with_epoch(epoch)) == long
+    assert contents(padcli.mix(parts, weights, steps=steps, epoch=9)) == long[9 * steps :]
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [None, [3, 1], [1, 2**0.5], [2, 0, 5], [1e-2, 1, 2**0.5], [1e-30, 1, 2], [5, 31, 2, 31, 2, 2, 2]],
+    ids=str,
+)
+def test_ten_short_epochs_draw_what_one_long_epoch_does(weights):
+    kinds = [dataset("web", 40), dataset("books", 9, stored=True), dataset("code", 17, epoch=4)]
+    assert_epochs_go_on((kinds * 3)[: len(weights or kinds)], weights)
+
+
+SHUFFLED = {"size": 2, "order": "shuffle"}
+TOKENS = {"from": "whole/{id}.npy", "dims": ["t"]}
+CUT = {"length": 3, "truncate": "random"}
+FILLED = {"length": "batch", "batch": {"max_elements": 24, "order": "shuffle"}}
+STREAMS = {  # each with whether its epochs differ in length
+    "filled": (FILLED, True),
+    "filled buckets": (FILLED | {"length": "longest", "buckets": 3}, False),
+    "own widths": ({"length": "batch", "batch": SHUFFLED | {"last": "drop"}}, False),
+    "packed": ({"length": 16, "pack": True, "batch": SHUFFLED}, False),
+    "concatenated": ({"length": 16, "pack": "concat", "batch": SHUFFLED}, False),
+    "cut": (CUT | {"batch": SHUFFLED}, False),
+    "cut twice and dropped": (
+        {
+            "fields": {"x": {"from": "square/{id}.npy", "dims": ["t", "u"], "ignore": 0, "if_no_target": "drop"}},
+            "axes": {"t": CUT, "u": {"length": 1, "truncate": "keep_start"}},
+            "batch": {"size": 1},
+        },
+        True,
+    ),
+    "cut and followed": (
+        {
+            "fields": {"x": TOKENS, "y": {"from": "start/{id}.npy", "dims": ["u"]}},
+            "axes": {"t": CUT | {"length": "batch", "max_length": 8}, "u": {"follows": "t", "tolerance": 8}},
+            "batch": {"max_elements": 21, "by": "u", "order": "ascending"},
+        },
+        True,
+    ),
+}
+
+
+def stream(policy):
+    """Sequences that are 0 but for their ends, so that a cut shows."""
+    for number in range(24):
+        values = np.pad(np.zeros(number * 7 % 11, int), 1, constant_values=number + 1)
+        for folder, array in {"whole": values, "start": values[:4], "square": np.outer(values, values)}.items():
+            np.save(new_path(f"ends/{folder}/s{number}.npy"), array)
+    return padcli.batches("ends", {"fields": {"x": TOKENS}} | policy, workers=1)
+
+
+@pytest.mark.parametrize(("policy", "differ"), STREAMS.values(), ids=STREAMS)
+def test_a_stream_goes_on_whether_or_not_its_passes_are_equally_long(policy, differ):
+    part = stream(policy)
+    assert (len({len(part.with_epoch(epoch)) for epoch in range(12)}) > 1) == differ
+    assert_epochs_go_on([part, dataset("books", 9, stored=True)], None)
+    if not differ:
+        assert len(padcli.mix([part], steps=100, epoch=10**12)) == 100  # which no replay would reach
+
+
+@pytest.mark.parametrize("weights", [None, [1, 2]])
+@pytest.mark.parametrize("steps", [None, 4])
+def test_a_mixture_of_mixtures_goes_on(weights, steps):
+    inner = padcli.mix([stream(FILLED), dataset("books", 9, stored=True)], weights, steps)
+    assert_epochs_go_on([padcli.mix([inner]), dataset("web", 20)], [3, 1])
+
+
+@pytest.mark.parametrize("epoch", [None, 0])
+def test_a_mixture_within_another_repeats_nothing_until_it_is_used_up(epoch):
+    inner = padcli.mix([dataset("web", 30, {})], steps=4)
+    assert sorted(row["_index"].item() for row in padcli.mix([inner], steps=30, epoch=epoch)) == list(range(30))
+
+
+@pytest.mark.parametrize("weights", [[3, 1], [1, 2**0.5, 3**0.5]])
+def test_a_late_epoch_goes_on_too(weights):
+    parts = [dataset("web", 40), dataset("books", 9, stored=True), dataset("code", 17)][: len(weights)]
+    halves = [item for half in (0, 1) for item in padcli.mix(parts, weights, steps=7, epoch=2 * 10**17 + half)]
+    assert contents(halves) == contents(padcli.mix(parts, weights, steps=14, epoch=10**17))
+
+
+def test_ranks_that_resume_see_each_row_once_in_short_epochs():
+    parts, seen = [dataset("web", 45, {}), dataset("books", 15, {}, stored=True)], []
+    for epoch in range(5):
+        for rank in range(2):
+            seen += padcli.mix(parts, [3, 1], 12, epoch, rank, 2)[:3]
+        for rank in range(3):
+            seen += pickle.loads(pickle.dumps(padcli.mix(parts, [3, 1], 12, 0, rank, 3))).with_epoch(epoch).resume(3, 2)
+    assert len(seen) == len(set(map(identity, seen))) == 60
+
+
+def test_with_no_epoch_the_parts_start_as_they_were_passed():
+    for part in (dataset("web", 20, {}), dataset("books", 20, {}, epoch=-3)):
+        mixture = padcli.mix([part], steps=8, epoch=5).with_epoch(None)
+        assert list(map(identity, mixture)) == list(map(identity, part[:8]))
+
+
 def test_a_mixture_is_batches_like_any_other():
     web, books = dataset("web", 20), dataset("books", 9, stored=True)
     mixture = padcli.mix([web, books])
@@ -138,6 +244,7 @@ def test_a_mixture_is_batches_like_any_other():
         (lambda web: padcli.mix([web], [1, 2]), "one for each"),
         (lambda web: padcli.mix([web], [float("nan")]), "from 0 up"),
         (lambda web: padcli.mix([web], steps=0), "steps is 0"),
+        (lambda web: padcli.mix([web], steps=5).with_epoch(-1), "epoch is -1.*0 or more"),
         (lambda web: padcli.mix(web), "a list"),
         (lambda web: padcli.mix([]), "no part"),
         (lambda web: web[1:].resume(1, 1), "slice"),

@@ -11,7 +11,7 @@ import numpy as np
 from padcli.arguments import as_integer
 from padcli.arrays import Ints, index_in_run, stable_order
 from padcli.errors import PolicyError
-from padcli.jobs.batches.epochs import Epoch, Mixture
+from padcli.jobs.batches.epochs import Epoch, Mixture, Passes
 from padcli.jobs.batches.source import Batch
 from padcli.words import counted
 
@@ -136,7 +136,7 @@ def mixed(
                 f"Part 0 of the mixture is {parts[0]!r}, and part {number} is {part!r}. Give batch.size to the "
                 "policies of all or of none."
             )
-    return Batches(Mixture([part._epoch for part in parts], weights, steps, epoch), share)
+    return Batches(Mixture([Passes(part._epoch) for part in parts], weights, steps, epoch), share)
 
 
 def _share_of(epoch: Epoch, share: Share, resumed: Sequence[tuple[int, int]]) -> Ints:

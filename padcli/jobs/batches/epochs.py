@@ -1,7 +1,7 @@
 """One epoch's items, before they are dealt to ranks: those of one dataset, or of a mixture of several."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from padcli.arrays import Ints, boundaries, run_bounds, stable_order
+from padcli.errors import PolicyError
 from padcli.jobs.batches.source import GROWTH, MOST_BATCHES, Batch, BatchSource
 from padcli.jobs.batches.transformers import check_source, for_transformers
 from padcli.jobs.batches.turns import as_whole_numbers, take_turns, until_used_up
@@ -23,10 +24,16 @@ class Epoch(ABC):
     number: int | None
     style: str | None
     is_batched: bool
+    size: int  # the number of items
+    has_one_size: bool  # whether every epoch is sure to have as many
 
     @abstractmethod
     def numbered(self, number: int | None) -> "Epoch":
         """Another epoch of the same data."""
+
+    @abstractmethod
+    def in_pass(self, origin: int | None, count: int) -> "Epoch":
+        """What a mixture reads once it has used the data up `count` times, from epoch `origin` or else from this."""
 
     @abstractmethod
     def order(self) -> Ints:
@@ -63,9 +70,16 @@ class DatasetEpoch(Epoch):
             check_source(source)
         self.source, self.number, self.filler, self.style = source, number, filler, style
         self.name, self.is_batched = source.name, source.settings.batch.batched
+        self.size, self.has_one_size = source.firsts[-1], source.has_one_size
 
     def numbered(self, number: int | None) -> "DatasetEpoch":
         return DatasetEpoch(self.source.for_epoch(number), number, self.filler, self.style)
+
+    def in_pass(self, origin: int | None, count: int) -> "DatasetEpoch":
+        if not count:
+            return self if origin is None else self.numbered(origin)
+        first = self.number if origin is None else origin
+        return self.numbered(epoch_seed(count, -1 if first is None else first))
 
     def order(self) -> Ints:
         return self.source.order(self.number)
@@ -112,47 +126,111 @@ def _with_cu_seqlens(batch: Batch) -> Batch:
     return batch
 
 
+class Passes:
+    """A part of a mixture as an endless run of *passes*, each an epoch of its own. The mixture's epochs share it."""
+
+    def __init__(self, part: Epoch) -> None:
+        self.part = part
+        self._sizes: dict[tuple[int | None, int], int] = {}  # so that no epoch replays what an earlier one planned
+
+    def size(self, origin: int | None, count: int) -> int:
+        """The number of items in a pass."""
+        if self.part.has_one_size:
+            return self.part.size
+        return self._sizes.get((origin, count)) or self._planned(origin, count).size
+
+    def draw(self, origin: int | None, first: int, wanted: int) -> Iterator[tuple[Epoch, Ints]]:
+        """So many items of the run from item `first` on, as some items of each pass that they lie in."""
+        if not wanted:
+            return
+        count, skipped = self._place(origin, first)
+        while wanted:
+            epoch = self._planned(origin, count)
+            items = epoch.order()[skipped : skipped + wanted]
+            yield epoch, items
+            count, skipped, wanted = count + 1, 0, wanted - len(items)
+
+    def _place(self, origin: int | None, item: int) -> tuple[int, int]:
+        """The pass that an item of the run lies in, and the number of items before it there."""
+        if self.part.has_one_size:
+            return divmod(item, self.part.size)
+        count = 0
+        while item and item >= (size := self.size(origin, count)):
+            count, item = count + 1, item - size
+        return count, item
+
+    def _planned(self, origin: int | None, count: int) -> Epoch:
+        epoch = self.part.in_pass(origin, count)
+        self._sizes[origin, count] = epoch.size
+        return epoch
+
+
+Drawn = list[Iterable[tuple[Epoch, Ints]]]  # for each part, its passes and the items that come from each
+
+
 class Mixture(Epoch):
-    """Items that each come whole from one of several parts. A part is read in *passes*, each an epoch of its own."""
+    """Items that each come whole from one of several parts."""
 
     def __init__(
-        self, parts: Sequence[Epoch], weights: Sequence[float] | None, steps: int | None, number: int | None
+        self,
+        runs: Sequence[Passes],
+        weights: Sequence[float] | None,
+        steps: int | None,
+        number: int | None,
+        count: int = 0,
     ) -> None:
-        self.parts, self.weights, self.steps, self.number = parts, weights, steps, number
+        """`count` says which pass this is, if it is a part of another mixture."""
+        self.runs, self.weights, self.steps, self.number = runs, weights, steps, number
+        self.parts = parts = [run.part for run in runs]
         self.name = f"a mixture of {some(part.name for part in parts)}"
         self.style, self.is_batched = parts[0].style, parts[0].is_batched
-        firsts = [part if number is None else part.numbered(number) for part in parts]
-        orders = [part.order() for part in firsts]
-        sizes = list(map(len, orders))
-        shares = sizes if weights is None else as_whole_numbers(weights)
-        if steps is None and weights is not None:
-            turns = until_used_up(shares, sizes)
-        else:
-            _, turns = take_turns(shares, 0, sum(sizes) if steps is None else steps)
+        turns, drawn = self._one_pass(count) if steps is None else self._stretch(steps, count)
+        self.size = len(turns)
+        self.has_one_size = steps is not None or all(part.has_one_size for part in parts)
 
         self._passes: list[tuple[int, Epoch]] = []  # each with the number of its part
         self._pass_of, self._item = np.empty_like(turns), np.empty_like(turns)  # for each item
-        places = np.split(stable_order(turns), np.bincount(turns, minlength=len(parts)).cumsum()[:-1])
-        for part, (first, order) in enumerate(zip(firsts, orders)):
-            self._add_passes(part, first, order, places[part])
+        places = stable_order(turns)
+        for part, passes in enumerate(drawn):
+            for epoch, items in passes:
+                filled, places = places[: len(items)], places[len(items) :]
+                self._pass_of[filled], self._item[filled] = len(self._passes), items
+                self._passes.append((part, epoch))
 
-    def _add_passes(self, part: int, first: Epoch, order: Ints, places: Ints) -> None:
-        """Fill these places with a part's items, from as many passes as that takes."""
-        epoch, count = first, 0
-        while len(places):
-            if count:
-                epoch = first.numbered(epoch_seed(count, -1 if first.number is None else first.number))
-                order = epoch.order()
-            filled, places = places[: len(order)], places[len(order) :]
-            self._pass_of[filled], self._item[filled] = len(self._passes), order[: len(filled)]
-            self._passes.append((part, epoch))
-            count += 1
+    def _one_pass(self, count: int) -> tuple[Ints, Drawn]:
+        """The turns and the items of a mixture without steps, which begins a pass of every part."""
+        epochs = [part.in_pass(self.number, count) for part in self.parts]
+        sizes = [epoch.size for epoch in epochs]
+        if self.weights is None:
+            _, turns = take_turns(sizes, 0, sum(sizes))
+        else:
+            turns = until_used_up(as_whole_numbers(self.weights), sizes)
+        wanted = np.bincount(turns, minlength=len(epochs)).tolist()
+        return turns, [[(epoch, epoch.order()[:most])] if most else [] for epoch, most in zip(epochs, wanted)]
+
+    def _stretch(self, steps: int, count: int) -> tuple[Ints, Drawn]:
+        """The turns and the items of a mixture with steps, whose epochs are stretches of one endless mixture."""
+        if (number := self.number or 0) < 0:
+            raise PolicyError(
+                f"epoch is {number}, but a mixture with steps starts at epoch 0 and goes on from there. Use 0 or "
+                "more, or None."
+            )
+        origin = None if self.number is None else 0
+        shares = [run.size(origin, 0) for run in self.runs] if self.weights is None else as_whole_numbers(self.weights)
+        taken, turns = take_turns(shares, (number + count) * steps, steps)
+        wanted = np.bincount(turns, minlength=len(shares)).tolist()
+        return turns, [run.draw(origin, first, most) for run, first, most in zip(self.runs, taken, wanted)]
 
     def numbered(self, number: int | None) -> "Mixture":
-        return Mixture(self.parts, self.weights, self.steps, number)
+        return Mixture(self.runs, self.weights, self.steps, number)
+
+    def in_pass(self, origin: int | None, count: int) -> "Mixture":
+        if origin is None and not count:
+            return self
+        return Mixture(self.runs, self.weights, self.steps, self.number if origin is None else origin, count)
 
     def order(self) -> Ints:
-        return np.arange(len(self._item))
+        return np.arange(self.size)
 
     def read(self, numbers: Ints, wanted: int = 1) -> Iterator[Batch]:
         return chain.from_iterable(self._blocks(numbers, wanted))

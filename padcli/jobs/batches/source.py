@@ -44,6 +44,7 @@ class BatchSource(ABC):
     """A supply of batches, numbered through the parts. If the policy makes none, each row is a batch of one."""
 
     is_packed_already = False  # whether each source sequence holds several examples
+    has_one_size = True  # whether every epoch is sure to have as many batches
 
     def __init__(self, name: str, settings: Settings, parts: Sequence[PartShape], block_bytes: int) -> None:
         """`block_bytes` is how much of one part to read at once."""

@@ -28,6 +28,7 @@ from padcli.kernel.painters import DataPainter
 from padcli.outputs.manifest import Manifest
 from padcli.plan.pieces import Part, Pieces
 from padcli.plan.rng import epoch_seed
+from padcli.policy.settings import Settings
 from padcli.policy.stated import Policy
 from padcli.stamps import blaming_changes
 from padcli.words import some
@@ -115,11 +116,11 @@ class StreamedSource(BatchSource):
         super().__init__(some(sources.inputs.sources), padded.survey.settings, shapes, _BLOCK_BYTES)
         self.sources, self.padded = sources, padded
         self.is_packed_already = padded.survey.is_packed_already
+        self.has_one_size = not _chance_sets_the_size(self.settings)
 
     def for_epoch(self, epoch: int | None) -> "StreamedSource":
         self.sources.inputs.check_files_unchanged()
-        has_random_cuts = any(axis.truncate == "random" for axis in self.settings.axes.values())
-        if has_random_cuts or self.settings.batch.order == "shuffle":
+        if _has_random_cuts(self.settings) or self.settings.batch.order == "shuffle":
             return StreamedSource(self.sources, self.sources.plan(epoch))
         return self
 
@@ -145,6 +146,24 @@ class StreamedSource(BatchSource):
             if isinstance(error, MisfitError):
                 raise error.explained(self.padded.survey.measured.name) from None
             raise
+
+
+def _has_random_cuts(settings: Settings) -> bool:
+    return any(axis.truncate == "random" for axis in settings.axes.values())
+
+
+def _chance_sets_the_size(settings: Settings) -> bool:
+    """Whether epochs may differ in their number of batches. Packing and buckets go by the lengths alone."""
+    axes, batch = settings.axes.values(), settings.batch
+    if batch.order == "shuffle" and batch.max_elements and any(axis.length == "batch" for axis in axes):
+        return True  # the rows that meet in a batch decide how many fit
+    if not _has_random_cuts(settings):
+        return False
+    drops = any(field.has_targets and field.if_no_target == "drop" for field in settings.fields.values())
+    if drops and (settings.shorten or any(axis.cuts and axis.truncate != "random" for axis in axes)):
+        return True  # whether that other cut leaves a target depends on the random one
+    # A follower's length depends on where its leader was cut, and may decide which rows share a batch.
+    return any(axis.leader for axis in axes) and any(axis.width_varies for axis in axes)
 
 
 def bytes_painted_ahead(padded: PaddedDataset, part: Part) -> int:

@@ -4,9 +4,10 @@ import mmap
 import os
 import resource
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import count, pairwise
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from weakref import ref
 
 import numpy as np
 
@@ -40,6 +41,7 @@ _LEAST_SLOW_SLAB = 2**15  # small, so that there is one for each of many threads
 _KEPT_BYTES = 2**22  # of decoded slabs, besides the newest
 _SLAB_OVERHEAD = 512
 
+T = TypeVar("T")
 Fetched = tuple[Array | slice, Array, Ints]  # which of the spans, a buffer, and where they start in it
 Run = tuple[SourceArray, int, memoryview]  # an array, the byte of it to start at, and the memory to fill
 
@@ -53,7 +55,7 @@ class Holders(NamedTuple):
 
 
 def most_maps() -> int:
-    """How many files to keep mapped. Each map holds a descriptor, and the rest of the process needs some too."""
+    """How many files to map for one read. Each map holds a descriptor, and the rest of the process needs some too."""
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return 256 if limit == resource.RLIM_INFINITY else max(min(limit // 4, 256), 1)
 
@@ -66,27 +68,59 @@ def slab_bytes(array: SourceArray, least_slab: int = _LEAST_SLAB) -> int:
     return min(least * max(least_slab // least, 1), array.nbytes)
 
 
-class FileMaps:
-    """Read-only maps of the files that were opened last. A map holds its file, though that is replaced or removed."""
+Ledger = dict[tuple["ref[Kept[Any]]", Hashable], int]  # the cost of each thing that is kept, oldest first
+
+
+class Kept(Generic[T]):
+    """One reader's things, on a budget that all who have the same ledger share. They go with their reader.
+
+    Over the budget, the oldest are dropped, whoever has them. That closes nothing that a thread still uses, and
+    takes no lock that a fork could inherit.
+    """
+
+    def __init__(self, ledger: Ledger, budget: int) -> None:
+        self._ledger, self._budget = ledger, budget
+        self._things: dict[Hashable, T] = {}
+
+    def get(self, key: Hashable) -> T | None:
+        return self._things.get(key)
+
+    def keep(self, key: Hashable, thing: T, cost: int) -> None:
+        """Keep it as the newest, even if it takes more than the whole budget."""
+        newest = ref(self), key
+        self._things[key] = thing
+        self._ledger.pop(newest, None)
+        older = self._ledger.copy()  # other threads may change the ledger
+        self._ledger[newest] = cost
+        excess = sum(older.values()) + cost - self._budget
+        for (owner, old_key), old_cost in older.items():
+            if excess <= 0:
+                break
+            excess -= old_cost
+            self._ledger.pop((owner, old_key), None)
+            if (kept := owner()) is not None:
+                kept._things.pop(old_key, None)
+
+
+class FileMaps(Kept[tuple[mmap.mmap, Array]]):
+    """Read-only maps of the files that the process opened last. A map holds its file, even one that is replaced."""
+
+    _all: ClassVar[Ledger] = {}
 
     def __init__(self) -> None:
         self.most = most_maps()
-        self._maps: OrderedDict[str, tuple[mmap.mmap, Array]] = OrderedDict()
+        super().__init__(self._all, 2 * self.most)  # so that two sources of many shards can take turns
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FileMaps, ()
 
-    def __contains__(self, array: SourceArray) -> bool:
-        return array.data_file in self._maps
-
     def of(self, array: SourceArray) -> tuple[mmap.mmap, Array]:
         """The map of the file that holds an array, and the same as an array of bytes."""
-        if (mapped := self._maps.get(array.data_file)) is None:
+        if (mapped := self.get(array.data_file)) is None:
             with naming_errors(array.where), open(array.data_file, "rb", buffering=0) as file:
                 memory = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-            mapped = self._maps[array.data_file] = memory, np.frombuffer(memory, np.uint8)
-            if len(self._maps) > self.most:
-                self._maps.popitem(last=False)
+            mapped = memory, np.frombuffer(memory, np.uint8)
+            self.keep(array.data_file, mapped, 1)
         return mapped
 
 
@@ -97,7 +131,7 @@ class Fetcher:
         self._buffer = np.empty(0, np.uint8)
         self._maps = FileMaps()
         self._slabs: OrderedDict[tuple[SourceArray, int], Array] = OrderedDict()
-        self._kept = 0
+        self.slab_bytes_kept = 0
         self._files = OpenFiles()
         self._opened: tuple[SourceArray, BoxReader] | None = None
 
@@ -202,10 +236,10 @@ class Fetcher:
             count = step // (array.nbytes // array.shape[0])
             rows = slice(number * count, min((number + 1) * count, array.shape[0]))
         slab = self._rows(array, rows)
-        while self._kept > _KEPT_BYTES:
-            self._kept -= len(self._slabs.popitem(last=False)[1]) + _SLAB_OVERHEAD
+        while self.slab_bytes_kept > _KEPT_BYTES:
+            self.slab_bytes_kept -= len(self._slabs.popitem(last=False)[1]) + _SLAB_OVERHEAD
         self._slabs[array, number] = slab
-        self._kept += len(slab) + _SLAB_OVERHEAD
+        self.slab_bytes_kept += len(slab) + _SLAB_OVERHEAD
         return slab
 
     def _rows(self, array: SourceArray, rows: slice | None) -> Array:

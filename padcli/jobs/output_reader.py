@@ -4,14 +4,14 @@ import json
 import math
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from padcli.arrays import Array, Ints, Shape, as_bytes
-from padcli.dataset.reader import Fetcher, FileMaps
+from padcli.dataset.reader import Fetcher, FileMaps, Kept, Ledger, Run, most_maps
 from padcli.disk import IDS, MANIFEST
 from padcli.errors import DataError, naming_errors
 from padcli.formats import FORMATS, list_arrays
@@ -28,6 +28,31 @@ from padcli.words import shown, some
 from padcli.workers import InProcess
 
 _SMALL_BYTES = 2**16  # batches that take no more together are parts of one copy, as each copy has its cost
+_DECODED_BYTES = 2**25  # that the process keeps of all its open outputs together
+
+# Listing an HDF5 file visits all that are open, so no thread may close one meanwhile by dropping a fetcher.
+_listing = threading.RLock()
+os.register_at_fork(before=_listing.acquire, after_in_parent=_listing.release, after_in_child=_listing.release)
+
+
+class _Decoders(Kept[Fetcher]):
+    """An output's fetcher for each thread, for as long as it is among those that the process used last."""
+
+    _all: ClassVar[Ledger] = {}
+
+    def __init__(self) -> None:
+        super().__init__(self._all, _DECODED_BYTES)
+        self._least_cost = 4 * _DECODED_BYTES // most_maps()  # each may hold a file open, so their number is bounded
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Decoders, ()
+
+    def decode(self, runs: Sequence[Run], slow: bool) -> None:
+        key = os.getpid(), threading.get_ident()
+        fetcher = self.get(key) or Fetcher()
+        fetcher.decode_runs(runs, slow)
+        with _listing:
+            self.keep(key, fetcher, self._least_cost + fetcher.slab_bytes_kept)
 
 
 class OutputReader:
@@ -44,12 +69,12 @@ class OutputReader:
         self.parts = self.manifest.parts
         self.leading = 2 if self.settings.batch.batched else 1
         self._arrays: dict[tuple[str, str], SourceArray] = {}
-        self._fetchers: dict[tuple[int, int], Fetcher] = {}
+        self._decoders = _Decoders()
         self._maps = FileMaps()
         self._manifest_identity: tuple[int, int] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_fetchers": {}, "_manifest_identity": None}
+        return self.__dict__ | {"_manifest_identity": None}
 
     def refuse(self, problems: dict[str, str]) -> None:
         if problems:
@@ -68,7 +93,7 @@ class OutputReader:
                 return
         except FileNotFoundError:
             pass
-        self._fetchers, self._maps = {}, FileMaps()  # they may hold data of the other build
+        self._decoders, self._maps = _Decoders(), FileMaps()  # they may hold data of the other build
         raise DataError(f"The output {shown(self.out)} was rebuilt or removed while it was open. Open it again.")
 
     @cached_property
@@ -99,7 +124,8 @@ class OutputReader:
         files = [self._file_of(*place) for place in places]
         folder_of = {file.file: folder for file, (folder, _) in zip(files, places)}
         try:
-            arrays = list_arrays(files, InProcess(), Scratch()).arrays
+            with _listing:
+                arrays = list_arrays(files, InProcess(), Scratch()).arrays
         finally:
             self.check_same_build()
         for array in arrays:
@@ -156,24 +182,22 @@ class OutputReader:
 
     def _mapped(self, array: SourceArray) -> Array:
         """An uncompressed array of this build, where it lies."""
-        is_open = array in self._maps
-        try:
-            memory, _ = self._maps.of(array)
-        finally:
-            if not is_open:
+        if (mapped := self._maps.get(array.data_file)) is None:
+            try:
+                mapped = self._maps.of(array)
+            finally:
                 self.check_same_build()
+        memory, _ = mapped
         if memory.size() < array.offset + array.nbytes:  # reading the map there would kill the process
             self.refuse({os.path.relpath(array.file, self.out): "is truncated"})
         return np.ndarray(array.shape, array.dtype, memory, array.offset)
 
     def _decoded(self, array: SourceArray, firsts: list[int], shape: Shape) -> list[Array]:
         """A new array of this shape for each of these first elements."""
-        key = os.getpid(), threading.get_ident()
-        fetcher = self._fetchers.get(key) or self._fetchers.setdefault(key, Fetcher())
         blocks = [np.empty(shape, array.dtype) for _ in firsts]
         runs = [(array, first * block.itemsize, as_bytes(block).data) for first, block in zip(firsts, blocks)]
         try:
-            fetcher.decode_runs(runs, slow=array.has_slow_chunks and len(runs) > 1)
+            self._decoders.decode(runs, slow=array.has_slow_chunks and len(runs) > 1)
         finally:
             self.check_same_build()
         return blocks

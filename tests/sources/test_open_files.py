@@ -1,8 +1,12 @@
-"""HDF5 files that another process, or the program that calls padcli, has open."""
+"""HDF5 files that another process or padcli's caller has open, and how many files padcli itself keeps open."""
 
 import errno
+import os
+import resource
+import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import h5py
@@ -86,3 +90,43 @@ def test_an_output_is_open_in_padcli_and_in_h5py_in_either_order(compression):
     assert first[2]["x"].tolist() == TOKENS[2].tolist()
     with h5py.File("out/data.h5") as file:
         assert [row["x"].tolist() for row in padcli.open("out")] == file["x"][:].tolist() == padded(TOKENS).tolist()
+
+
+@contextmanager
+def few_descriptors():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    in_use = len(os.listdir("/dev/fd"))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit := 2 * in_use + 40, limits[1]))
+    try:
+        yield limit
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+OUTPUTS = {
+    "npy": {},
+    "hdf5": {"format": "hdf5"},
+    "hdf5-gzip": {"format": "hdf5", "compression": "gzip"},
+    "zarr": {"format": "zarr"},
+    "streamed": None,
+}
+
+
+@pytest.mark.parametrize("output", OUTPUTS.values(), ids=OUTPUTS)
+def test_a_mixture_has_more_parts_than_the_process_may_open_files(output):
+    sequences = ragged([3, 1, 5, 2] * 16)  # enough for a stream to map their file
+    source = save_hdf5("data", {"x": np.concatenate(sequences), "offsets": offsets_of(sequences)})
+    policy = POLICY | {"batch": {"size": 16}}
+    padcli.pad(source, "out", policy | {"output": output or {}})
+    with few_descriptors() as limit:
+        if output is None:
+            parts = [padcli.batches(source, policy, workers=1) for _ in range(limit)]
+        else:
+            parts = [padcli.open(shutil.copytree("out", f"copy{number}")) for number in range(limit)]
+        mixture = padcli.mix(parts, epoch=0)
+        with ThreadPoolExecutor(2) as pool:
+            epochs = list(pool.map(list, [mixture, mixture]))
+    for batches in epochs:
+        assert len(batches) == 4 * len(parts)
+        for batch in batches:
+            np.testing.assert_array_equal(batch["x"], padded(sequences)[batch["_index"]])

@@ -2,6 +2,7 @@
 
 import pickle
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -218,6 +219,26 @@ def test_with_no_epoch_the_parts_start_as_they_were_passed():
     for part in (dataset("web", 20, {}), dataset("books", 20, {}, epoch=-3)):
         mixture = padcli.mix([part], steps=8, epoch=5).with_epoch(None)
         assert list(map(identity, mixture)) == list(map(identity, part[:8]))
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("stored", [False, True])
+def test_the_parts_share_what_is_read_ahead(stored, nested):
+    """What was read ahead still has the values from before the file changed, so it can be counted."""
+    np.save(new_path("data/n.npy"), np.full(32, 2**17))
+    np.save("data/x.npy", np.zeros(2**22, "int8"))
+    policy = {"fields": {"x": {"lengths": "n"}}}
+    padcli.pad("data", "out", policy, workers=1)
+    part = padcli.open("out") if stored else padcli.batches("data", policy, workers=1)
+    mixture = padcli.mix([padcli.mix([part] * 10)] * 4 if nested else [part] * 40)
+    rows = iter(mixture)
+    assert not any(next(rows)["x"][0] for _ in range(400))
+    np.load("out/x.npy" if stored else "data/x.npy", "r+")[...] = 1
+    ahead = 0
+    with suppress(padcli.DataError):  # a stream notices the change at its next read
+        while not next(rows)["x"][0]:
+            ahead += 1
+    assert 0 < ahead <= 256  # rows of 128 KiB
 
 
 def test_a_mixture_is_batches_like_any_other():

@@ -1,5 +1,6 @@
 """One epoch's items, before they are dealt to ranks: those of one dataset, or of a mixture of several."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
@@ -10,11 +11,14 @@ import numpy as np
 
 from padcli.arrays import Ints, boundaries, run_bounds, stable_order
 from padcli.errors import PolicyError
-from padcli.jobs.batches.source import GROWTH, MOST_BATCHES, Batch, BatchSource
+from padcli.jobs.batches.source import MOST_BATCHES, Batch, BatchSource, in_blocks
 from padcli.jobs.batches.transformers import check_source, for_transformers
 from padcli.jobs.batches.turns import as_whole_numbers, take_turns, until_used_up
 from padcli.plan.rng import epoch_seed
 from padcli.words import some
+
+_MIXED_BYTES = 2**25  # that all the parts of a mixture read ahead together
+_ITEM_BYTES = 2**10  # roughly, of the objects that make up an item
 
 
 class Epoch(ABC):
@@ -26,6 +30,7 @@ class Epoch(ABC):
     is_batched: bool
     size: int  # the number of items
     has_one_size: bool  # whether every epoch is sure to have as many
+    most_bytes: int  # that one reader of it has read ahead
 
     @abstractmethod
     def numbered(self, number: int | None) -> "Epoch":
@@ -42,6 +47,10 @@ class Epoch(ABC):
     @abstractmethod
     def read(self, numbers: Ints, wanted: int = 1) -> Iterator[Batch]:
         """These items, lazily. The first `wanted` are read together, and then more and more at a time."""
+
+    @abstractmethod
+    def bytes_ahead(self, numbers: Ints) -> Ints:
+        """What each of these items takes while it is read ahead."""
 
     @abstractmethod
     def shapes(self) -> tuple[list[Hashable], Ints]:
@@ -71,6 +80,7 @@ class DatasetEpoch(Epoch):
         self.source, self.number, self.filler, self.style = source, number, filler, style
         self.name, self.is_batched = source.name, source.settings.batch.batched
         self.size, self.has_one_size = source.firsts[-1], source.has_one_size
+        self.most_bytes = source.most_bytes + min(self.size, MOST_BATCHES) * _ITEM_BYTES
 
     def numbered(self, number: int | None) -> "DatasetEpoch":
         return DatasetEpoch(self.source.for_epoch(number), number, self.filler, self.style)
@@ -94,6 +104,9 @@ class DatasetEpoch(Epoch):
         if not self.style and settings.packed:
             return map(_with_cu_seqlens, batches)
         return batches
+
+    def bytes_ahead(self, numbers: Ints) -> Ints:
+        return self.source.bytes_ahead(numbers) + _ITEM_BYTES
 
     def has_one_width(self) -> bool:
         return self.source.has_one_shape
@@ -189,13 +202,15 @@ class Mixture(Epoch):
         self.has_one_size = steps is not None or all(part.has_one_size for part in parts)
 
         self._passes: list[tuple[int, Epoch]] = []  # each with the number of its part
-        self._pass_of, self._item = np.empty_like(turns), np.empty_like(turns)  # for each item
+        self._pass_of, self._item, self._bytes = (np.empty_like(turns) for _ in range(3))  # for each item
         places = stable_order(turns)
         for part, passes in enumerate(drawn):
             for epoch, items in passes:
                 filled, places = places[: len(items)], places[len(items) :]
                 self._pass_of[filled], self._item[filled] = len(self._passes), items
+                self._bytes[filled] = epoch.bytes_ahead(items)
                 self._passes.append((part, epoch))
+        self.most_bytes = min(sum(epoch.most_bytes for _, epoch in self._passes), _MIXED_BYTES)
 
     def _one_pass(self, count: int) -> tuple[Ints, Drawn]:
         """The turns and the items of a mixture without steps, which begins a pass of every part."""
@@ -233,18 +248,21 @@ class Mixture(Epoch):
         return np.arange(self.size)
 
     def read(self, numbers: Ints, wanted: int = 1) -> Iterator[Batch]:
-        return chain.from_iterable(self._blocks(numbers, wanted))
+        # A few parts keep within the budget by themselves, and are a fifth faster if their reads are not cut short.
+        most_bytes = math.inf if self.most_bytes < _MIXED_BYTES else _MIXED_BYTES
+        blocks = in_blocks(numbers, wanted, self.bytes_ahead, MOST_BATCHES * len(self.parts), most_bytes)
+        return chain.from_iterable(map(self._read_block, blocks))
 
-    def _blocks(self, numbers: Ints, wanted: int) -> Iterator[Iterator[Batch]]:
-        while len(numbers):
-            block, numbers = numbers[:wanted], numbers[wanted:]
-            passes, readers = self._pass_of[block], {}
-            order = stable_order(passes)
-            for places in np.split(order, run_bounds(passes[order])[1:-1]):
-                number = int(passes[places[0]])
-                readers[number] = self._read_pass(number, self._item[block[places]])
-            yield map(next, map(readers.__getitem__, passes.tolist()))
-            wanted = min(wanted * GROWTH, MOST_BATCHES * len(self.parts))
+    def bytes_ahead(self, numbers: Ints) -> Ints:
+        return self._bytes[numbers]
+
+    def _read_block(self, block: Ints) -> Iterator[Batch]:
+        passes, readers = self._pass_of[block], {}
+        order = stable_order(passes)
+        for places in np.split(order, run_bounds(passes[order])[1:-1]):
+            number = int(passes[places[0]])
+            readers[number] = self._read_pass(number, self._item[block[places]])
+        return map(next, map(readers.__getitem__, passes.tolist()))
 
     def _read_pass(self, number: int, items: Ints) -> Iterator[Batch]:
         part, epoch = self._passes[number]

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from padcli.policy.settings import Settings
 
 Batch = dict[str, Any]  # arrays by name
 
-GROWTH = 4  # from one read to the next, so that a caller who stops early has not paid for much more
+_GROWTH = 4  # from one read to the next, so that a caller who stops early has not paid for much more
 _MOST_PARTS = 4  # each adds to the bytes that are read ahead, as neighbouring batches may lie in different ones
 MOST_BATCHES = 4096
 _BLOCK_BYTES = 2**22  # read ahead: enough to spread the cost of the checks, and still in the cache
@@ -40,6 +40,18 @@ class PartShape(NamedTuple):
         return cls(widths, rows, leading[0], math.prod(leading[1:]), nbytes // leading[0])
 
 
+def in_blocks(
+    numbers: Ints, wanted: int, bytes_of: Callable[[Ints], Ints], most_items: int, most_bytes: float
+) -> Iterator[Ints]:
+    """The items in blocks that may each be in memory: `wanted` at first, and then more and more. One always may."""
+    while len(numbers):
+        block = numbers[: min(wanted, most_items)]
+        if len(block) > 1:
+            block = block[: max(int(bytes_of(block).cumsum().searchsorted(most_bytes, "right")), 1)]
+        yield block
+        numbers, wanted = numbers[len(block) :], len(block) * _GROWTH
+
+
 class BatchSource(ABC):
     """A supply of batches, numbered through the parts. If the policy makes none, each row is a batch of one."""
 
@@ -52,7 +64,7 @@ class BatchSource(ABC):
         self.firsts = [0, *accumulate(part.batches for part in parts)]  # the number of each part's first batch
         self._firsts = np.array(self.firsts)
         self._batch_bytes = np.array([part.batch_bytes for part in parts])
-        self._most_bytes = block_bytes * min(len(parts), _MOST_PARTS)
+        self.most_bytes = block_bytes * min(len(parts), _MOST_PARTS)
 
     @abstractmethod
     def read_part(self, part: int, numbers: list[int], filler: bool) -> Iterator[Batch]:
@@ -79,20 +91,12 @@ class BatchSource(ABC):
 
     def read(self, numbers: Ints, filler: bool, wanted: int) -> Iterator[Batch]:
         """These batches, lazily. The first `wanted` are read together, and then more and more at a time."""
-        return chain.from_iterable(self._blocks(numbers, filler, wanted))
+        blocks = in_blocks(numbers, wanted, self.bytes_ahead, MOST_BATCHES, self.most_bytes)
+        return chain.from_iterable(self._read_block(block.tolist(), filler) for block in blocks)
 
-    def _blocks(self, numbers: Ints, filler: bool, wanted: int) -> Iterator[Iterator[Batch]]:
-        while len(numbers):
-            count = self._count_that_fits(numbers[: min(wanted, MOST_BATCHES)])
-            yield self._read_block(numbers[:count].tolist(), filler)
-            numbers, wanted = numbers[count:], count * GROWTH
-
-    def _count_that_fits(self, numbers: Ints) -> int:
-        """How many of these batches, from the first, may be in memory together. One always may."""
-        if len(numbers) == 1:
-            return 1
-        parts = self._firsts.searchsorted(numbers, "right") - 1
-        return max(int(self._batch_bytes[parts].cumsum().searchsorted(self._most_bytes, "right")), 1)
+    def bytes_ahead(self, numbers: Ints) -> Ints:
+        """What each of these batches takes while it is read ahead."""
+        return np.asarray(self._batch_bytes[self._firsts.searchsorted(numbers, "right") - 1])
 
     def _read_block(self, numbers: list[int], filler: bool) -> Iterator[Batch]:
         if len(self.parts) == 1:

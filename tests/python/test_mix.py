@@ -278,6 +278,57 @@ def test_what_would_miss_or_repeat_batches_is_refused(call, words):
         call(dataset("web", 9))
 
 
+def styled(name, policy, stored=False):
+    return dataset(name, 9, {"length": 12} | policy, stored, style="transformers")
+
+
+UNLIKE = {
+    "width": ({"length": 16}, r"input_ids with the shape \(12,\)", r"the shape \(16,\)\. State the same length"),
+    "buckets": ({"length": "longest", "buckets": [4, 12]}, "one shape", "several shapes.* no buckets"),
+    "packed": ({"pack": True}, "not packed", r"packed rows\. Use pack in both"),
+    "side": ({"pad_side": "left"}, "the keys", "position_ids.* pad_side"),
+    "labels": (
+        {"fields": {"input_ids": {"from": "{id}.npy", "dims": ["t"]}, "labels": {"from": "{id}.npy", "dims": ["t"]}}},
+        "the keys",
+        "labels.* same fields",
+    ),
+}
+
+
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize(("policy", "ours", "theirs"), UNLIKE.values(), ids=UNLIKE)
+def test_rows_that_collate_cannot_stack_are_refused_and_whole_batches_are_not(policy, ours, theirs, stored):
+    web, books = styled("web", {}), styled("books", policy, stored)
+    for part in (books, padcli.mix([web, books], [0, 1])):
+        with pytest.raises(padcli.PolicyError, match=rf"part 0 .*web.*{ours}.*part 2 .*books.*{theirs}.*batch\.size"):
+            padcli.mix([web, web, part])
+    batched = {"batch": {"size": 2}}
+    parts = [styled("web", batched), styled("books", policy | batched, stored)]
+    assert len(list(padcli.mix(parts))) == sum(map(len, parts))
+
+
+def test_rows_that_differ_in_a_fixed_dimension_are_refused():
+    policy = {"fields": {"input_features": {"from": "{id}.npy", "dims": ["t", "_"]}}}
+    for bins in (80, 128):
+        np.save(new_path(f"mel{bins}/a.npy"), np.ones((5, bins), "float32"))
+    with pytest.raises(padcli.PolicyError, match=r"\(5, 80\).*\(5, 128\).*fixed dimensions"):
+        padcli.mix([padcli.batches(f"mel{bins}", policy, style="transformers") for bins in (80, 128)])
+
+
+def test_rows_that_stack_or_that_collate_never_sees_are_mixed():
+    alike = [styled("web", {"pack": True}), styled("books", {"pack": "concat", "dtype": "int16"}, stored=True)]
+    assert np.stack([row["input_ids"] for row in padcli.mix(alike)]).shape == (sum(map(len, alike)), 12)
+    assert (
+        len(
+            padcli.mix(
+                [styled("a", {"length": "longest", "buckets": 2}), styled("b", {"length": "longest", "buckets": 3})]
+            )
+        )
+        == 18
+    )
+    assert len(padcli.mix([dataset("c", 9, {"length": 12}), dataset("d", 9, {"length": 16})])) == 18
+
+
 @pytest.mark.parametrize("stored", [False, True])
 def test_a_slice_has_no_other_epoch_and_the_advice_holds_data_out(stored):
     def values(rows):

@@ -11,7 +11,7 @@ import numpy as np
 from padcli.arguments import as_integer
 from padcli.arrays import Ints, index_in_run, stable_order
 from padcli.errors import PolicyError
-from padcli.jobs.batches.epochs import Epoch, Mixture, Passes
+from padcli.jobs.batches.epochs import DatasetEpoch, Epoch, Mixture, Passes
 from padcli.jobs.batches.source import Batch
 from padcli.words import counted
 
@@ -136,7 +136,51 @@ def mixed(
                 f"Part 0 of the mixture is {parts[0]!r}, and part {number} is {part!r}. Give batch.size to the "
                 "policies of all or of none."
             )
+    if first.style and not first.is_batched:  # collate takes whole batches one at a time, so those may differ
+        drawn = [number for number in range(len(parts)) if weights is None or weights[number]]
+        _check_rows_stack({number: parts[number]._epoch.first_dataset() for number in drawn})
     return Batches(Mixture([Passes(part._epoch) for part in parts], weights, steps, epoch), share)
+
+
+def _check_rows_stack(parts: dict[int, DatasetEpoch]) -> None:
+    """Raise if `collate` cannot stack the rows of these numbered parts with one another."""
+    (first_number, first), *others = parts.items()
+    for number, part in others:
+        if difference := _difference(first, part):
+            ours, theirs, way = difference
+            raise PolicyError(
+                f"padcli.collate cannot stack the rows of this mixture: part {first_number} ({first.name}) has {ours}, "
+                f"and part {number} ({part.name}) has {theirs}. {way}, or give batch.size to all the policies and "
+                "set the loader's batch size to 1."
+            )
+
+
+def _difference(first: DatasetEpoch, second: DatasetEpoch) -> tuple[str, str, str] | None:
+    """What the rows of each have that keeps them from being stacked, and how to make them alike."""
+    one, other = first.source, second.source
+    if one.settings.packed != other.settings.packed:
+        ours, theirs = (
+            "packed rows" if source.settings.packed else "rows that are not packed" for source in (one, other)
+        )
+        return ours, theirs, "Use pack in both policies or in neither"
+    if one.settings != other.settings:  # which decide the keys, so that parts of one policy need not be read
+        keys, other_keys = (sorted(next(part.read(np.zeros(1, np.int64)))) for part in (first, second))
+        if keys != other_keys:
+            ours, theirs = (f"the keys {', '.join(names)}" for names in (keys, other_keys))
+            return ours, theirs, "Give both policies the same fields and pad_side"
+    way = "State the same length in both policies, with no buckets, and give the fields the same fixed dimensions"
+    if one.has_one_shape != other.has_one_shape:
+        ours, theirs = (
+            "rows of one shape" if source.has_one_shape else "rows of several shapes" for source in (one, other)
+        )
+        return ours, theirs, way
+    if not one.has_one_shape:
+        return None  # neither stacks by itself, so their loader takes a row at a time
+    other_shapes = other.row_shapes()
+    for name, shape in one.row_shapes().items():
+        if shape != other_shapes.get(name, shape):
+            return f"rows of {name} with the shape {shape}", f"the shape {other_shapes[name]}", way
+    return None
 
 
 def _share_of(epoch: Epoch, share: Share, resumed: Sequence[tuple[int, int]]) -> Ints:

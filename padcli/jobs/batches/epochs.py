@@ -59,6 +59,10 @@ class Epoch(ABC):
     @abstractmethod
     def manifest(self) -> dict[str, Any]: ...
 
+    @abstractmethod
+    def first_dataset(self) -> "DatasetEpoch":
+        """The dataset that its first item comes from."""
+
     def ids(self) -> list[str] | None:
         return None
 
@@ -122,6 +126,9 @@ class DatasetEpoch(Epoch):
 
     def manifest(self) -> dict[str, Any]:
         return self.source.manifest().as_dict()
+
+    def first_dataset(self) -> "DatasetEpoch":
+        return self
 
     def ids(self) -> list[str] | None:
         return self.source.ids
@@ -285,6 +292,10 @@ class Mixture(Epoch):
     def manifest(self) -> dict[str, Any]:
         firsts = dict(reversed(self._passes))
         return {"mixed": [firsts.get(number, part).manifest() for number, part in enumerate(self.parts)]}
+
+    def first_dataset(self) -> DatasetEpoch:
+        _, epoch = self._passes[int(self._pass_of[0])]
+        return epoch.first_dataset()
 
 
 def _with_source(batches: Iterator[Batch], part: int, is_batched: bool) -> Iterator[Batch]:

@@ -82,6 +82,10 @@ class BatchSource(ABC):
     def ids(self) -> list[str] | None: ...
 
     @abstractmethod
+    def row_shapes(self) -> dict[str, Shape]:
+        """The shape of a row of each field, in the first part."""
+
+    @abstractmethod
     def batch_table(self) -> Ints:
         """The part and the number within it of each batch, in training order."""
 
@@ -158,6 +162,10 @@ class StoredSource(BatchSource):
     @property
     def ids(self) -> list[str] | None:
         return self.output.ids
+
+    def row_shapes(self) -> dict[str, Shape]:
+        arrays = self.output.parts[0].arrays
+        return {name: tuple(arrays[name].shape[self.output.leading :]) for name in self.settings.fields}
 
     def batch_table(self) -> Ints:
         return self.output.whole(".", "_batches")

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, as_bytes, index_in_run
+from padcli.arrays import Array, Ints, Shape, as_bytes, index_in_run
 from padcli.dataset.discover import absolute
 from padcli.dataset.reader import CheckingFetcher, FieldReader
 from padcli.errors import DataError, writing
@@ -130,6 +130,10 @@ class StreamedSource(BatchSource):
     @property
     def ids(self) -> list[str] | None:
         return self.padded.survey.dataset.ids
+
+    def row_shapes(self) -> dict[str, Shape]:
+        shapes = {array.name: array.row_shape for array in self.padded.arrays(self.padded.plan.parts[0])}
+        return {name: shapes[name] for name in self.settings.fields}
 
     def batch_table(self) -> Ints:
         assert self.padded.plan.batches is not None

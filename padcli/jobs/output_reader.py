@@ -30,10 +30,6 @@ from padcli.workers import InProcess
 _SMALL_BYTES = 2**16  # batches that take no more together are parts of one copy, as each copy has its cost
 _DECODED_BYTES = 2**25  # that the process keeps of all its open outputs together
 
-# Listing an HDF5 file visits all that are open, so no thread may close one meanwhile by dropping a fetcher.
-_listing = threading.RLock()
-os.register_at_fork(before=_listing.acquire, after_in_parent=_listing.release, after_in_child=_listing.release)
-
 
 class _Decoders(Kept[Fetcher]):
     """An output's fetcher for each thread, for as long as it is among those that the process used last."""
@@ -51,8 +47,7 @@ class _Decoders(Kept[Fetcher]):
         key = os.getpid(), threading.get_ident()
         fetcher = self.get(key) or Fetcher()
         fetcher.decode_runs(runs, slow)
-        with _listing:
-            self.keep(key, fetcher, self._least_cost + fetcher.slab_bytes_kept)
+        self.keep(key, fetcher, self._least_cost + fetcher.slab_bytes_kept)
 
 
 class OutputReader:
@@ -124,8 +119,7 @@ class OutputReader:
         files = [self._file_of(*place) for place in places]
         folder_of = {file.file: folder for file, (folder, _) in zip(files, places)}
         try:
-            with _listing:
-                arrays = list_arrays(files, InProcess(), Scratch()).arrays
+            arrays = list_arrays(files, InProcess(), Scratch()).arrays
         finally:
             self.check_same_build()
         for array in arrays:

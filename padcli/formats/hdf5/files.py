@@ -53,8 +53,9 @@ def flush(paths: Iterable[str]) -> None:
     """Have the caller's own handles put on the disk what they hold back of these files, as padcli reads the disk."""
     writers = {}
     for handle in h5f.get_obj_ids(types=h5f.OBJ_FILE):
-        if handle.get_intent() & h5f.ACC_RDWR and handle.get_access_plist().get_driver() == h5fd.SEC2:
-            writers[_identity(handle.get_vfd_handle())] = handle
+        with suppress(ValueError):  # another thread has closed it meanwhile
+            if handle.get_intent() & h5f.ACC_RDWR and handle.get_access_plist().get_driver() == h5fd.SEC2:
+                writers[_identity(handle.get_vfd_handle())] = handle
     if not writers:
         return
     for path in paths:

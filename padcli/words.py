@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Iterable
+from itertools import chain, count
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
+def counted(number: int, noun: str, plural: str = "") -> str:
     """A number with its noun: "1 file", "1,200 files"."""
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def some(names: Iterable[str], most: int = 4) -> str:
@@ -35,6 +36,13 @@ def size(count: float) -> str:
 def shown(path: str) -> str:
     """A path as a message gives it: relative to the current folder if it lies within that."""
     return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def unused(path: str) -> str:
+    """The path, or with a number before its suffix if something is there already. Advice must replace no file."""
+    stem, suffix = os.path.splitext(path)
+    candidates = chain([path], (f"{stem}{number}{suffix}" for number in count(2)))
+    return next(candidate for candidate in candidates if not os.path.lexists(candidate))
 
 
 def unnumbered(names: Iterable[str]) -> list[str]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _FOUND = ("from", "key", "stack", "dims", "column", "id_from", "across_shards", *DIVIDERS)
 _PARTS_SHOWN = 8
+_FIELDS_SHOWN = 40
 _PROBLEMS_SHOWN = 20
 _BAR = 40
 _DROPS = {"missing": "for lack of a field", "too_short": "by drop_shorter_than"}
@@ -63,7 +64,9 @@ def outcome_lines(manifest: "Manifest", axes: Iterable[str]) -> list[str]:
             f"Field {name}: {counted(count, 'NaN')} replaced by {manifest.policy['fields'][name]['fill_nan']}."
         )
     if manifest.statistics:
-        lines.append(f"Normalised: {some(manifest.statistics, 8)}.")
+        others = [name for name in manifest.policy["fields"] if name not in manifest.statistics]
+        left_alone = f" Not normalised: {some(others, _FIELDS_SHOWN)}." if others else ""
+        lines.append(f"Normalised: {some(manifest.statistics, 8)}.{left_alone}")
     return lines + _drops(manifest) + manifest.notes
 
 

@@ -17,6 +17,7 @@ from padcli.kernel.copy import MisfitError, Reader
 from padcli.kernel.moments import Features, Moments
 from padcli.policy.settings import Value
 from padcli.policy.stated import Policy
+from padcli.policy.statistics import has_statistics, require_pooled_dimension
 from padcli.stamps import blaming_changes
 from padcli.workers import TASK_BYTES, Workers
 
@@ -36,11 +37,18 @@ class _Field(NamedTuple):
 
 def stats(sources: Sequence[str], policy: Policy, workers: Workers) -> dict[str, dict[str, Any]]:
     """The statistics of each float field, over all its elements before any cut."""
+    spared = [name for name in policy.names["fields"] if policy.field(name).normalize is False]
     policy = policy.without("normalize", "fill_nan")
     inputs = Inputs.of(sources, policy, workers)
     with TemporaryDirectory(prefix="padcli-") as scratch, blaming_changes(inputs.check_unchanged):
         survey = open_sources(inputs, policy, workers, Scratch(scratch))
         floats = [name for name, pad_values in survey.pad_values.items() if pad_values.dtype.kind == "f"]
+        for name in floats.copy():
+            field, shape = survey.settings.fields[name], tuple(survey.fixed[name].values())
+            if name in spared and not has_statistics(field, shape):
+                floats.remove(name)
+            else:
+                require_pooled_dimension(name, field, shape)
         survey.dataset.prepare_readers(survey.settings.fields, reordered=False)
         report = {name: _entry(survey, name, workers) for name in floats}
     inputs.check_unchanged()

@@ -1,6 +1,5 @@
 """The statistics of a field's features, and the reader that normalises by them."""
 
-import json
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -8,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from padcli.arrays import Array, DType, Ints, Shape, Sizes, as_bytes, as_column, boundaries, c_strides, product
-from padcli.errors import DataError, PolicyError
 from padcli.kernel.boxes import Boxes
 from padcli.kernel.copy import BoxData, MisfitError, Reader, Strided, checked_cast, fitted, transfer
 from padcli.kernel.labels import not_ignored
 from padcli.policy.settings import Field, Value
-from padcli.words import shown
+from padcli.policy.statistics import read_entry, require_pooled_dimension
 
 _BLOCK = 2**16  # numbers that are worked on at once, few enough to stay in the processor's cache as float64
 _LEAST_ROW = 32  # NumPy is slow along shorter rows
@@ -117,36 +115,13 @@ class Scaling(NamedTuple):
         """The scaling of a field whose fixed dimensions have this shape, or None if it has neither setting."""
         if not field.normalize and field.fill_nan is None:
             return None
-        mean, std = _read_entry(str(field.normalize), name, shape) if field.normalize else (None, None)
+        mean = std = None
+        if isinstance(field.normalize, str):
+            require_pooled_dimension(name, field, shape)
+            mean, std = read_entry(field.normalize, name, shape)
         fill = None if field.fill_nan is None else fitted(field.fill_nan, dtype, "fill_nan", name)
         ignore = field.ignore if field.has_targets else None
         return cls(mean, std, fill, ignore, source_dtype if field.normalize else dtype, dtype)
-
-
-def _read_entry(path: str, name: str, shape: Shape) -> tuple[Array, Array]:
-    """A field's mean and standard deviation, from a file of statistics."""
-    make = f"Make it from the training data with: padcli stats SOURCE -c POLICY > {shown(path)}"
-    try:
-        with open(path, "rb") as file:
-            entry = json.load(file).get(name)
-        mean, std = (np.array(entry[key], np.float64) for key in ("mean", "std")) if entry else (None, None)
-    except OSError as error:
-        raise PolicyError(f"Cannot read {shown(path)}, which normalize names: {error.strerror}. {make}") from None
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        raise PolicyError(f"{shown(path)} is not JSON with a mean and a std for each field. {make}") from None
-    if mean is None or std is None:
-        raise PolicyError(f"{shown(path)} has no entry for field '{name}'. Give the field normalize: false. Or: {make}")
-    if mean.shape != shape or std.shape != shape:
-        raise DataError(
-            f"Field '{name}' has features of the shape {shape}, and {shown(path)} has a mean of {mean.shape} and a "
-            f"std of {std.shape}. {make}"
-        )
-    if len(bad := np.argwhere(~(np.isfinite(mean) & np.isfinite(std) & (std >= 0)))):
-        raise DataError(
-            f"{shown(path)} has no usable mean and std for field '{name}'{f' at {bad[0].tolist()}' if shape else ''}, "
-            "as when all its values are missing. Write a mean of 0 and a std of 1 there, or set normalize: false."
-        )
-    return mean, std
 
 
 class ScaledReader(NamedTuple):

@@ -12,7 +12,9 @@ from padcli.policy.padding_values import with_padding_values
 from padcli.policy.rules import check_axis_name, check_rules
 from padcli.policy.settings import CUTS, FOLLOWER_KEYS, VARYING, Axis, Batch, Field, SameAs, Section, Settings
 from padcli.policy.stated import Policy
+from padcli.policy.statistics import entries_in
 from padcli.policy.values import keys_of
+from padcli.words import shown
 
 S = TypeVar("S", bound=Section)
 # For each setting that cannot apply everywhere: a test of an axis or field, and what that test asks for.
@@ -194,6 +196,12 @@ def _with_float_settings(
                 raise policy.error(keys, "normalize takes the path of a file that padcli stats wrote, or false.")
             if name not in floats and (keys != (key,) or not floats):
                 raise policy.error(keys, f"{key} needs floats, and field '{name}' has none. Give it dtype: float32.")
+            if name not in floats and key == "normalize" and name in entries_in(path := policy.path(key)):
+                raise policy.error(
+                    keys,
+                    f"{shown(path)} has statistics for field '{name}', which holds no floats here. Give it dtype: "
+                    "float32 to normalise it, or normalize: false to leave it as it is.",
+                )
             if name not in floats or (key == "fill_nan" and field.ignore == "nan" and keys == (key,)):
                 fields[name] = replace(field, **{key: None})
             elif key == "normalize":

@@ -184,3 +184,45 @@ def test_integers_have_statistics_only_as_floats():
     policy = saved({"x": [np.int16([1, 3])]}, {"fields": {"x": {"dims": ["t"]}}})
     assert (result := stats(policy)).json == {} and "--set dtype=float32" in result.stderr
     assert stats(policy, "--set", "dtype=float32").json["x"]["mean"] == 2
+
+
+def test_a_column_that_is_whole_numbers_in_another_split():
+    Path("train.jsonl").write_text('{"hr": [1.0, 3.0, 1.0], "code": [7, 8, 9]}\n{"hr": [3.0], "code": [7]}\n')
+    Path("test.jsonl").write_text('{"hr": [5, 2], "code": [7, 8], "w": [0.5, 1.5]}\n')
+    Path("stats.json").write_text(json.dumps(cli.run("stats", "train.jsonl").json | {"w": {"mean": 0, "std": 1}}))
+    policy = {"normalize": "stats.json", "fields": {"hr": {}, "code": {}, "w": {}}}
+    assert "field 'hr', which holds no floats" in cli.pad("test.jsonl", policy=policy, status=2).stderr
+    for setting, values, line in [
+        ({"dtype": "float32"}, [3, 0], "Normalised: hr, w. Not normalised: code."),
+        ({"normalize": False}, [5, 2], "Normalised: w. Not normalised: hr, code."),
+    ]:
+        policy["fields"]["hr"] = setting
+        assert line in cli.pad("test.jsonl", policy=policy).stdout
+        assert cli.arrays()["hr"].tolist() == [values]
+
+
+def test_equally_long_episodes_need_the_dimension_to_pool():
+    episodes = np.random.default_rng(0).normal(size=(3, 40, 14))
+    Path("data").mkdir()
+    for number, episode in enumerate(episodes):
+        np.save(f"data/episode_{number}.npy", episode)
+    Path("pad.yaml").write_text(policy := cli.run("init", "data").stdout)
+    assert "dims: [time, _]" in cli.run("stats", "data", "-c", "pad.yaml", status=2).stderr
+    assert cli.run("stats", "data", "-c", "pad.yaml", "--set", "fields.data.normalize=false").json == {}
+    Path("old.json").write_text(json.dumps({"data": {"mean": episodes[0].tolist(), "std": np.ones((40, 14)).tolist()}}))
+    assert "dims: [time, _]" in cli.pad("data", "--set", "normalize=old.json", policy=policy, status=2).stderr
+    Path("pad.yaml").write_text(policy.replace("dims: []", "dims: [time, _]"))
+    np.testing.assert_allclose(cli.run("stats", "data", "-c", "pad.yaml").json["data"]["mean"], episodes.mean((0, 1)))
+
+
+def test_advice_never_writes_over_a_datasets_own_statistics():
+    Path("meta").mkdir()
+    Path("meta/stats.json").write_text('{"observation.state": {"mean": [0], "std": [1]}}')
+    Path("stats.json").write_text("taken")
+    Path("data.jsonl").write_text('{"state": [1.0, 5.0]}\n{"state": [1.0, 5.0]}\n')
+    message = cli.pad("data.jsonl", policy={"normalize": "meta/stats.json"}, status=2).stderr
+    assert message.split("> ")[1:] == ["stats2.json\n"]
+    Path("policy.yaml").write_text("normalize: stats2.json")
+    Path("stats2.json").write_text(cli.run("stats", "data.jsonl", "-c", "policy.yaml").stdout)
+    cli.pad("data.jsonl", "-c", "policy.yaml")
+    assert cli.arrays()["state"].tolist() == [[-1, 1], [-1, 1]]

@@ -5,5 +5,5 @@ fields:
   labels: {concatenate: [-100, {from: prompt_ids, fill: -100}, completion_ids, 2], dims: [tokens]}
 
 length: 96
-shorten: {prompt_ids: keep_end}
-truncate: keep_start   # a completion that is too long by itself is cut, and gets no EOS
+shorten: {prompt_ids: {truncate: keep_end, keep_at_least: 32}}
+truncate: keep_start   # a completion that is still too long is cut, and gets no EOS

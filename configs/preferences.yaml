@@ -7,5 +7,5 @@ fields:
   rejected_labels: {concatenate: [{from: prompt_ids, fill: -100}, rejected_ids, 2], dims: [rejected]}
 
 length: 96   # of both axes, so the two halves can go through the model as one batch
-shorten: {prompt_ids: keep_end}
-truncate: drop   # drop a pair if an answer is too long by itself
+shorten: {prompt_ids: {truncate: keep_end, keep_at_least: 32}}
+truncate: drop   # drop a pair that is still too long

@@ -94,7 +94,8 @@ class ComposedFields:
         item then keeps the least that any of them leaves it.
         """
         sources = [source for name in self.concatenated for source in self.makeup[name].sources]
-        listed = {self._identity(one): one for one in sources if self.locations[one].pattern in settings.shorten}
+        rules = {one: rule for one in sources if (rule := settings.shortening(self.locations[one].pattern))}
+        listed = {self._identity(one): one for one in rules}
         for name in self.concatenated:
             stretches, (axis,) = self.makeup[name].stretches, settings.fields[name].ragged.values()
             copies = Counter(map(self._identity, self.makeup[name].sources))
@@ -103,7 +104,8 @@ class ComposedFields:
                 continue
             others = [one for one in stretches if one.source is None or self._identity(one.source) not in listed]
             lengths = [self._shapes(listed[item])[:, 0] for item in items]
-            kept = longest_first(lengths, [copies[item] for item in items], limit - self._total(others, False))
+            floors = [rules[listed[item]].keep_at_least for item in items]
+            kept = longest_first(lengths, [copies[item] for item in items], floors, limit - self._total(others, False))
             for item, whole, own in zip(items, lengths, kept):
                 if (own < whole).any():
                     self._kept[item] = np.minimum(own, self._kept.get(item, own))
@@ -155,10 +157,8 @@ class ComposedFields:
         place: Size = 0
         for stretch in makeup.stretches:
             whole, length = self._length(stretch, False), self._length(stretch, shortened)
-            keeps_end = (
-                stretch.source and settings.shorten.get(str(self.locations[stretch.source].pattern)) == "keep_end"
-            )
-            start = whole - length if keeps_end else 0
+            rule = settings.shortening(self.locations[stretch.source].pattern) if stretch.source else None
+            start = whole - length if rule and rule.truncate == "keep_end" else 0
             if stretch.fill is None:
                 reader: Reader = self.dataset.readers[str(stretch.source)]
             else:

@@ -16,6 +16,7 @@ LengthRule = Annotated[str, Meta(pattern=r"^(longest|batch|bucket|p100(\.0+)?|p(
 Share = Annotated[str, Meta(pattern=r"^(100(\.0+)?|[0-9]{1,2}|[0-9]{0,2}\.[0-9]+) ?%$")]
 Value = bool | int | float | Literal["nan", "inf", "-inf"]
 Truncate = Literal["error", "keep_start", "keep_end", "keep_center", "random", "drop", "split"]
+KeptEnd = Literal["keep_start", "keep_end"]
 PadSide = Literal["right", "left", "both"]
 Format = Literal["npy", "hdf5", "zarr"]
 
@@ -47,6 +48,13 @@ class Pack(Section, frozen=True):
     """The options of packing."""
 
     max_per_row: Positive | None = None
+
+
+class Shortening(Section, frozen=True):
+    """How `shorten` cuts an item."""
+
+    truncate: KeptEnd
+    keep_at_least: Positive = 1
 
 
 class Axis(Section, frozen=True):
@@ -253,7 +261,7 @@ class TopLevel(Section, frozen=True):
     exclude: tuple[Text, ...] = ()
     ids: Text | None = None
     missing: Literal["error", "drop"] = "error"
-    shorten: dict[Text, Literal["keep_start", "keep_end"]] = {}
+    shorten: dict[Text, KeptEnd | Shortening] = {}
     batch: Batch = Batch()
     output: Output = Output()
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
@@ -294,6 +302,11 @@ class Settings(TopLevel, frozen=True, dict=True):
         while isinstance(length := self.axes[axis].length, SameAs):
             axis = length.same_as
         return axis
+
+    def shortening(self, pattern: str | None) -> Shortening | None:
+        """How `shorten` cuts the item of this pattern, if it does."""
+        stated = self.shorten.get(pattern or "")
+        return Shortening(stated) if isinstance(stated, str) else stated
 
     def stated_limit(self, axis: str) -> int | None:
         """The width that the policy itself sets for an axis, by `length`, a list of buckets or `max_length`."""

@@ -24,6 +24,7 @@ from padcli.policy.settings import (
     Output,
     Section,
     Settings,
+    Shortening,
     TopLevel,
 )
 from padcli.policy.values import checked, key_hint, keys_of
@@ -64,7 +65,7 @@ class Policy:
             if keys[-1] in ("same_as", "max_per_row") and len(keys) > 1:
                 keys, value = keys[:-1], {keys[-1]: value}
             elif keys[0] == "shorten" and len(keys) > 1:
-                keys, value = keys[:1], {**self.values.get(keys[:1], {}), ".".join(keys[1:]): value}
+                keys, value = keys[:1], self._shorten_with(keys[1:], value)
             self.origins = {at: origin for at, origin in self.origins.items() if at[: len(keys)] != keys}
             self.origins[keys] = flag
             self._by_flags.append(keys)
@@ -76,6 +77,14 @@ class Policy:
         )
         self.lists_fields = listed or locates
         return self
+
+    def _shorten_with(self, keys: Keys, value: object) -> dict[str, object]:
+        """The setting `shorten` with one item's value changed, or one of that item's own settings."""
+        items: dict[str, Any] = to_builtins(self.values.get(("shorten",), {}))
+        if len(keys) == 1 or keys[-1] not in keys_of(Shortening):
+            return items | {".".join(keys): value}
+        own = items.get(item := ".".join(keys[:-1]), {})
+        return items | {item: ({"truncate": own} if isinstance(own, str) else own) | {keys[-1]: value}}
 
     def _read(self, path: str) -> None:
         from padcli.policy.text import MOST_BYTES, parse_yaml

@@ -48,11 +48,12 @@ def shortened(example, fields, shorten, limits):
     while True:
         lengths = {name: sum(len(kept.get(item, [0])) for item in own) for name, own in items.items()}
         long = [name for name, field in fields.items() if lengths[name] > limits[field["dims"][0]]]
-        able = [item for name in long for item in items[name] if item in shorten and len(kept[item]) > 1]
+        listed = [item for name in long for item in items[name] if item in shorten]
+        able = [item for item in listed if len(kept[item]) > shorten[item]["keep_at_least"]]
         if not able:
             return kept
         item = min(able, key=lambda item: (-len(kept[item]), len(example[item]), order.index(item)))
-        kept[item].pop(-1 if shorten[item] == "keep_start" else 0)
+        kept[item].pop(-1 if shorten[item]["truncate"] == "keep_start" else 0)
 
 
 def composed(example, field, kept):
@@ -98,7 +99,8 @@ def test_composed_fields_equal_a_loop(seed):
         fields["z"] = {"concatenate": ["a", "c", 3, "c"], "dims": ["u"]}
         axes["u"] = {"length": int(rng.integers(4, 13)), "truncate": "keep_start", "follows": False}
     listed = [] if seed % len(LAYOUTS) > 3 else [name for name in "abc"[: len(fields)] if rng.random() < 0.8]
-    shorten = {name: str(rng.choice(["keep_start", "keep_end"])) for name in listed}
+    ends, floors = rng.choice(["keep_start", "keep_end"], 3).tolist(), rng.integers(1, 5, 3).tolist()
+    shorten = {name: {"truncate": end, "keep_at_least": floor} for name, end, floor in zip(listed, ends, floors)}
     policy = {"fields": fields, "axes": axes, "shorten": shorten, "batch": {"size": 4, "order": "source"}}
     arrays = {
         name: objects([one[name].astype("i4" if name in "abc" else "u1") for one in examples]) for name in examples[0]
@@ -280,3 +282,56 @@ def test_a_column_with_a_null_in_every_row_is_best_left_out():
     error = refusal(columns, None)
     assert "exclude: [word_ids]" in error and "missing" not in error
     assert padded(columns, {"exclude": ["word_ids"]}, "input_ids") == [[[1, 2], [3, 0]]]
+
+
+@pytest.mark.parametrize("recipe", ["completions", "preferences"])
+def test_the_recipes_leave_a_prompt_beside_a_long_answer(recipe):
+    prompt, answer = list(range(100, 150)), list(range(200, 300))
+    answers = [answer, answer[:80], answer[:63]]
+    save_lines({"prompt_ids": [prompt] * 3, "completion_ids": answers, "chosen_ids": answers, "rejected_ids": answers})
+    cli.pad("data", "-c", cli.ROOT / f"configs/{recipe}.yaml")
+    for row in cli.arrays()["input_ids" if recipe == "completions" else "chosen_input_ids"].tolist():
+        assert [token for token in row if token in prompt] == prompt[-32:]
+
+
+def test_a_flag_gives_an_item_its_floor():
+    save_lines(PAIR)
+    policy = {"length": 4, "shorten": {"prompt": "keep_end"}, "fields": {"x": {"concatenate": ["prompt", "reply", 2]}}}
+    cli.pad("data", "--set", "shorten.prompt.keep_at_least=3", "--truncate", "keep_start", policy=policy)
+    assert cli.arrays()["x"].tolist() == [[6, 7, 8, 9], [5, 7, 8, 9]]
+
+
+@pytest.mark.parametrize("protection", [{}, {"truncate": "keep_start", "protect_end": 1}], ids=str)
+def test_shorten_that_leaves_only_the_eos_as_a_target(protection):
+    columns = {"chat": [[5, 6, 7, 8], [5, 6]], "mask": [[0, 0, 0, 1], [0, 1]]}
+    labels = {"concatenate": [{"from": "chat", "where": "mask"}, 2]}
+    fields = {"input_ids": {"concatenate": ["chat", 2]}, "labels": labels}
+    policy = {"length": 4, "shorten": {"chat": "keep_start"}, "fields": fields} | protection
+    assert "cuts off every target" in refusal(columns, policy, 1)
+    assert padded(columns, policy | {"length": 5}, "labels") == [[[X, X, X, 8, 2], [X, 6, 2, X, X]]]
+    assert padded(columns, policy | {"shorten": {"chat": "keep_end"}}, "labels") == [[[X, X, 8, 2], [X, 6, 2, X]]]
+    assert padded(columns, policy | {"if_no_target": "drop"}, "labels") == [[[X, 6, 2, X]]]
+
+
+def test_inspect_counts_what_shorten_cuts():
+    policy = {"length": 4, "shorten": {"prompt": "keep_end"}, "fields": {"x": {"concatenate": ["prompt", "reply"]}}}
+    padded({"prompt": [list(range(15)), list(range(14))], "reply": [[1], [1, 2]]}, policy)
+    axis = cli.run("inspect", "data", "-c", "policy.yaml", "--json").json["axes"]["time"]
+    own, report = axis["candidates"][0], cli.manifest()["axes"]["time"]
+    assert (own["width"], own["lost"], own["truncated"], axis["elements"], axis["max"]) == (4, 24, 2, 32, 16)
+    assert (report["lost"], report["truncated"], report["elements"]) == (24, 2, 32)
+    assert "75.0%" in cli.run("inspect", "data", "-c", "policy.yaml").stdout
+
+
+def test_labels_with_no_target_at_all():
+    columns = CHAT | {"assistant_masks": [[0, 0, 0], [0, 0]]}
+    fields = {"input_ids": {}, "labels": {"from": "input_ids", "where": "assistant_masks"}}
+    assert "'labels' has no target" in refusal(columns, {"fields": fields}, 1)
+    with pytest.raises(padcli.DataError, match="Check assistant_masks"):
+        padcli.batches("data", {"fields": fields})
+    columns["assistant_masks"][1][1] = 1
+    save_lines(columns)
+    assert "Field labels has 1 target." in cli.pad("data", policy={"fields": fields}).stdout
+    assert padcli.batches("data", {"fields": fields})[1]["labels"].tolist() == [X, 9, X]
+    fields["labels"] = {"concatenate": [{"from": "input_ids", "fill": X}]}
+    assert "with no fill: -100" in refusal(columns, {"fields": fields}, 1)

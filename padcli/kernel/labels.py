@@ -150,9 +150,14 @@ class TargetCounter:
         runs: dict[int, tuple[Size, Size]] = {}
         for dim, axis in self.settings.fields[name].ragged.items():
             spans = pieces.spans[axis]
-            is_cut = spans.original > spans.length
-            head = is_cut * self.settings.axes[axis].protect_start
-            ends = head + is_cut * self.settings.axes[axis].protect_end
+            is_cut, rules = spans.original > spans.length, self.settings.axes[axis]
+            head, tail = is_cut * rules.protect_start, is_cut * rules.protect_end
+            if name in self.data.before_shorten:  # which spares the numbers around the items too
+                is_shortened = ~is_cut & (self._shortened_by(name, pieces.sequence) > 0)
+                before, after = self.settings.fields[name].numbers_at_ends
+                head += np.minimum(is_shortened * max(rules.protect_start, before), spans.length)
+                tail += np.minimum(is_shortened * max(rules.protect_end, after), spans.length - head)
+            ends = head + tail
             runs[dim] = (head + spans.first, spans.length - ends) if kept else (head, spans.original - ends)
         return self._boxes(name, pieces.sequence, runs)
 

@@ -221,6 +221,12 @@ class Field(Location, frozen=True):
         stated = [item for item in self.concatenate or () if not isinstance(item, int)]
         return [Item(pattern=item) if isinstance(item, str) else item for item in stated]
 
+    @property
+    def numbers_at_ends(self) -> tuple[int, int]:
+        """How many numbers `concatenate` has before its first item, and after its last."""
+        is_number = [isinstance(item, int) for item in self.concatenate or ("",)]
+        return is_number.index(False), is_number[::-1].index(False)
+
 
 def mask_patterns(where: Masks) -> tuple[str, ...]:
     """The patterns in a `where` setting."""

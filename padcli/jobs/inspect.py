@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, histogram
+from padcli.arrays import boundaries, histogram
 from padcli.jobs.inputs import Inputs
 from padcli.jobs.survey import Survey, open_sources
-from padcli.plan.lengths import axis_lengths
+from padcli.plan.lengths import AxisLengths, axis_lengths
 from padcli.plan.savings import advice
 from padcli.plan.widths import choose_limits, covered, rounded, with_width
 from padcli.policy.stated import Policy
@@ -23,16 +23,16 @@ def inspect(sources: Sequence[str], policy: Policy, workers: Workers) -> dict[st
     """The report that `--json` prints, on the sequences that `missing` and `drop_shorter_than` leave."""
     survey = open_sources(Inputs.of(sources, policy, workers), policy, workers)
     measured, settings = survey.measured, survey.settings
-    lengths = {name: axis_lengths(measured, settings, name).shortest for name in settings.axes}
+    lengths = {name: axis_lengths(measured, settings, name) for name in settings.axes}
     kept = np.ones(measured.sequences, bool)
     kept[measured.missing] = False
     for name, axis in settings.axes.items():
-        kept &= lengths[name] >= axis.drop_shorter_than
+        kept &= lengths[name].shortest >= axis.drop_shorter_than
     count = int(kept.sum())
     if count < measured.sequences:
-        lengths = {name: column[kept] for name, column in lengths.items() if count}
-    widths = choose_limits(lengths, settings) if count else {}
-    fitting = {name: np.minimum(column, widths[name]) for name, column in lengths.items()}
+        lengths = {name: own.take(kept) for name, own in lengths.items() if count}
+    widths = choose_limits({name: own.shortest for name, own in lengths.items()}, settings) if count else {}
+    fitting = {name: np.minimum(own.shortest, widths[name]) for name, own in lengths.items()}
     return {
         "sequences": measured.sequences,
         "missing": len(measured.missing),
@@ -59,7 +59,10 @@ def _field(survey: Survey, name: str) -> dict[str, Any]:
     }
 
 
-def _axis(survey: Survey, name: str, lengths: Ints, widths: dict[str, int]) -> dict[str, Any]:
+def _axis(survey: Survey, name: str, own: AxisLengths, widths: dict[str, int]) -> dict[str, Any]:
+    """Losses count from the lengths in the sources, as those of `pad` do, and so include what `shorten` cuts."""
+    is_shortened = any(field in survey.measured.before_shorten for field, _ in survey.settings.uses[name])
+    lengths, elements = own.longest if is_shortened else own.shortest, int(own.longest.sum())
     distinct, counts = histogram(lengths)
     before = boundaries(counts)
     count, total, low, high = len(lengths), int(counts @ distinct), int(distinct[0]), int(distinct[-1])
@@ -74,20 +77,21 @@ def _axis(survey: Survey, name: str, lengths: Ints, widths: dict[str, int]) -> d
         rules = {}
     candidates = []
     for width, rule in sorted(rules.items()):
-        kept = int(counts @ np.minimum(distinct, width))
+        kept_of_each = np.minimum(own.shortest if width == widths[name] else lengths, width)
+        kept = int(kept_of_each.sum())
         candidates.append(
             {
                 "width": width,
                 "length": rule,
                 "padding": count * width - kept,
-                "lost": total - kept,
-                "truncated": int(counts[distinct > width].sum()),
+                "lost": elements - kept,
+                "truncated": int(np.count_nonzero(kept_of_each < own.longest)),
                 "bytes": count * _row_bytes(survey, with_width(widths, survey.settings, {leader: width})),
             }
         )
     return {
         "sequences": count,
-        "elements": total,
+        "elements": elements,
         "min": low,
         "max": high,
         "mean": total / count,

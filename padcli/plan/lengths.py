@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import InnerLists, Ints
+from padcli.arrays import Array, InnerLists, Ints
 from padcli.errors import DataError, PolicyError
 from padcli.plan.pieces import SequenceNamer
 from padcli.policy.settings import Settings
@@ -29,6 +29,9 @@ class AxisLengths(NamedTuple):
     shortest: Ints  # among the fields on the axis
     longest: Ints  # with all that `tolerance` and `shorten` cut off
     field: str  # the first of them
+
+    def take(self, which: Array) -> "AxisLengths":
+        return AxisLengths(self.shortest[which], self.longest[which], self.field)
 
 
 def fixed_sizes(data: ShapeTable, settings: Settings, name: str) -> dict[int, int]:

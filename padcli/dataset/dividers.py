@@ -128,7 +128,7 @@ def _whole_numbers(values: Array) -> Ints:
     values = _unboxed(values, "it does not hold plain numbers")
     if values.dtype.kind in "iu":
         return values.astype(np.int64, copy=False)
-    if values.dtype.kind != "f" or (values != np.floor(values)).any() or (np.abs(values) > 2.0**53).any():
+    if values.dtype.kind != "f" or (values != np.floor(values)).any() or (np.abs(values) > np.float64(2**53)).any():
         raise _MisfitError(f"it holds {values.dtype.name} values that are not whole numbers")
     return values.astype(np.int64)
 
@@ -136,7 +136,9 @@ def _whole_numbers(values: Array) -> Ints:
 def _from_sizes(kind: str, table: Ints) -> Division:
     if table.min(initial=0) < 0:
         raise _MisfitError(f"entry {int((table < 0).any(axis=1).argmax()):,} is negative")
-    if table.prod(axis=1, dtype=np.float64).sum() > _MOST:
+    with np.errstate(over="ignore", invalid="ignore"):
+        total = table.prod(axis=1, dtype=np.float64).sum()
+    if not total <= _MOST:
         raise _MisfitError("its entries are too large to be sizes")
     return Division(len(table), _NONE if kind in PADDED else boundaries(table.prod(axis=1)), table)
 

@@ -80,7 +80,8 @@ class Guesses:
         kind, name = proposal.kind, proposal.groups[0].name.lower()
         if kind in PADDED:
             shapes = [d.shapes for d in divisions if d.shapes is not None]
-            if all((table == table[:1]).all() for table in shapes):
+            are_flags = kind == "padded_lengths" and all(table.max(initial=0) <= 1 for table in shapes)
+            if are_flags or all((table == table[:1]).all() for table in shapes):
                 return None
             is_square = all(array.shape[1:] == array.shape[:1] for array in proposal.groups[0].arrays)
             is_likely = bool(_HINT.search(name)) and not is_square and not any(d.scattered for d in divisions)

@@ -1,5 +1,6 @@
 """A reading is a set of fields that has been tried on the sources. A question lists a few of them."""
 
+import math
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -10,11 +11,13 @@ import msgspec
 import numpy as np
 
 from padcli.arrays import Ints
-from padcli.dataset.cache import ArrayCache
+from padcli.dataset.cache import ArrayCache, under_key
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset
+from padcli.dataset.dividers import PADDED
 from padcli.dataset.scan import scan
-from padcli.errors import DataError, QuestionError
+from padcli.dataset.tokenised import refuse_ignored_masks
+from padcli.errors import DataError, PolicyError, QuestionError
 from padcli.formats.base import SourceArray
 from padcli.policy.render import inline
 from padcli.policy.settings import Field, Location
@@ -121,6 +124,18 @@ class Reading:
         ranges = zip(shapes.min(axis=0).tolist(), shapes.max(axis=0).tolist())
         return f"({', '.join(str(low) if low == high else f'{low} to {high}' for low, high in ranges)})"
 
+    def _discards(self, name: str) -> str:
+        """A phrase on the values of a field that it takes for padding; empty if there are none."""
+        field, divider = self.dataset.fields[name], self.dataset.locations[name].divider
+        if divider is None or divider[0] not in PADDED:
+            return ""
+        stored = sum(math.prod(array.shape) for array in field.origins if array.content == "numbers")
+        lists = [array for array in field.origins if array.content != "numbers"]
+        for array, elements in zip(lists, self._cache.elements(lists)):
+            stored += int(under_key(elements, None, array).shapes.prod(axis=1).sum())
+        discarded = stored - int(field.sequences.shapes.prod(axis=1).sum())
+        return f"; discards {discarded:,} of {counted(stored, 'value')} as padding" if discarded else ""
+
     def lines(self) -> list[str]:
         """The lines that describe it in a question."""
         lengths, fields = self.lengths(), self.fields
@@ -130,7 +145,7 @@ class Reading:
         ]
         for name in list(fields)[:_FIELDS_SHOWN]:
             stated = {key: value for key, value in fields[name].items() if value is not None}
-            lines.append(f"{name}: {inline(stated)}  # shape {self.shape(name)}")
+            lines.append(f"{name}: {inline(stated)}  # shape {self.shape(name)}{self._discards(name)}")
         if len(fields) > _FIELDS_SHOWN:
             lines.append(f"and {some(list(fields)[_FIELDS_SHOWN:], 12)}")
         lines += [f"{key}: {inline(value)}" for key, value in self.order.items()]

@@ -55,6 +55,7 @@ def outcome_lines(manifest: "Manifest", axes: Iterable[str]) -> list[str]:
     """The padding and the loss on these axes, what else was changed or dropped, and the notes."""
     lines = [_axis_line(manifest, name) for name in axes]
     lines += _pad_values(manifest)
+    lines += [f"Field {name} has {counted(count, 'target')}." for name, count in manifest.targets.items()]
     if any(axis.lost for axis in manifest.axes.values()) or any(manifest.targets_lost.values()):
         for name, lost in manifest.targets_lost.items():
             if lost or manifest.policy["fields"][name].get("dims"):  # a cut takes nothing from a class label

@@ -21,7 +21,7 @@ _HINTS = {
 
 def init(sources: Sequence[str], policy: Policy, workers: Workers) -> str:
     """The text of a policy that fits these sources."""
-    padded = plan_only(sources, policy, workers)
+    padded = plan_only(sources, policy, workers, counts=False)
     survey, plan = padded.survey, padded.plan
     document = survey.pinned_policy(plan.limits, plan.buckets)
     title = f"A policy from {counted(plan.sequences, 'sequence')}, for: padcli pad SOURCE -o OUT -c FILE"

@@ -49,7 +49,7 @@ def _readable(survey: Survey) -> Survey:
     return survey
 
 
-def plan_only(sources: Sequence[str], policy: Policy, workers: Workers) -> PaddedDataset:
+def plan_only(sources: Sequence[str], policy: Policy, workers: Workers, counts: bool = True) -> PaddedDataset:
     """What `pad` would write, for a dry run."""
     inputs = Inputs.of(sources, policy, workers)
     with ExitStack() as stack:
@@ -61,7 +61,7 @@ def plan_only(sources: Sequence[str], policy: Policy, workers: Workers) -> Padde
 
         survey = open_sources(inputs, policy, workers)
         with inputs.blaming_vanished_files():
-            return plan_output(survey, readable, workers)
+            return plan_output(survey, readable, workers, counts=counts)
 
 
 def pad(

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from padcli.arrays import Array, DType, Ints, as_column, product
-from padcli.errors import PolicyError
+from padcli.errors import DataError, PolicyError
 from padcli.jobs.survey import Survey
 from padcli.kernel.boxes import Boxes, shares_of
 from padcli.kernel.copy import MisfitError, Reader, dense_boxes
@@ -23,8 +23,9 @@ from padcli.plan.savings import HIGH_PADDING, advice
 from padcli.policy.locations import location_in
 from padcli.policy.names import inputs_of
 from padcli.policy.render import inline
+from padcli.policy.settings import mask_patterns
 from padcli.version import __version__
-from padcli.words import counted
+from padcli.words import counted, some
 from padcli.workers import TASK_BYTES, Workers
 
 BoxFunction = Callable[[Reader, Boxes], Array]
@@ -76,6 +77,7 @@ class PaddedDataset(NamedTuple):
             axes=plan.axes,
             parts=[_part_info(part, folder.arrays) for part, folder in zip(plan.parts, folders)],
             notes=windows + survey.notes + self._advice(),
+            targets=plan.targets or {},
             targets_lost=plan.targets_lost or {},
             nans_filled=plan.nans_filled or {},
             statistics={
@@ -123,21 +125,40 @@ class Planner:
         settings = self.survey.settings if seed is None else replace(self.survey.settings, seed=seed)
         return PaddedDataset(self.survey, make_plan(self.survey.measured, settings, self._counter(), check_rows))
 
+    def require_targets(self) -> None:
+        """Raise for labels that `where` or `concatenate` leaves with no target at all."""
+        for name, field in self.survey.settings.fields.items():
+            if not field.has_targets or not (field.where or field.concatenate) or self._counter().has_any(name):
+                continue
+            masks = [*mask_patterns(field.where), *(mask for item in field.items for mask in mask_patterns(item.where))]
+            way = f"Make an item of concatenate hold the targets, with no fill: {field.ignore}."
+            if masks:
+                way = (
+                    f"Check {some(masks)}, which must be true on the targets: a chat template with no generation marks "
+                    "gives masks of 0. Make the masks again, or use where: false to train on every token."
+                )
+            raise DataError(f"Field '{name}' has no target: every value in it is {field.ignore}. {way}")
+
     def with_counts(self, padded: PaddedDataset) -> PaddedDataset:
-        """The padded dataset with the counts of lost targets and of filled NaNs, which its manifest needs."""
-        counter, plan, lost, notes = self._counter(), padded.plan, {}, list(self.survey.notes)
+        """The padded dataset with the counts of targets and of filled NaNs, which its manifest needs."""
+        counter, plan, notes = self._counter(), padded.plan, list(self.survey.notes)
+        kept, lost = {}, {}
         for name, field in self.survey.settings.fields.items():
             if not field.has_targets:
                 continue
             lost[name] = counter.lost(name, plan)
-            if field.boundary_value is not None and (replaced := self._replaced_targets(name, plan)):
+            replaced, are_copies = (0, False) if field.boundary_value is None else self._replaced_targets(name, plan)
+            if field.ragged:
+                kept[name] = counter.in_all(name) - lost[name] - replaced
+            if replaced and not are_copies:
                 lost[name] += replaced
                 notes.append(
                     f"In {name}, boundary_value replaces {counted(replaced, 'target')} at the start of a piece. If "
                     "the labels are shifted already, give that field boundary_value: none."
                 )
         filled = [name for name, field in self.survey.settings.fields.items() if field.fill_nan is not None]
-        plan = plan._replace(targets_lost=lost, nans_filled={name: self._nans(name, plan) for name in filled})
+        nans = {name: self._nans(name, plan) for name in filled}
+        plan = plan._replace(targets=kept, targets_lost=lost, nans_filled=nans)
         return PaddedDataset(self.survey._replace(notes=notes), plan)
 
     def _nans(self, name: str, plan: Plan) -> int:
@@ -150,21 +171,20 @@ class Planner:
             nans += int(as_column(product(boxes.extent), len(known)).sum() - known.sum())
         return nans
 
-    def _replaced_targets(self, name: str, plan: Plan) -> int:
-        """How many targets `boundary_value` replaces. It is 0 if they copy the input, as nothing could predict them."""
+    def _replaced_targets(self, name: str, plan: Plan) -> tuple[int, bool]:
+        """How many targets `boundary_value` replaces, and whether they copy the input, which nothing could predict."""
         fields, fixed = self.survey.settings.fields, self.survey.fixed
-        alike = [other for other in fields if other != name and fixed[other] == fixed[name]]
-        tokens = inputs_of(name, alike) or next((other for other in alike if not fields[other].has_targets), None)
-        if tokens and not fields[name].concatenate and location_in(fields[name]) == location_in(fields[tokens]):
-            return 0
         boxes = self._counter().first_elements(name, plan)
         labels = self._values(name, boxes)
         is_target = not_ignored(labels, fields[name].ignore)
-        if not is_target.any():
-            return 0
-        if tokens and np.array_equal(labels[is_target], self._values(tokens, boxes)[is_target]):
-            return 0
-        return int(np.count_nonzero(is_target))
+        alike = [other for other in fields if other != name and fixed[other] == fixed[name]]
+        tokens = inputs_of(name, alike) or next((other for other in alike if not fields[other].has_targets), None)
+        count = int(np.count_nonzero(is_target))
+        if not count or not tokens:
+            return count, False
+        if not fields[name].concatenate and location_in(fields[name]) == location_in(fields[tokens]):
+            return count, True
+        return count, np.array_equal(labels[is_target], self._values(tokens, boxes)[is_target])
 
     def _values(self, name: str, boxes: Boxes) -> Array:
         read = partial(_values_in, self.survey.pad_values[name].dtype, name)
@@ -206,12 +226,18 @@ def _values_in(dtype: DType, name: str, reader: Reader, boxes: Boxes) -> Array:
 
 
 def plan_output(
-    survey: Survey, readable: Callable[[], Survey], workers: Workers, check_rows: RowsCheck | None = None
+    survey: Survey,
+    readable: Callable[[], Survey],
+    workers: Workers,
+    check_rows: RowsCheck | None = None,
+    counts: bool = True,
 ) -> PaddedDataset:
-    """What `pad` would write."""
+    """What `pad` would write. Without `counts`, it lacks those that take a reading of the values."""
     _refuse_unstorable(survey)
     planner = Planner(survey, cache(readable), workers)
-    return planner.with_counts(planner.plan(check_rows=check_rows))
+    planner.require_targets()
+    padded = planner.plan(check_rows=check_rows)
+    return planner.with_counts(padded) if counts else padded
 
 
 def _refuse_unstorable(survey: Survey) -> None:

@@ -1,4 +1,4 @@
-"""Count the targets of fields with `ignore`. Only sequences that lose something are read."""
+"""Count the targets of fields with `ignore`. A plan reads only the sequences that lose something."""
 
 from collections.abc import Callable, Mapping
 
@@ -64,16 +64,36 @@ class TargetCounter:
         row = row_of(self.settings.fields[name], self._fixed(name), dict.fromkeys(self.settings.axes, 0), self.settings)
         return np.asarray(sum(self._count(name, boxes) for boxes in source_boxes(pieces, row)))
 
+    def has_any(self, name: str) -> bool:
+        """Whether the field has a target before any cut. It reads ever more sequences, until it meets one."""
+        numbers, step = self._present(), 1
+        while len(numbers):
+            if self._in_sources(name, numbers[:step]):
+                return True
+            numbers, step = numbers[step:], 8 * step
+        return False
+
+    def in_all(self, name: str) -> int:
+        """The field's targets before any cut."""
+        return self._in_sources(name, self._present())
+
     def lost(self, name: str, plan: Plan) -> int:
         """The field's targets that are in no row of the plan, but for those that `boundary_value` replaces."""
         lost = self._lost_in_plan(name, plan)
         if name in self.data.before_shorten:
             numbers = (self.data.before_shorten[name] > self.data.shapes[name]).nonzero()[0]
-            whole = self._boxes(name, numbers, {0: (0, self.data.before_shorten[name][numbers, 0])})
-            lost += int(self._count(name, whole, shortened=False).sum()) - self._total(
-                name, [self._whole(name, numbers)]
-            )
+            lost += self._in_sources(name, numbers) - self._total(name, [self._whole(name, numbers)])
         return lost
+
+    def _present(self) -> Ints:
+        return np.delete(np.arange(self.data.sequences), self.data.missing)
+
+    def _in_sources(self, name: str, numbers: Ints) -> int:
+        """The targets of these sequences before `shorten`."""
+        if name not in self.data.before_shorten:
+            return self._total(name, [self._whole(name, numbers)])
+        whole = self._boxes(name, numbers, {0: (0, self.data.before_shorten[name][numbers, 0])})
+        return int(self._count(name, whole, shortened=False).sum())
 
     def first_elements(self, name: str, plan: Plan) -> Boxes:
         """The first element of each packed piece, unless an earlier piece has it too."""

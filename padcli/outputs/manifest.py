@@ -114,6 +114,7 @@ class Manifest(Struct, omit_defaults=True):
     axes: dict[str, AxisReport]
     parts: list[PartInfo]
     notes: list[str]
+    targets: dict[str, int] = {}
     targets_lost: dict[str, int] = {}
     nans_filled: dict[str, int] = {}
     statistics: dict[str, dict[str, Any]] = {}  # the mean and std of each field with `normalize`

@@ -60,20 +60,9 @@ def _pad_value(name: str, field: Field, is_pad_token: bool) -> Value:
 
 
 def label_notes(policy: Policy, settings: Settings) -> list[str]:
-    """Sentences for the summary, where labels get an `ignore` or a dtype that nobody stated."""
+    """Sentences for the summary, where labels get a dtype that nobody stated."""
     notes = []
-    for name in filter(is_labels, settings.fields):
-        stated, resolved, changes = policy.field(name), settings.fields[name], []
-        if resolved.has_targets and stated.dtype != resolved.dtype:
-            changes.append(f"becomes {resolved.dtype}")
-        if resolved.has_targets and stated.ignore is None:
-            if stated.pad_value != resolved.pad_value and resolved.ragged:
-                changes.append(f"is padded with {IGNORE_INDEX}")
-            if resolved.boundary_value not in (None, stated.boundary_value):
-                changes.append(f"has {IGNORE_INDEX} at the start of each piece")
-        if changes and stated.ignore is None and resolved.ragged:
-            way = "To turn that off, give it ignore: false."
-            notes.append(f"Field {name} {' and '.join(changes)}, which a loss ignores. {way}")
-        elif changes:
-            notes.append(f"Field {name} {changes[0]}, to hold {IGNORE_INDEX}.")
+    for name, field in settings.fields.items():
+        if is_labels(name, bool(field.ragged)) and field.has_targets and policy.field(name).dtype != field.dtype:
+            notes.append(f"Field {name} becomes {field.dtype}, to hold {IGNORE_INDEX}.")
     return notes

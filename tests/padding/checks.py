@@ -88,6 +88,8 @@ def _check_counts(reference, manifest, parts, out):
         assert {key: manifest["axes"][name][key] for key in report} == report
     placed = [row for _, rows in parts for row in rows]
     assert manifest.get("targets_lost", {}) == {name: reference.targets_lost(placed, name) for name in reference.labels}
+    ragged_labels = [name for name in reference.labels if reference.ragged[name]]
+    assert manifest.get("targets", {}) == {name: reference.targets_kept(placed, name) for name in ragged_labels}
     assert sum(manifest["dropped_by"].values()) == len(dropped)
     varying = [
         name for name, axis in reference.axes.items() if axis["buckets"] or axis["length"] in ("batch", "bucket")

@@ -41,7 +41,10 @@ def test_what_labels_are_padded_with(settings, inputs, labels):
     save([[1, 2], [3]])
     summary = cli.pad("data", *(f"--set={setting}" for setting in settings)).stdout
     assert (cli.arrays()["input_ids"][1, 1], cli.arrays()["labels"][1, 1]) == (inputs, labels)
-    assert ("labels is padded with -100" in summary) == (labels == -100)
+    assert ("labels -100" in summary) == (labels == -100)
+    has_ignore = cli.manifest()["policy"]["fields"]["labels"].get("ignore", False) is not False
+    assert ("Field labels has 3 targets." in summary) == has_ignore
+    assert "turn that off" not in summary
     check_resolved_policy()
 
 

@@ -187,7 +187,7 @@ class ReferencePieces:
     def _has_target(self, piece, name):
         return self._targets(name, piece.number, {d: self._indices(piece, a) for d, a in self.ragged[name].items()})
 
-    def _replaced_targets(self, rows, name):
+    def _replaced_targets(self, rows, name, with_copies=False):
         """The targets that `boundary_value` replaces, unless they copy the first field that is no labels."""
         if self.fields[name]["boundary_value"] is None:
             return 0
@@ -206,7 +206,14 @@ class ReferencePieces:
 
         labels, others = firsts(name), [firsts(other) for other in self.fields if other not in self.labels]
         is_target, alike = labels != self.fields[name]["ignore"], [one for one in others if one.shape == labels.shape]
-        return 0 if alike and (alike[0] == labels)[is_target].all() else int(is_target.sum())
+        are_copies = alike and (alike[0] == labels)[is_target].all()
+        return 0 if are_copies and not with_copies else int(is_target.sum())
+
+    def targets_kept(self, rows, name):
+        kept = -self._replaced_targets(rows, name, with_copies=True)
+        for number, pieces in self._by_number(rows).items():
+            kept += self._targets(name, number, {d: self._left(pieces, a) for d, a in self.ragged[name].items()})
+        return kept
 
     def targets_lost(self, rows, name):
         total = sum(int((labels != self.fields[name]["ignore"]).sum()) for labels in self.before_shorten[name])

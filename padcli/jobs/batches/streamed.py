@@ -89,6 +89,7 @@ class ScannedSources:
             survey.dataset.prepare_readers(survey.settings.fields, reordered=True)
         self.scratch = scratch if os.listdir(scratch.path) else None  # an empty one goes at once
         fetcher.stamp(array for reader in readers.values() for array in reader.holders.arrays)
+        self.planner.require_targets()
         self.inputs.check_files_unchanged()
         self.inputs.workers = InProcess()  # once it trains, the caller is too large to fork for a check
 

@@ -16,7 +16,7 @@ from padcli.dataset.order import require_order, sort_dataset
 from padcli.dataset.patterns import Pattern
 from padcli.dataset.reader import Fetcher
 from padcli.dataset.scan import scan
-from padcli.dataset.tokenised import is_packed_already, refuse_unmasked_copies
+from padcli.dataset.tokenised import is_packed_already, refuse_ignored_masks, without_attention_masks
 from padcli.errors import PolicyError, QuestionError
 from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs
@@ -27,6 +27,7 @@ from padcli.plan.dims import with_dims
 from padcli.plan.lengths import ShapeTable, fixed_sizes
 from padcli.plan.uneven import check_uneven
 from padcli.policy.locations import locations_of
+from padcli.policy.names import INPUT_FEATURES
 from padcli.policy.padding_values import label_notes
 from padcli.policy.render import as_document
 from padcli.policy.resolve import resolve
@@ -96,23 +97,28 @@ def _survey(inputs: Inputs, policy: Policy, cache: ArrayCache, fetcher: Fetcher 
         policy, dataset = _with_reading(policy, reading, fields)
         notes = [f"Left out ({why}): {some(names, 6)}." for why, names in reading.left_out.items()]
     require_every_source(dataset, catalog, policy.top_level().exclude)
-    refuse_unmasked_copies(fields, dataset, catalog, policy)
+    refuse_ignored_masks(fields, dataset, catalog, policy)
     packed_already = is_packed_already(fields, dataset, catalog)
     dataset.matched = []
     cache.forget()
     composed = ComposedFields(fields, dataset)
     divided = [name for name, field in fields.items() if field.concatenate or dataset.fields[name].divided]
+    if INPUT_FEATURES in divided and not fields[INPUT_FEATURES].divider and not fields[INPUT_FEATURES].stack:
+        divided.remove(INPUT_FEATURES)  # in a list of lists, dimension 0 may be the bands, which must get no mask
     shaped = with_dims(fields, composed.whole, divided, policy)
     require_order(shaped, dataset, policy, catalog)
     settings = resolve(policy, shaped, composed.dtype, dataset.beside)
     settings = replace(settings, ids=ids_file(policy) or settings.ids)
     shapes = composed.shortened(settings)
     check_uneven(shapes, settings)
-    fixed = {name: fixed_sizes(shapes, settings, name) for name in fields}
+    if masks := settings.masks_left_out:
+        settings = without_attention_masks(settings, dataset)
+        notes.append(f"Left out {some(masks)}, with which a model would let packed examples attend to one another.")
+    fixed = {name: fixed_sizes(shapes, settings, name) for name in settings.fields}
     dtypes = {name: np.dtype(field.dtype or composed.dtype(name)) for name, field in settings.fields.items()}
     pad_values = {name: PadValues.of(name, field, dtypes[name]) for name, field in settings.fields.items()}
     notes += label_notes(policy, settings)
-    unpadded = [name for name, field in fields.items() if field.dims is None and not settings.fields[name].ragged]
+    unpadded = [name for name, field in settings.fields.items() if fields[name].dims is None and not field.ragged]
     if unpadded:
         notes.append(f"Copied unpadded, as nothing varies in size: {some(unpadded)}.")
     if shapes.inner:

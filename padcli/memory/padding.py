@@ -14,7 +14,7 @@ from padcli.arguments import as_integer
 from padcli.arrays import Array, DType, InnerLists, Ints, as_column, histogram
 from padcli.errors import DataError, PolicyError
 from padcli.kernel.boxes import Boxes, Row, side_padding
-from padcli.kernel.copy import MisfitError
+from padcli.kernel.copy import MisfitError, whole_sequences
 from padcli.kernel.labels import TargetCounter, count_targets, for_counting
 from padcli.kernel.moments import Scaling
 from padcli.kernel.output_arrays import FieldRows, OutputArray, Tiling, companion, index_array
@@ -138,6 +138,9 @@ def pad_sequences(
     fields = {name: MemoryField(name, column) for name, column in lists.items()}
     resolved = _settings(fields, axis, settings)
     dtypes = {name: np.dtype(own.dtype) if own.dtype else fields[name].dtype() for name, own in resolved.fields.items()}
+    if masks := resolved.masks_left_out:
+        _require_all_shown(fields, masks)
+        resolved, fields = resolved.without(masks), {name: fields[name] for name in fields if name not in masks}
     table = _shape_table(fields)
     check_uneven(table, resolved)
     if any(other.sort_by for other in resolved.axes.values()):
@@ -173,6 +176,19 @@ def _settings(fields: Mapping[str, MemoryField], axis: int | None, options: Mapp
     if options.get("seed") is None and any(other.truncate == "random" for other in settings.axes.values()):
         return replace(settings, seed=int(np.random.randint(2**63 - 1, dtype=np.int64)))
     return settings
+
+
+def _require_all_shown(fields: Mapping[str, MemoryField], masks: list[str]) -> None:
+    """Raise if an attention mask that packed rows must do without hides anything."""
+    for name in masks:
+        mask = fields[name].flattened()
+        values, bounds = whole_sequences(mask, np.arange(len(mask.shapes)), mask.shapes, mask.widest_dtype(), name)
+        if not values.all():
+            number = int(bounds.searchsorted((values == 0).argmax(), "right")) - 1
+            raise DataError(
+                f"{name} hides some tokens of sequence {number}, and packed rows can have no mask. Tokenise with no "
+                "padding, or do without pack."
+            )
 
 
 def _shape_table(fields: Mapping[str, MemoryField]) -> ShapeTable:

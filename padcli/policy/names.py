@@ -6,6 +6,7 @@ INPUT_IDS = "input_ids"  # this and the next three may have a prefix, as in chos
 ATTENTION_MASK = "attention_mask"
 POSITION_IDS = "position_ids"
 LABELS = "labels"
+LABEL_ALIASES = ("label", "label_ids")  # which collators rename to labels
 INPUT_FEATURES, INPUT_VALUES = "input_features", "input_values"
 MODEL_INPUTS = (INPUT_FEATURES, INPUT_VALUES, "pixel_values")  # besides input_ids
 NEVER_PAD_TOKEN = (ATTENTION_MASK, "token_type_ids", POSITION_IDS)  # also with a prefix
@@ -18,9 +19,13 @@ RENAME_POINTER = "If that field points at nothing, give it another name, and kee
 IGNORE_INDEX = -100  # what torch's cross entropy passes over
 
 
-def is_labels(name: str) -> bool:
-    """True for labels, chosen_labels and so on."""
-    return name == LABELS or name.endswith(f"_{LABELS}")
+def is_labels(name: str, is_ragged: bool) -> bool:
+    """True for labels, chosen_labels and so on, and for a label or label_ids that is ragged."""
+    return name == LABELS or name.endswith(f"_{LABELS}") or (is_ragged and name in LABEL_ALIASES)
+
+
+def is_mask(name: str) -> bool:
+    return name.endswith(("_mask", "_masks"))
 
 
 def is_model_input(name: str) -> bool:
@@ -28,9 +33,9 @@ def is_model_input(name: str) -> bool:
     return name.endswith(INPUT_IDS) or name in MODEL_INPUTS
 
 
-def may_get_ignore(name: str, fields: Collection[str]) -> bool:
+def may_get_ignore(name: str, is_ragged: bool, fields: Collection[str]) -> bool:
     """True for labels beside a model's input. If they are integers, they get `ignore` unasked."""
-    return is_labels(name) and any(map(is_model_input, fields))
+    return is_labels(name, is_ragged) and any(map(is_model_input, fields))
 
 
 def inputs_of(labels: str, fields: Collection[str]) -> str | None:

@@ -21,10 +21,10 @@ def with_padding_values(
         own = policy.own("fields", name)
         if len(fields) == 1 and "ignore" not in own:  # the top level is about this field alone
             own = policy.defaults(Field) | own
-        if may_get_ignore(name, fields):
+        if may_get_ignore(name, bool(field.ragged), fields):
             field = _as_labels(policy, name, field, np.dtype(field.dtype or dtype_of(name)))
         if "pad_value" not in own:
-            field = replace(field, pad_value=_pad_value(name, field, is_pad_token))
+            field = replace(field, pad_value=_pad_value(policy, name, field, is_pad_token, tokens))
         if field.has_targets and packed and "boundary_value" not in own and field.boundary_value is None:
             field = replace(field, boundary_value=field.ignore)
         settled[name] = field

@@ -4,8 +4,9 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
-from padcli.policy.names import DURATIONS, INDICES
+from padcli.policy.names import ATTENTION_MASK, DURATIONS, INDICES, is_model_input
 
 _MOST = 2**53
 Count = Annotated[int, Meta(ge=0, le=_MOST)]
@@ -331,6 +332,17 @@ class Settings(TopLevel, frozen=True, dict=True):
     @property
     def packed(self) -> bool:
         return any(axis.packed for axis in self.axes.values())
+
+    @property
+    def masks_left_out(self) -> list[str]:
+        """The attention masks of packed rows. With one, a model lets the pieces of a row attend to each other."""
+        if not self.packed or not any(map(is_model_input, self.fields)):
+            return []
+        return [name for name in self.fields if name.endswith(ATTENTION_MASK)]
+
+    def without(self, names: list[str]) -> "Settings":
+        """The same settings without these fields."""
+        return replace(self, fields={name: own for name, own in self.fields.items() if name not in names})
 
     def is_cut(self, axis: str) -> bool:
         """Whether a row may hold only a window of a sequence along this axis."""

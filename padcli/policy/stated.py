@@ -174,8 +174,8 @@ class Policy:
             raise self.error(("fields", name, "from"), f"field '{name}' has both from and concatenate. Keep one.")
         if own.get("from"):
             defaults.pop("concatenate", None)
-        ignore = (defaults | own).get("ignore")
-        if ignore is False or (ignore is None and not is_labels(name)):
+        ignore, dims = (defaults | own).get("ignore"), (defaults | own).get("dims")
+        if ignore is False or (ignore is None and not is_labels(name, is_ragged=bool(dims))):
             defaults.pop("where", None)  # a default passes over the fields that hold no labels
         settings = self._located(name, own, defaults)
         for axis in settings.get("dims") or ():

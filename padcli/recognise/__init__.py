@@ -141,7 +141,12 @@ def _confirmed(drafts: list[Draft], tables: Tables | None, most: int = _MOST_REA
     found: dict[object, tuple[Draft, Reading]] = {}
     for draft in chain.from_iterable(map(_settled, drafts)):
         reading = tried(draft)
-        if reading and len(reading.lengths()) and (identity := reading.identity()) not in found:
+        if (
+            reading
+            and len(reading.lengths())
+            and (identity := reading.identity()) not in found
+            and reading.heeds_masks()
+        ):
             unpadded = tables and tables.unpadded(reading)
             found[identity] = draft, unpadded[0] if unpadded else reading.with_group_labels()
         if len(found) == most:

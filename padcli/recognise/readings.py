@@ -63,6 +63,14 @@ class Reading:
             if not self.dataset.locations[name].dtype:
                 field.dtype(name)
 
+    def heeds_masks(self) -> bool:
+        """Whether it may run: one that takes an attention mask for some other divider may not."""
+        try:
+            refuse_ignored_masks(self.settings(), self.dataset, self._catalog.without(self.exclude), self._policy)
+        except PolicyError:
+            return False
+        return True
+
     def identity(self) -> frozenset[tuple[object, ...]]:
         """A key that is equal for two readings that divide the same arrays alike."""
         return frozenset(

@@ -145,7 +145,9 @@ class Tables:
                 is_other_mask = name != mask and columns[name].endswith(ATTENTION_MASK)
                 if is_as_wide and columns[name].startswith(prefix) and not is_other_mask:
                     fields[name] = fields[name] | {"padded_mask": escaped(columns[mask])}
-        for name in [name for name in lists if is_labels(columns[name]) and "padded_mask" in fields[name]]:
+        for name in lists:
+            if not is_labels(columns[name], is_ragged=True) or "padded_mask" not in fields[name]:
+                continue
             mask = next(one for one in masks if escaped(columns[one]) == fields[name]["padded_mask"])
             doubt = doubt or self._hidden_target(name, lists[name].origins, lists[mask].origins, reading)
         return (reading.with_fields(fields), doubt) if masks else None

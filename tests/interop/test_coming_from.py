@@ -115,7 +115,9 @@ def test_grouping_by_length():
 def test_flattening():
     examples, total = [{"input_ids": ids, "labels": ids} for ids in TOKENS], sum(map(len, TOKENS))
     theirs = transformers.DataCollatorWithFlattening()(examples)
+    examples = [example | {"attention_mask": [1] * len(example["input_ids"])} for example in examples]
     flat = padcli.pad_sequences(examples, pack="concat", length=total, batch={"order": "source"})
+    assert "attention_mask" not in flat[0]
     policy = {"pack": True, "length": total, "batch": {"size": 1}}
     (packed,) = padcli.batches(save_dataset(), policy, style="transformers")
     for ours in (flat[0] | {"position_ids": flat.positions["input_ids"]}, packed):

@@ -22,7 +22,7 @@ def styled(data, fields=None, filler=False, dtype="uint16", **settings):
     for name, array in [*streamed.items(), *stored.items()]:
         if name == "use_cache" or name.startswith("max_length"):
             assert type(array) is (bool if name == "use_cache" else int)
-        elif np.asarray(data.get(name, [[0]])[0]).dtype.kind != "f":
+        elif array is not None and np.asarray(data.get(name, [[0]])[0]).dtype.kind != "f":
             assert array.dtype == (np.int32 if name.startswith(("seq_idx", "cu_seq")) else np.int64)
             assert array.flags.writeable
     return {name: np.asarray(array).tolist() for name, array in streamed.items()}
@@ -93,8 +93,9 @@ def test_packed_it_has_positions_and_no_mask():
 
 
 def test_packed_rows_need_no_batches():
-    row = styled({"input_ids": [[1, 2]]}, pack=True, length=4)
-    assert row == {"input_ids": [1, 2, 0, 0], "position_ids": [0, 1, 0, 1], "use_cache": False}
+    row = styled({"input_ids": [[1, 2]]}, pack=True, length=5)
+    no_mask = {"attention_mask": None, "seq_lengths": [2, 3]}
+    assert row == {"input_ids": [1, 2, 0, 0, 0], "position_ids": [0, 1, 0, 1, 2], "use_cache": False} | no_mask
 
 
 def test_each_field_of_tokens_gets_its_mask():

@@ -48,9 +48,9 @@ def check_source(source: BatchSource) -> None:
         )
     if source.is_packed_already or (PACKED_LENGTHS in settings.fields and settings.fields[PACKED_LENGTHS].ragged):
         raise DataError(
-            f"The rows of {source.name} are packed already, as {PACKED_LENGTHS} shows, so their examples would attend "
-            "to one another. Give padcli the dataset as it was before packing, with pack: true. If each row is one "
-            f"example, leave {PACKED_LENGTHS} out with exclude."
+            f"The rows of {source.name} are packed already, as {PACKED_LENGTHS} or {POSITION_IDS} that start again "
+            "show, so their examples would attend to one another. Give padcli the dataset as it was before packing, "
+            "with pack: true. If each row is one example, leave that array out with exclude."
         )
     for name, field in settings.fields.items():
         if name.endswith(INPUT_IDS) and _starts_late(name, settings) and len(field.ragged) > 1:
@@ -170,7 +170,7 @@ def _attended(is_real: Array, mask: str, name: str, batch: Batch) -> Array:
 
 
 def _as_packed(inputs: Batch, marks: _Marks) -> Batch:
-    """Packed rows with their positions, and no mask. A whole batch also gets its boundaries."""
+    """Packed rows with their positions and their boundaries, and no mask."""
     is_real = marks.of("mask", INPUT_IDS)
     if not np.array_equal(_attended(is_real, ATTENTION_MASK, INPUT_IDS, marks.batch), is_real):
         raise DataError(
@@ -183,7 +183,11 @@ def _as_packed(inputs: Batch, marks: _Marks) -> Batch:
     in_padding = np.arange(is_real.shape[1]) - is_real.sum(axis=1, keepdims=True)
     inputs[POSITION_IDS] = np.where(is_real, marks.of("positions", INPUT_IDS), in_padding)
     inputs[_USE_CACHE] = False
-    return inputs | _boundaries(inputs[POSITION_IDS]) if marks.settings.batch.batched else inputs
+    bounds = _boundaries(inputs[POSITION_IDS])
+    if marks.settings.batch.batched:
+        return inputs | bounds
+    # Given these two, another collator keeps the pieces apart or fails. Without them it would make up a mask.
+    return inputs | {ATTENTION_MASK: None, PACKED_LENGTHS: np.diff(bounds["cu_seq_lens_q"]).astype(np.int64)[None]}
 
 
 def _boundaries(positions: Array) -> Batch:
@@ -207,15 +211,10 @@ def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     if not len(items):
         raise DataError("collate got no item. Pass a list of rows, or a list of one batch.")
     names = [name for name in items[0] if name != _USE_CACHE and name not in _BOUNDARIES]
-    marked = next((name for name in names if name.endswith((ATTENTION_MASK, POSITION_IDS))), None)
-    if marked is None:
-        raise DataError(
-            f"collate needs {ATTENTION_MASK} or {POSITION_IDS} to tell rows from batches, and the items have only: "
-            f"{some(names)}. Open them with style='transformers', give {INPUT_VALUES} mask: true, and give Trainer "
-            "remove_unused_columns=False if the model names neither."
-        )
+    if POSITION_IDS in names and items[0].get(ATTENTION_MASK) is None:
+        names = [name for name in names if name not in (ATTENTION_MASK, PACKED_LENGTHS)]
     batch: Batch
-    if _as_array(items[0][marked]).ndim == 1:
+    if _is_row(items[0], names):
         batch = {name: _stacked(name, [_as_array(item[name]) for item in items]) for name in names}
     elif len(items) == 1:
         batch = {name: _as_array(items[0][name]) for name in names}
@@ -229,6 +228,19 @@ def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     if POSITION_IDS in batch and ATTENTION_MASK not in batch:
         batch |= {_USE_CACHE: False, **_boundaries(batch[POSITION_IDS])}
     return {name: torch.as_tensor(value) if isinstance(value, np.ndarray) else value for name, value in batch.items()}
+
+
+def _is_row(item: Mapping[str, Any], names: list[str]) -> bool:
+    """Whether an item with these keys is one row, and not a whole batch."""
+    if marked := next((name for name in names if name.endswith((ATTENTION_MASK, POSITION_IDS))), None):
+        return bool(_as_array(item[marked]).ndim == 1)
+    if INPUT_FEATURES in names:  # of a fixed size, as Whisper's bands by frames are
+        return bool(_as_array(item[INPUT_FEATURES]).ndim == 2)
+    raise DataError(
+        f"collate needs {ATTENTION_MASK} or {POSITION_IDS} to tell rows from batches, and the items have only: "
+        f"{some(names)}. Open them with style='transformers', give {INPUT_VALUES} mask: true, and give Trainer "
+        "remove_unused_columns=False if the model names neither."
+    )
 
 
 def _as_array(value: Any) -> Any:

@@ -34,7 +34,7 @@ def refuse_cut_pointees(data: ShapeTable, settings: Settings) -> None:
     too_long = _too_long(_lengths(data, settings), settings)
     for name in settings.axes:
         axis, pointers = settings.governing(name), settings.pointing_into(name)
-        if axis.truncate in _SHIFTING_RULES and len(settings.axes) > 1:  # durations count from the first of them
+        if len(settings.axes) > 1:  # durations that are cut no longer add up to the other axis
             pointers += [pointer for pointer in settings.pointers if pointer in DURATIONS]
         is_shortened = any(field in data.before_shorten for field, _ in settings.uses[name])
         is_cut = axis.cuts and (axis.overhangs or name in too_long)

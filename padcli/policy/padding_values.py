@@ -6,7 +6,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from padcli.arrays import DType
-from padcli.policy.names import IGNORE_INDEX, INPUT_IDS, NEVER_PAD_TOKEN, PADDED_WITH_ONE, is_labels, may_get_ignore
+from padcli.policy.names import (
+    IGNORE_INDEX,
+    INPUT_IDS,
+    NEVER_PAD_TOKEN,
+    PADDED_WITH_ONE,
+    is_labels,
+    is_mask,
+    may_get_ignore,
+)
+from padcli.policy.render import inline
 from padcli.policy.settings import Field, Settings, Value
 from padcli.policy.stated import Policy
 
@@ -16,6 +25,7 @@ def with_padding_values(
 ) -> dict[str, Field]:
     """The fields, each with its `ignore`, its pad value and its boundary value. `dtype_of` gives a source's dtype."""
     is_pad_token = any(name.endswith(INPUT_IDS) and "pad_value" not in policy.own("fields", name) for name in fields)
+    tokens = None if is_pad_token else _padded_from_the_top(policy, fields)
     settled = {}
     for name, field in fields.items():
         own = policy.own("fields", name)
@@ -28,7 +38,34 @@ def with_padding_values(
         if field.has_targets and packed and "boundary_value" not in own and field.boundary_value is None:
             field = replace(field, boundary_value=field.ignore)
         settled[name] = field
+    _refuse_idle_flag(policy, settled)
     return settled
+
+
+def _padded_from_the_top(policy: Policy, fields: Mapping[str, Field]) -> str | None:
+    """A ragged field of ids that takes a pad value other than 0 from the top level, if there is one."""
+    for name, field in fields.items():
+        is_ids = name.endswith("_ids") and not name.endswith(NEVER_PAD_TOKEN) and bool(field.ragged)
+        is_target = field.has_targets or may_get_ignore(name, True, fields)
+        if is_ids and not is_target and field.pad_value != 0 and "pad_value" not in policy.own("fields", name):
+            return name
+    return None
+
+
+def _refuse_idle_flag(policy: Policy, fields: Mapping[str, Field]) -> None:
+    """Raise if a flag gives a pad value that pads nothing."""
+    ragged = {name: field for name, field in fields.items() if field.ragged}
+    if not policy.is_by_flag("pad_value") or not ragged:
+        return
+    value = policy.own()["pad_value"]
+    if any(field.pad_value == value for field in ragged.values()):
+        return
+    name = next((name for name in ragged if "pad_value" in policy.own("fields", name)), next(iter(ragged)))
+    raise policy.error(
+        ("pad_value",),
+        f"this would pad no field, as each has its pad value from the policy or from its name. To pad '{name}' with "
+        f"it, use --set fields.{name}.pad_value={value} in its place.",
+    )
 
 
 def _as_labels(policy: Policy, name: str, field: Field, dtype: DType) -> Field:
@@ -48,14 +85,22 @@ def _as_labels(policy: Policy, name: str, field: Field, dtype: DType) -> Field:
     return replace(field, dtype=signed)
 
 
-def _pad_value(name: str, field: Field, is_pad_token: bool) -> Value:
-    """The pad value of a field that states none. `field` has the top level's."""
+def _pad_value(policy: Policy, name: str, field: Field, is_pad_token: bool, tokens: str | None) -> Value:
+    """The pad value of a field that states none. `field` has the top level's, which the field `tokens` takes."""
     if field.has_targets and field.ignore is not None:
         return field.ignore
     if name == PADDED_WITH_ONE:
         return 1
     if name.endswith(NEVER_PAD_TOKEN) or (is_pad_token and not name.endswith(("_ids", INPUT_IDS))):
         return 0
+    if tokens and is_mask(name):
+        return 0
+    if tokens and field.ragged and not name.endswith("_ids"):
+        raise policy.error(
+            ("pad_value",),
+            f"pad_value: {field.pad_value} pads '{tokens}', so it may be a token, and nothing says what pads '{name}'. "
+            f"Give that field its own, as in fields: {inline({name: {'pad_value': 0}})}, or ignore if it holds labels.",
+        )
     return field.pad_value
 
 

@@ -249,8 +249,12 @@ class Policy:
 
     def path(self, *keys: str) -> str:
         """The absolute path that a setting names. It starts at the policy's folder, unless a flag gave it."""
-        is_by_flag = any(keys[: len(flag)] == flag for flag in self._by_flags)
-        return os.path.abspath(os.path.join("" if is_by_flag else os.path.dirname(self.file or ""), self.values[keys]))
+        folder = "" if self.is_by_flag(*keys) else os.path.dirname(self.file or "")
+        return os.path.abspath(os.path.join(folder, self.values[keys]))
+
+    def is_by_flag(self, *keys: str) -> bool:
+        """Whether a flag gave the setting at these keys."""
+        return any(keys[: len(flag)] == flag for flag in self._by_flags)
 
     def statistics_files(self) -> list[str]:
         """The files that `normalize` names."""

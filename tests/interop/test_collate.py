@@ -40,7 +40,21 @@ def test_rows_and_one_whole_batch_give_the_same_tensors(policy):
 
 
 def test_a_packed_row_has_no_boundaries():
-    assert items(PACKED)[0].keys() == {"input_ids", "position_ids", "use_cache"}
+    assert items(PACKED)[0].keys() == {"input_ids", "position_ids", "use_cache", "attention_mask", "seq_lengths"}
+
+
+@pytest.mark.parametrize("name", ["label", "label_ids"])
+def test_a_ragged_label_is_not_trained_on_its_padding(name):
+    batch = padcli.collate(items({}, **{name: [[1, 2, 3], [4], [5, 6, 7]]}))
+    assert as_lists(batch) == PADDED_BATCH | {"labels": [[1, 2, 3], [4, -100, -100], [5, 6, 7]]}
+
+
+@pytest.mark.parametrize("policy", [{}, {"batch": {"size": 2}}], ids=["rows", "batch"])
+def test_features_of_a_fixed_size_need_no_mask(policy):
+    columns = {"input_features": [[[0.5] * 3] * 2] * 2, "labels": [[1, 2], [3]]}
+    datasets.Dataset.from_dict(columns).save_to_disk("data")
+    batch = padcli.collate(list(padcli.batches("data", policy, style="transformers")))
+    assert as_lists(batch) == columns | {"labels": [[1, 2], [3, -100]]}
 
 
 @pytest.mark.parametrize("kept", [PACKED_BATCH.keys(), {"input_ids", "position_ids"}], ids=["whole", "stripped"])

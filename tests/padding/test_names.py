@@ -31,6 +31,9 @@ def padded_with(names, dtype="int32", fields=None, **settings):
         ({"input_ids": 9, "tags": 3, "attention_mask": 0}, {"input_ids": {"pad_value": 9}}),
         ({"tokens": 3, "tags": 3, "labels": 3, "attention_mask": 0}, {}),
         ({"attention_mask": 3}, {}),
+        ({"completion_ids": 3, "completion_mask": 0, "tool_masks": 0, "logps": 1}, {"logps": {"pad_value": 1}}),
+        ({"completion_ids": 3, "targets": -1}, {"targets": {"ignore": -1}}),
+        ({"input_ids": 3, "label": -100, "label_ids": -100}, {}),
         ({"input_features": 3, "labels": -100}, {}),
         ({"pixel_values": 3, "mask_labels": -100}, {}),
     ],
@@ -76,11 +79,12 @@ ON_TWO_AXES = {"fields": {"mel": {"dims": ["frames"]}, "durations": {"dims": ["p
         (QUESTION, {"sort_by": "input_ids"}),
         (SPEECH, ON_TWO_AXES | {"axes": {"frames": {"length": 4, "truncate": "keep_start"}}}),
         (SPEECH, ON_TWO_AXES | {"axes": {"phones": {"length": 1, "truncate": "keep_end"}}}),
+        (SPEECH, ON_TWO_AXES | {"axes": {"phones": {"length": 1, "truncate": "keep_start"}}}),
     ],
     ids=str,
 )
 def test_what_a_field_points_at_is_not_moved(data, settings):
-    with pytest.raises(padcli.PolicyError, match=r"truncate: drop.*another name"):
+    with pytest.raises(padcli.PolicyError, match=r"\. (Raise length|Leave \w+ out).*another name"):
         padcli.pad_sequences(data, **settings)
 
 
@@ -100,3 +104,27 @@ def test_the_command_refuses_it_too_until_the_field_has_another_name():
     policy["fields"]["start"] = policy["fields"].pop("start_positions") | {"from": "start_positions"}
     cli.pad("data", policy=policy)
     assert cli.arrays()["start"].tolist() == [2, 0]
+
+
+def test_beside_other_ids_a_field_states_its_own_pad_value():
+    data = {"completion_ids": ROWS, "completion_mask": [[1, 1], [1]], "logps": [[-0.5, -1.5], [-2.5]], "reward": [1, 0]}
+    with pytest.raises(padcli.PolicyError, match=r"fields: \{logps: \{pad_value: 0\}\}"):
+        padcli.pad_sequences(data, pad_value=50256)
+    padded, _ = padcli.pad_sequences(data, pad_value=50256, fields={"logps": {"pad_value": 0}})
+    assert [padded[name][1].tolist() for name in data] == [[7, 50256], [1, 0], [-2.5, 0], 0]
+
+
+def test_a_pad_value_flag_that_would_pad_nothing():
+    data = {"input_ids": [np.array(row) for row in ROWS], "labels": [np.array(row) for row in ROWS]}
+    policy = saved(data, {"fields": {name: {"dims": ["t"]} for name in data}})
+    policy["fields"]["input_ids"]["pad_value"] = 3
+    way = "--set fields.input_ids.pad_value=50256"
+    assert way in cli.pad("data", "--pad-value", 50256, policy=policy, status=2).stderr
+    cli.pad("data", *way.split(), policy=policy)
+    assert cli.arrays()["input_ids"].tolist() == [[5, 6], [7, 50256]]
+
+
+def test_durations_are_whole_once_the_length_is_raised():
+    axes = {"phones": {"length": 2, "truncate": "keep_start"}}
+    padded, lengths = padcli.pad_sequences(SPEECH, axes=axes, **ON_TWO_AXES)
+    assert padded["durations"].sum(axis=1).tolist() == lengths["mel"].tolist()

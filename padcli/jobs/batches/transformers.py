@@ -23,6 +23,7 @@ from padcli.policy.names import (
     INPUT_FEATURES,
     INPUT_IDS,
     INPUT_VALUES,
+    LABEL_ALIASES,
     LABELS,
     PACKED_LENGTHS,
     POSITION_IDS,
@@ -33,6 +34,7 @@ from padcli.policy.names import (
 from padcli.policy.settings import Settings
 from padcli.words import some
 
+_OWN_LABELS = (LABELS, *LABEL_ALIASES)  # those that the model itself takes
 _USE_CACHE = "use_cache"  # with a cache or a mask, models do not look for boundaries in position_ids
 _BOUNDARIES = ("seq_idx", "cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k")
 
@@ -61,8 +63,8 @@ def for_transformers(batch: Batch, settings: Settings) -> Batch:
     """The batch as a model's keyword arguments."""
     marks = _Marks(batch, settings)
     inputs = {name: _widened(batch[name], name) for name in settings.fields}
-    for name in filter(is_labels, settings.fields):
-        if name == LABELS or inputs[name].dtype.kind == "i":
+    for name, field in settings.fields.items():
+        if is_labels(name, bool(field.ragged)) and (name in _OWN_LABELS or inputs[name].dtype.kind == "i"):
             inputs[name] = np.where(_is_target(name, marks), inputs[name], IGNORE_INDEX)
     if settings.packed:
         return _as_packed(inputs, marks)
@@ -127,7 +129,7 @@ def _is_target(name: str, marks: _Marks) -> Array:
     batch, settings, field = marks.batch, marks.settings, marks.settings.fields[name]
     is_target = marks.of("mask", name) & not_ignored(batch[name], field.ignore if field.has_targets else IGNORE_INDEX)
     tokens = inputs_of(name, settings.fields) or INPUT_IDS
-    masks = ["decoder_" + ATTENTION_MASK] if name == LABELS else []
+    masks = ["decoder_" + ATTENTION_MASK] if name in _OWN_LABELS else []
     masks.append(tokens.removesuffix(INPUT_IDS) + ATTENTION_MASK)
     if mask := next((mask for mask in masks if marks.line_up(name, mask)), None):
         is_hidden = is_target & (batch[mask] == 0)
@@ -223,8 +225,9 @@ def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
             f"collate got {len(items):,} items that are whole batches already. Set the loader's batch size, such as "
             "per_device_train_batch_size, to 1, or leave batch.size out of the policy."
         )
-    if "label" in batch and LABELS not in batch:
-        batch[LABELS] = batch.pop("label")
+    for alias in LABEL_ALIASES:
+        if alias in batch and LABELS not in batch:
+            batch[LABELS] = batch.pop(alias)
     if POSITION_IDS in batch and ATTENTION_MASK not in batch:
         batch |= {_USE_CACHE: False, **_boundaries(batch[POSITION_IDS])}
     return {name: torch.as_tensor(value) if isinstance(value, np.ndarray) else value for name, value in batch.items()}

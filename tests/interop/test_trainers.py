@@ -1,6 +1,10 @@
 """Trainer and SFTTrainer, as docs/training.md sets them up, learn and predict as on the unpadded examples."""
 
+import json
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import datasets
 import numpy as np
@@ -22,6 +26,7 @@ from tests.interop.support import (
     small_model,
     tokenizer,
 )
+from tests.support.cli import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pin_memory")
 # One step of plain SGD over the whole dataset, so that the weights show the gradient.
@@ -112,3 +117,39 @@ def test_evaluate_gives_the_mean_loss_of_the_examples():
     trainer, logits = classifier(3)
     loss = trainer.evaluate(padcli.batches(save_classes(), style="transformers"))["eval_loss"]
     assert loss == pytest.approx(torch.nn.functional.cross_entropy(logits, torch.tensor(CLASSES)).item(), abs=1e-4)
+
+
+@pytest.mark.parametrize("has_tokenizer", [False, True])
+def test_trainers_own_collators_keep_packed_examples_apart_or_fail(has_tokenizer):
+    rows = padcli.batches(save_dataset(), LAYOUTS["packed"], style="transformers")
+    arguments = TrainingArguments("checkpoints", per_device_train_batch_size=1, **ONE_STEP)
+    processor = tokenizer(pad=0) if has_tokenizer else None
+    trainer = Trainer(small_model("llama"), arguments, train_dataset=rows, processing_class=processor)
+    if has_tokenizer:  # its collator would make up a mask
+        with pytest.raises((ValueError, TypeError, RuntimeError)):
+            trainer.train()
+    else:
+        assert trainer.train().training_loss == pytest.approx(mean_loss(small_model("llama"), alone()), abs=1e-4)
+
+
+def test_rows_map_back_to_their_examples():
+    policy = {"length": 7, "truncate": "drop"}
+    numbers = run_example('row["_index"]', test_sources=save_dataset(), test_policy=policy)["numbers"]
+    assert numbers == [number for number, tokens in enumerate(TOKENS) if len(tokens) <= 7]
+
+
+def train_on_a_rank():
+    model, seen = small_model("llama").train(), []
+    model.register_forward_pre_hook(lambda _, __, batch: seen.extend(batch["input_ids"].tolist()), with_kwargs=True)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    policy = {"batch": {"size": 1}, "length": "batch"}
+    names = run_example("Accelerator()", sources="data", policy=policy, model=model, optimizer=optimizer, epochs=1)
+    Path(f"rank{names['accelerator'].process_index}.json").write_text(json.dumps(seen))
+
+
+def test_accelerate_deals_each_batch_to_one_rank():
+    save_dataset()
+    program = f"import accelerate, {__name__} as test; accelerate.debug_launcher(test.train_on_a_rank)"
+    subprocess.run([sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True, timeout=300)
+    seen = [json.loads(Path(f"rank{rank}.json").read_text()) for rank in (0, 1)]
+    assert (list(map(len, seen)), sorted(seen[0] + seen[1])) == ([5, 5], sorted(TOKENS))

@@ -123,7 +123,7 @@ def require_numbers(field: str, arrays: list[SourceArray], key: str | None) -> N
         if content in ("text", "other"):
             raise DataError(
                 f"Field '{field}' needs numbers, but it matches {array.where}, which holds {array.holds}. "
-                "To do without that array, narrow from or leave it out with exclude."
+                "Check from. To do without that array, narrow from or leave it out with exclude."
             )
         if key is not None and content != "objects" and array.shape != (0,):
             raise PolicyError(f"Field '{field}' has a key, but {array.where} holds no dicts. Leave key out.")

@@ -67,15 +67,26 @@ def _quoted(keys: Iterable[Key]) -> str:
 
 
 def lacking_error(
-    name: str, field: Location, lacking: Sequence[Key], first_id: str, elsewhere: str | None, own: Collection[Key]
+    name: str,
+    field: Location,
+    lacking: Sequence[Key],
+    first_id: str,
+    elsewhere: str | None,
+    own: Collection[Key],
+    is_all: bool,
 ) -> DataError:
-    """The error for a field that has the sequences `own`, and not those `lacking`. `elsewhere` has the first."""
+    """The error for a field that has the sequences `own`, and not those `lacking`. `elsewhere` has the first.
+
+    `is_all` says that it lacks every sequence that is wanted.
+    """
     message = (
         f"Field '{name}' ({field.pattern}) lacks {counted(len(lacking), 'sequence')}; the first is "
         f"'{first_id}', which {f'is in {elsewhere}' if elsewhere else 'ids lists'}. "
     )
     if 2 * len(lacking) > len(own):
         message += f"Its own ids look like {_quoted(own)}, and those that it lacks like {_quoted(lacking)}. "
+    if is_all:
+        return DataError(message + "That leaves it no sequence, so check its from, and any list of ids.")
     return DataError(message + "Add what is missing, or use missing: drop to leave such sequences out.")
 
 

@@ -159,4 +159,5 @@ def _lacking(
     origins = (other.field.origin_of(int(numbers[first])) for other, numbers in everywhere if numbers[first] >= 0)
     elsewhere = next((array.where for array in origins), None)
     location = block.dataset.locations[block.name]
-    return lacking_error(block.name, location, [keys[at] for at in lacking], keys[first][2], elsewhere, own)
+    absent = [keys[at] for at in lacking]
+    return lacking_error(block.name, location, absent, keys[first][2], elsewhere, own, len(absent) == len(keys))

@@ -78,7 +78,8 @@ def join_by_name(
             first = int(lacking.argmax())
             elsewhere = next((own[keys[first]].where for own in by_key.values() if keys[first] in own), None)
             absent = list(compress(keys, lacking))
-            raise lacking_error(name, field, absent, _ids(keys, placeholders)[first], elsewhere, by_key[name])
+            first_id = _ids(keys, placeholders)[first]
+            raise lacking_error(name, field, absent, first_id, elsewhere, by_key[name], bool(lacking.all()))
         missing |= lacking
         if field.stack:
             stacks = [[step.for_field(field) for step in steps[name].get(key, {}).values()] for key in keys]

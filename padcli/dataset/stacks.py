@@ -47,7 +47,8 @@ def stacked(name: str, field: Location, stacks: Sequence[Stack], cache: ArrayCac
 def _require_alike(name: str, stack: Stack) -> None:
     for step in stack:
         if step.content != "numbers" or step.needs_decoding:
-            raise DataError(f"Field '{name}' has stack, and {step.where} is no plain array. Leave it out with exclude.")
+            problem = f"Field '{name}' has stack, and {step.where} is no plain array"
+            raise DataError(f"{problem}. Save it as one, or leave it out with exclude.")
         if step.shape != stack[0].shape or step.time_unit != stack[0].time_unit:
             first, other = (f"{one.where} is {one.shape} {one.time_unit}".rstrip() for one in (stack[0], step))
             raise DataError(

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from padcli.formats import is_torch_zip
 from padcli.formats.listing import BrokenArray, Listing, SourceFile
 from padcli.formats.scratch import Scratch
-from padcli.words import shown
+from padcli.words import shown, unused
 from padcli.workers import Workers
 
 _OTHER_CONTENTS = "; for a list of arrays write *x in place of **x, and for one array x"
@@ -48,5 +48,5 @@ def foreign_kind(file: str) -> str | None:
     if kind is None:
         return None
     name, line, remark = kind
-    line = line.format(old=shown(file), npz=f"{stem}.npz", parquet=f"{stem}.parquet")
+    line = line.format(old=shown(file), npz=unused(f"{stem}.npz"), parquet=unused(f"{stem}.parquet"))
     return f"{shown(file)} is {name}, which padcli does not read. Convert it in Python{remark}:\n  {line}"

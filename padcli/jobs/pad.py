@@ -227,7 +227,7 @@ def check_room(survey: Survey, folder: str, parts: list[PartArrays], shared: boo
         raise DataError(
             f"The output needs at least {size(needed)}, and its disk has only {size(free)} of space free."
             f"{_longest_sentence(survey, list(survey.settings.axes))} "
-            "Free some, or pad less: lower length with truncate, or use buckets, pack or compression."
+            "Free some, or pad less: use buckets, pack or compression, or else lower length with truncate."
         )
 
 

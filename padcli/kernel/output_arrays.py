@@ -186,7 +186,7 @@ def companion(name: str, kind: str, row: Row, part: Part, inner: InnerLists | No
     if kind == "positions" and (longest := int(spans[0].length.max())) > _MOST_POSITIONS:
         raise DataError(
             f"Field '{name}' has {longest:,} elements of one sequence in a row, and positions, which are int32, count "
-            f"only {_MOST_POSITIONS:,}. Use truncate: split with a shorter length, or leave positions out."
+            f"only {_MOST_POSITIONS:,}. Leave positions out, or use truncate: split with a shorter length."
         )
     if kind == "mask" or kind == "positions" or kind == "segments":
         painter = MaskPainter(kind, row.ragged_only(), part.pieces)  # type: ignore[arg-type]

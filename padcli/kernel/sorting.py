@@ -45,7 +45,7 @@ class Sort(NamedTuple):
                 raise DataError(
                     f"Axis '{axis}' has sort_by: {stated}, so all that runs with it must be as long, but "
                     f"{data.name(at, name)} has {data.shapes[name][at, dim]:,} elements and not {lengths[at]:,}. "
-                    "Sort the data before it is saved, and leave sort_by out."
+                    "Sort the data before it is saved, and set sort_by: false."
                 )
         return cls(key, settings.axes[axis].descending, lengths, dims)
 

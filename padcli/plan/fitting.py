@@ -116,7 +116,7 @@ class Fitting:
         rule = next((rule for rule in rules if rule.startswith("keep_")), None)
         cut, other = f"truncate: {rule}", f"use truncate: {'keep_start' if rule == 'keep_end' else 'keep_end'}"
         if name in self.data.before_shorten:
-            cut, other = f"shorten with {cut}" if rule else "shorten", "keep the other end"
+            cut, other = f"shorten with {cut}" if rule else "shorten", "keep the other end or more of it"
         first = self.data.name(int(self.pieces.sequence[targetless.argmax()]), name)
         raise DataError(
             f"In {count:,} of {self.data.sequences:,} sequences, {cut} cuts off every target of '{name}' "

@@ -11,6 +11,8 @@ from padcli.plan.pieces import SequenceNamer
 from padcli.policy.settings import Settings
 from padcli.words import counted
 
+_IF_ALIGNED = "Only if they start together and differ just at their ends"
+
 
 class ShapeTable(NamedTuple):
     """A dataset as the planner sees it."""
@@ -95,8 +97,8 @@ def _refuse_disagreement(
     way = "Give the fields different axes in dims; where one runs with the other, its axis takes follows"
     if any(name in data.before_shorten for name, _ in uses):
         way = "shorten cuts only the items that it lists, so make these fields of the same items, with fill or where"
-    elif _is_slight(gaps, own.longest):
-        way = f"Use tolerance: {gaps.max()} to cut each to the shortest, or give them different axes in dims"
+    elif len(dict(uses)) == len(uses) and _suits_tolerance(ordered[-1][1] - ordered[0][1], own.longest, data):
+        way += f". {_IF_ALIGNED}, tolerance: {gaps.max()} cuts each to the shortest"
     raise DataError(
         f"The fields on axis '{axis}' differ in length in {apart.sum():,} of {data.sequences:,} sequences: "
         f"{facts[0]}, but {facts[-1]}. {way}."
@@ -116,9 +118,9 @@ def _fitted_to_leader(
     if (apart := gaps > axis.tolerance).any():
         number = int(apart.argmax())
         actual = own.longest[number] if own.longest[number] > expected[number] else own.shortest[number]
-        way = "Check times and plus"
-        if _is_slight(gaps, own.longest):
-            way += f", or give '{name}' tolerance: {gaps.max()} to pad a shortfall and cut an excess"
+        way = "Check times and plus, or leave follows out if they do not run together"
+        if _suits_tolerance(own.longest - expected, own.longest, data):
+            way += f". {_IF_ALIGNED}, tolerance: {gaps.max()} on '{name}' pads a shortfall and cuts an excess"
         raise DataError(
             f"Axis '{name}' does not fit its leader '{axis.leader}' in {apart.sum():,} of {data.sequences:,} "
             f"sequences: {data.name(number, own.field)} has {actual:,}, where {axis.times} × "
@@ -127,6 +129,8 @@ def _fitted_to_leader(
     return own._replace(shortest=np.minimum(own.shortest, expected))
 
 
-def _is_slight(gaps: Ints, lengths: Ints) -> bool:
-    """Whether a `tolerance` for these gaps is fit to advise: it must leave most of the data."""
-    return 3 * int(gaps.sum()) <= int(lengths.sum())
+def _suits_tolerance(differences: Ints, lengths: Ints, data: ShapeTable) -> bool:
+    """Whether `tolerance` is fit to mention. A constant difference, as of a BOS and an EOS, means a shift."""
+    differences = np.delete(differences, data.missing)
+    leaves_most = 3 * int(np.abs(differences).sum()) <= int(lengths.sum())
+    return bool(np.ptp(differences)) and leaves_most

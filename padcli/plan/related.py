@@ -42,7 +42,7 @@ def refuse_cut_pointees(data: ShapeTable, settings: Settings) -> None:
             cut = "shorten" if is_shortened else f"truncate: {axis.truncate}"
             raise PolicyError(
                 f"Field '{pointers[0]}' points into other fields, and after {cut} on axis '{name}' it would point at "
-                f"other elements, or at none. Use truncate: drop in its place, or raise length. {RENAME_POINTER}"
+                f"other elements, or at none. Raise length, or use truncate: drop in its place. {RENAME_POINTER}"
             )
 
 
@@ -88,12 +88,12 @@ def _way_out(leader: str, follower: str, lengths: dict[str, Ints]) -> str | None
         return None
     if relation.times % 1:
         return (
-            f"Their ratio is about {relation.times:.6g}, and follows needs a whole number. Use truncate: keep_start "
-            "or drop, or resample one of them.\n"
+            f"Their ratio is about {relation.times:.6g}, and follows needs a whole number. Raise length, or resample "
+            "one of them. Only truncate: keep_start and drop keep them aligned.\n"
         )
     stated = {key: int(number) for key, number in relation._asdict().items() if number}
     snippet = inline({follower: {"follows": leader, **stated}})
-    way = f"Set length and truncate on '{leader}', and give '{follower}' only this:\naxes: {snippet}\n"
+    way = f"Give '{follower}' only this, and keep length and truncate on '{leader}':\naxes: {snippet}\n"
     if relation.tolerance:
         way += "That fit is not exact, so check times against how the data was made, as by its hop length. "
     return way

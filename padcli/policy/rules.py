@@ -60,7 +60,7 @@ def _check_shorten(policy: Policy, settings: Settings) -> None:
     patterns = list(dict.fromkeys(pattern for own in items.values() for pattern in own))
     for pattern in settings.shorten:
         if pattern not in patterns:
-            hint = nearest(pattern, patterns) if patterns else "To cut a field that has from, use truncate."
+            hint = nearest(pattern, patterns) if patterns else "Leave it out: truncate cuts other fields."
             raise policy.error(("shorten",), f"shorten names '{pattern}', which is no item of concatenate. {hint}")
         axes = [axis for name in items if pattern in items[name] for axis in settings.fields[name].ragged.values()]
         for axis in axes:
@@ -69,8 +69,8 @@ def _check_shorten(policy: Policy, settings: Settings) -> None:
                 raise policy.error(("shorten",), message)
             is_linked = settings.axes[axis].leader or any(other.leader == axis for other in settings.axes.values())
             if is_linked or settings.axes[axis].tolerance:
-                message = f"shorten would misalign axis '{axis}', which is tied by follows or tolerance. Use truncate."
-                raise policy.error(("shorten",), message)
+                problem = f"shorten would misalign axis '{axis}', which is tied by follows or tolerance"
+                raise policy.error(("shorten",), f"{problem}. Leave shorten out, and raise length or use truncate.")
         if axes and not any(map(settings.stated_limit, axes)):
             raise policy.error(("shorten",), "shorten needs a limit: set length to a number, or set max_length.")
 
@@ -175,8 +175,8 @@ class _AxisRules:
             if name in INDICES:
                 moves |= {"pad_side": axis.pad_side != "right", "pad_before": bool(axis.pad_before)}
             for key in [key for key in moves if moves[key]]:
-                way = f"Leave {key} out, and use truncate: drop for sequences that are too long"
-                self.refuse(key, f"{key} would move the elements that '{name}' points at. {way}. {RENAME_POINTER}")
+                problem = f"{key} would move the elements that '{name}' points at"
+                self.refuse(key, f"{problem}. Leave {key} out. {RENAME_POINTER}")
 
     def check_pack(self) -> None:
         axis, fields = self.axis, self.settings.fields
@@ -200,6 +200,7 @@ class _AxisRules:
             way += f", or, where padcli finds the fields itself, use exclude: {inline(patterns)}"
         self.refuse(
             "pack",
-            f"pack needs this to be the one ragged axis of every field, and {listed}. Leave that out: {way}. "
-            "Column 3 of _segments, counted from 0, has the number of each piece's sequence, to look its value up by.",
+            f"pack needs this to be the one ragged axis of every field, and {listed}. Use buckets in place of pack, "
+            f"or leave that out: {way}. Column 3 of _segments, counted from 0, has the number of each piece's "
+            "sequence, to look its value up by.",
         )

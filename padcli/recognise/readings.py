@@ -22,7 +22,7 @@ from padcli.formats.base import SourceArray
 from padcli.policy.render import inline
 from padcli.policy.settings import Field, Location
 from padcli.policy.stated import Policy
-from padcli.words import counted, some
+from padcli.words import counted, some, unused
 
 UNREAD = "in no field of this reading"  # a reason for leaving arrays out
 _FIELDS_SHOWN = 8
@@ -174,15 +174,15 @@ def last_name(array: SourceArray) -> str:
 def question(problem: str, readings: Sequence[Reading], sources: Sequence[str], policy: Policy) -> QuestionError:
     """The error that states the problem, lists the readings, and says how to choose one."""
     lines = [f"{problem}. padcli will not guess."]
-    typed = shlex.join(sources)
+    typed, file = shlex.join(sources), unused("pad.yaml")
     for number, reading in enumerate(readings, 1):
         first, *rest = reading.lines()
         lines += ["", f"  {number}. {first}", *(f"       {line}" for line in rest)]
-        lines.append(f"     padcli init {typed} --reading {number} > pad.yaml")
+        lines.append(f"     padcli init {typed} --reading {number} > {file}")
     if readings:
         options = " (keep your other options)" if policy.values else ""
         lines += ["", f"Check the shapes, run the command under the right reading{options}, and then:"]
-        lines.append(f"  padcli pad {typed} -c pad.yaml -o OUT")
+        lines.append(f"  padcli pad {typed} -c {file} -o OUT")
     example = 'fields: {x: {from: "{id}.npy"}} or fields: {x: {from: values, offsets: offsets}}'
     lines.append(f"{'If none is right, name' if readings else 'Name'} the fields in a policy, as in {example}.")
     error = QuestionError("\n".join(line if line.isprintable() else ascii(line)[1:-1] for line in lines))

@@ -22,7 +22,7 @@ from padcli.formats.listing import BrokenArray, Listing, SourceFile, in_order
 from padcli.formats.scratch import Scratch
 from padcli.formats.views import TIME_KINDS, Member, View, leaves, unfolded
 from padcli.kernel.elements import NUMBER_KINDS
-from padcli.words import shown
+from padcli.words import shown, unused
 from padcli.workers import TASK_BYTES, Workers, in_batches
 
 _LARGE_GROUP = 512  # links; a larger group is listed in shares of this size
@@ -286,7 +286,8 @@ def by_conventions(array: SourceArray, dataset: Any) -> list[SourceArray]:
         return []
     if np.any(attributes.get("MATLAB_empty", 0)):
         raise UnsupportedError(
-            "it is an empty MATLAB array, for which the file stores only a shape. Leave it out with exclude."
+            "it is an empty MATLAB array, for which the file stores only a shape. Save an array of no rows in its "
+            "place with h5py, or leave it out with exclude."
         )
     if not isinstance(array, Hdf5Array) or array.content != "vlen":
         return [cf.as_variable(array, attributes)]
@@ -308,6 +309,6 @@ def matlab_cells() -> UnsupportedError:
     """The cause to give for an array that belongs to a MATLAB cell or struct array."""
     return UnsupportedError(
         "it belongs to a MATLAB cell or struct array, which padcli does not read. With the file open in h5py as f, "
-        "np.savez('cells.npz', *[f[ref][()].T for ref in f[NAME][()].flat]) saves the cells in order. To do without "
-        "them, exclude each such array and '#refs#'."
+        f"np.savez({unused('cells.npz')!r}, *[f[ref][()].T for ref in f[NAME][()].flat]) saves the cells in order. To "
+        "do without them, exclude each such array and '#refs#'."
     )

@@ -155,7 +155,8 @@ def _widened(array: Array, name: str) -> Any:
         return array
     widened, misfit = checked_cast(array, np.dtype(np.int64))
     if misfit is not None:
-        raise DataError(f"Field '{name}' has the value {array.flat[misfit]}, which int64 cannot hold. Leave it out.")
+        problem = f"Field '{name}' has the value {array.flat[misfit]}, which int64 cannot hold"
+        raise DataError(f"{problem}. Use no style, or leave that field out.")
     return widened
 
 

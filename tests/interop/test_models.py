@@ -57,7 +57,7 @@ def test_causal_models(name, layout, attention, flash_on_cpu):
 @pytest.mark.parametrize("attention", ["sdpa", "eager", FLASH])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_rows_that_a_loader_stacks(layout, attention, flash_on_cpu):
-    loader = run_example("collate_fn=", sources=save_dataset(), policy=LAYOUTS[layout])["loader"]
+    loader = run_example("batch_size=4, collate_fn=", sources=save_dataset(), policy=LAYOUTS[layout])["loader"]
     assert len(next(iter(loader))["input_ids"]) == 4
     expected = mean_loss(small_model("llama"), alone())
     assert mean_loss(small_model("llama", attention), loader) == pytest.approx(expected, abs=1e-4)

@@ -50,7 +50,7 @@ def test_prompt_and_completion():
     columns, rows = recipe("completions", "completions")
     tokens, labels = [], []
     for prompt, completion in zip(columns["prompt_ids"], columns["completion_ids"]):
-        kept = prompt[-max(1, 96 - 2 - len(completion)) :]
+        kept = prompt[-max(32, 96 - 2 - len(completion)) :]
         tokens.append([BOS, *kept, *completion, EOS][:96])
         labels.append([-100, *[-100] * len(kept), *completion, EOS][:96])
     assert {ids[-1] == EOS for ids in tokens} == {True, False}
@@ -62,7 +62,7 @@ def test_preference_pairs():
     examples = [
         {"prompt_ids": prompt[-room:], "chosen_ids": [*chosen, EOS], "rejected_ids": [*rejected, EOS]}
         for prompt, chosen, rejected in zip(columns["prompt_ids"], columns["chosen_ids"], columns["rejected_ids"])
-        if (room := 96 - 1 - max(len(chosen), len(rejected))) > 0
+        if (room := 96 - 1 - max(len(chosen), len(rejected))) >= min(32, len(prompt))
     ]
     theirs, ours = DataCollatorForPreference(pad_token_id=PAD)(examples), padcli.collate(list(rows))
     theirs["labels"] = torch.where(theirs["completion_mask"] == 1, theirs["input_ids"], -100)

@@ -11,16 +11,17 @@ from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import FieldSequences
 from padcli.dataset.order import has_own_order, other_columns, table_of
 from padcli.dataset.pairing import ID_NAME
+from padcli.errors import DataError
 from padcli.formats.base import OpenFiles, SourceArray
 from padcli.policy.stated import Policy
 from padcli.recognise.readings import Reading
 
 _SAMPLED_ROWS = 2**16
-_ORDER_NAME = re.compile(
-    r"time|date|stamp|step|(?<![a-z])(?:t|ts|ds|at|day|hour|minute|week|month|year|frame|seq|pos|position|order|"
-    r"rank|index|idx|cycle|visit|turn|offset)(?![a-z])"
-)
-_THING_NAME = re.compile("item|product|movie|token|code|label|class")
+_TIME_NAME = re.compile(r"time|date|stamp|(?<![a-z])(?:t|ts|ds|at)(?![a-z])")
+_PART_OF_A_DATE = re.compile(r"(?<![a-z])(?:year|month|week|day|hour|minute)(?![a-z])")
+_COUNTER_NAME = re.compile(r"step|(?<![a-z])(?:frame|seq|pos|position|order|rank|index|idx|cycle|visit|turn)(?![a-z])")
+# What is ordered, rather than a key: things, and how long they took.
+_NO_KEY = re.compile("item|product|movie|token|code|label|class|dwell|duration|wait|response|watch|play|spent|delta")
 
 
 def with_order(reading: Reading, policy: Policy, catalog: Catalog) -> Reading:
@@ -34,34 +35,45 @@ def with_order(reading: Reading, policy: Policy, catalog: Catalog) -> Reading:
     if not tables:
         return reading
     keys = {names[0]: _key_for(names, reading, catalog) for names in tables.values()}
-    if len(set(keys.values())) == 1 or policy.default_field().dims:
-        return reading.with_fields(reading.fields, {"sort_by": next(iter(keys.values()))})
-    fields: dict[str, dict[str, Any]] = dict(reading.fields)
-    for names in tables.values():  # each table gets an axis, named after its first field
-        fields |= {name: fields[name] | {"dims": (names[0],)} for name in names}
-    return reading.with_fields(fields, {"axes": {axis: {"sort_by": key} for axis, key in keys.items()}})
+    if len({key for key, _ in keys.values()}) == 1 or policy.default_field().dims:
+        ordered = reading.with_fields(reading.fields, {"sort_by": next(iter(keys.values()))[0]})
+    else:
+        fields: dict[str, dict[str, Any]] = dict(reading.fields)
+        for names in tables.values():  # each table gets an axis, named after its first field
+            fields |= {name: fields[name] | {"dims": (names[0],)} for name in names}
+        ordered = reading.with_fields(fields, {"axes": {axis: {"sort_by": key} for axis, (key, _) in keys.items()}})
+    ordered.moves_rows = any(moves for _, moves in keys.values())
+    return ordered
 
 
-def _key_for(names: list[str], reading: Reading, catalog: Catalog) -> str | bool:
-    """The column or the field that most likely orders the table of these fields, or False if none could."""
+def _key_for(names: list[str], reading: Reading, catalog: Catalog) -> tuple[str | bool, bool]:
+    """What most likely orders the table of these fields, or False if nothing could; and whether that moves rows."""
     dataset = reading.dataset
     grouped: FieldSequences = dataset.fields[names[0]]
     columns = {name: dataset.fields[name].origins[0] for name in names}
     read = {array.path for array in columns.values()}
     columns |= {name: array for name, array in other_columns(grouped, catalog).items() if array.path not in read}
     columns = {name: array for name, array in columns.items() if _may_be_key(array)}
+    if len(parts := [name for name in columns if _PART_OF_A_DATE.search(name.lower())]) > 1:  # none is the whole date
+        columns = {name: array for name, array in columns.items() if name not in parts}
     jobs = [(grouped.dividers[0], array) for array in columns.values()]
+    trends = dict(zip(columns, dataset.cache.map(_trends, jobs, lambda job: job[1])))
     ranks = {}
-    for name, trend in zip(columns, dataset.cache.map(_trends, jobs, lambda job: job[1])):
-        array = columns[name]
-        is_time, is_named = array.time_unit.startswith("datetime"), bool(_ORDER_NAME.search(name.lower()))
-        # Floats and ids are what is ordered, and so is a table's only field.
-        is_id = ID_NAME.search(name) or _THING_NAME.search(name.lower())
-        is_count = array.dtype.kind != "f" and not is_id and names != [name]
-        is_key_by_values = array.is_column and (trend == "rising" or (is_count and trend == "distinct"))
-        if trend != "constant" and (is_time or is_named or is_key_by_values):
-            ranks[name] = is_time, is_named, trend == "rising", trend == "distinct"
-    return max(ranks, key=ranks.__getitem__, default=False)
+    for name, trend in trends.items():
+        array, word = columns[name], name.lower()
+        is_time, is_ordered = array.time_unit.startswith("datetime"), trend in ("rising", "never falling")
+        is_thing = not is_time and bool(ID_NAME.search(name) or _NO_KEY.search(word))
+        is_named = not is_thing and bool(_TIME_NAME.search(word) or name in parts)
+        # Other keys are whole numbers that no group has twice. A table's only field is no key.
+        is_count = trend in ("rising", "distinct") and array.dtype.kind != "f" and not is_thing and names != [name]
+        is_counter = is_count and bool(_COUNTER_NAME.search(word))
+        is_key_by_values = array.is_column and (is_count or (trend == "rising" and not is_thing))
+        if trend != "constant" and (is_time or is_named or is_counter or is_key_by_values):
+            ranks[name] = is_time, is_named, is_counter, is_ordered
+    if not ranks:
+        return False, False
+    key = max(ranks, key=ranks.__getitem__)
+    return key, trends[key] in ("distinct", "tied")
 
 
 def _may_be_key(array: SourceArray) -> bool:
@@ -72,7 +84,11 @@ def _trends(jobs: Sequence[tuple[SourceArray, SourceArray]]) -> list[str]:
     """For each pair of ids and values, how the values go within the groups, judged by the first rows."""
     trends = []
     for pair in jobs:
-        ids, values = map(_first_rows, pair)
+        try:
+            ids, values = map(_first_rows, pair)
+        except DataError:  # as with dates that can be read in two ways, which are then no key
+            trends.append("constant")
+            continue
         count = min(len(ids), len(values))
         ids, values = np.unique(ids[:count].astype(str), return_inverse=True)[1], values[:count]
         order = ids.argsort(kind="stable")
@@ -85,8 +101,10 @@ def _trends(jobs: Sequence[tuple[SourceArray, SourceArray]]) -> list[str]:
             trends.append("constant")
         elif (stored[1:] > stored[:-1])[is_within].all():
             trends.append("rising")
+        elif (stored[1:] >= stored[:-1])[is_within].all():
+            trends.append("never falling")
         else:
-            trends.append("tied" if 2 * is_tie.sum() > len(is_tie) else "distinct")
+            trends.append("tied" if is_tie.any() else "distinct")
     return trends
 
 

@@ -46,6 +46,7 @@ class Reading:
     ) -> None:
         """`left_out` has the names of what it does not read, by the reason. `order` has its settings of `sort_by`."""
         self.fields, self.exclude, self.left_out, self.order = fields, exclude, left_out, order
+        self.moves_rows = False  # whether that order is seen to differ from the stored one
         self._policy, self._catalog, self._cache = policy.with_settings(order), catalog, cache
         self.dataset = self.scan(self.settings(), self._policy.with_settings({"missing": "drop"}))
 
@@ -157,6 +158,8 @@ class Reading:
         if len(fields) > _FIELDS_SHOWN:
             lines.append(f"and {some(list(fields)[_FIELDS_SHOWN:], 12)}")
         lines += [f"{key}: {inline(value)}" for key, value in self.order.items()]
+        if self.moves_rows:
+            lines.append("reorders the rows; add --set sort_by=false to keep their stored order")
         if unread := self.left_out.get(UNREAD):
             lines.append(f"leaves out {some(unread)}")
         if self.exclude and not unread:

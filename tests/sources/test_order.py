@@ -167,3 +167,25 @@ def test_a_reading_orders_each_table_by_its_own_key():
     save_parquet("data/visits", {"user_id": [1, 1, 2, 3], "cost": [2.5, 1.5, 3.5, 4.5], "day": [2, 1, 1, 1]})
     cli.pad("data", policy=cli.run("init", "data", "--reading", 1).stdout)
     assert (cli.arrays()["x"][0].tolist(), cli.arrays()["cost"][0].tolist()) == ([0.1, 0.2, 0.3], [1.5, 2.5])
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        {"pos": [5, 2, 2, 7, 1, 1, 3, 0]},
+        {"month": [1, 1, 2, 1, 2, 2, 1, 2], "day": [30, 31, 1, 31, 1, 2, 31, 1]},
+        {"dwell_time": UNSORTED},
+        {"position": [number / 7 for number in UNSORTED]},
+    ],
+    ids=lambda others: "-".join(others),
+)
+def test_columns_that_are_no_key(others):
+    save_parquet("data/events", USERS | others)
+    assert cli.run("inspect", "data", "--json", status=2).json["readings"][0]["sort_by"] is False
+
+
+def test_a_reading_says_that_it_reorders_the_rows():
+    save_parquet("data/events", USERS | {"timestamp": UNSORTED})
+    assert "add --set sort_by=false" in cli.pad("data", status=2).stderr.split("--reading 1")[0]
+    cli.pad("data", policy=cli.run("init", "data", "--reading", 1, "--set", "sort_by=false").stdout)
+    assert cli.arrays()["x"][0].tolist() == [0.3, 0.1, 0.2]

@@ -12,7 +12,7 @@ import numpy as np
 from padcli import words
 from padcli.arrays import Array, RowSet, as_bytes
 from padcli.dataset.dividers import Divider, Division, inexact_id, read_divisions
-from padcli.dataset.spellings import as_texts
+from padcli.dataset.spellings import as_texts, rounded_id
 from padcli.disk import free_bytes, open_in_place, reserve, writable_map, write_at
 from padcli.errors import DataError, PolicyError, naming_errors, nearest
 from padcli.formats.base import BLOCK_BYTES, Box, OpenFiles, SourceArray, Span, box_shape, whole_box
@@ -203,6 +203,8 @@ def _texts(arrays: Sequence[SourceArray]) -> list[list[str]]:
         if array.nulls or None in values:
             row = array.nulls.first if array.nulls else values.index(None)
             raise DataError(f"{array.where} has a null in {array.row_name(row)}. Fill it in, or remove that row.")
+        if array.content == "text" and (problem := rounded_id(map(str, values))):
+            raise DataError(f"Cannot read ids from {array.where}: {problem}.")
         texts.append(as_texts(values))
     return texts
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.arrays import Array, Ints, boundaries, run_bounds, stable_order
-from padcli.dataset.spellings import as_texts
+from padcli.dataset.spellings import as_texts, rounded_id
 from padcli.formats.base import Box, OpenFiles, SourceArray
 from padcli.policy.settings import Value
 
@@ -242,6 +242,8 @@ def _coded_texts(divider: Divider) -> tuple[Array, Array]:
     if None in numbers:
         raise _MisfitError(f"{divider.array.row_name(int((codes == numbers[None]).argmax()))} is null")
     texts = _unboxed(np.fromiter(numbers, object, len(numbers)), _NO_ID)
+    if texts.dtype.kind == "U" and (problem := rounded_id(map(str, numbers))):
+        raise _MisfitError(problem)
     if texts.dtype.kind in "SU":
         texts = np.array(as_texts(numbers), str)
     distinct, ranks = np.unique(texts, return_inverse=True)

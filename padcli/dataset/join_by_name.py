@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from decimal import Decimal
-from itertools import combinations, compress
+from itertools import combinations, compress, pairwise
 from operator import itemgetter
 from typing import Any
 
@@ -26,6 +26,7 @@ from padcli.policy.stated import Policy
 Step = str | Decimal
 Steps = dict[Key, dict[Step, SourceArray]]  # each sequence's arrays, by their step and in its order
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+_NUMBER_IN_TEXT = re.compile(r"([^0-9]*)([0-9]+(?:\.[0-9]+)?)([^0-9]*)")
 
 
 def join_by_name(
@@ -143,7 +144,9 @@ def _in_steps(by_step: Mapping[Key, SourceArray]) -> Steps:
 def _ordered_steps(stack: Mapping[str, SourceArray]) -> dict[Step, SourceArray]:
     """One sequence's arrays by the value of their steps if all are numbers, and otherwise in natural order."""
     if not all(map(_NUMBER.fullmatch, stack)):
-        return {step: stack[step] for step in naturally(stack, str)}
+        steps = naturally(stack, str)
+        _refuse_misordered_fractions(steps, stack)
+        return {step: stack[step] for step in steps}
     by_number: dict[Step, SourceArray] = {}
     for step in sorted(stack, key=Decimal):
         if (other := by_number.setdefault(Decimal(step), stack[step])) is not stack[step]:
@@ -152,6 +155,22 @@ def _ordered_steps(stack: Mapping[str, SourceArray]) -> dict[Step, SourceArray]:
                 "first. Rename them so that their numbers give their order."
             )
     return by_number
+
+
+def _refuse_misordered_fractions(steps: list[str], stack: Mapping[str, SourceArray]) -> None:
+    """Raise for steps such as t_0.1 and t_0.05, whose natural order is not that of the one number in each."""
+    if "." not in "".join(steps):
+        return
+    parts = [found for step in steps if (found := _NUMBER_IN_TEXT.fullmatch(step))]
+    if len(parts) < len(steps) or len({(found[1], found[3]) for found in parts}) > 1:
+        return
+    for first, second in pairwise(parts):
+        if Decimal(first[2]) > Decimal(second[2]):
+            raise DataError(
+                f"{stack[first[0]].where} comes before {stack[second[0]].where} by name, and after it as a number. To "
+                "order the steps as numbers, put their text outside the placeholder of from, as in "
+                f"{first[1]}{{step}}{first[3]}. If the point separates two counts, rename the files with _ there."
+            )
 
 
 def _require_same_steps(fields: Mapping[str, Location], steps: Mapping[str, Steps]) -> None:

@@ -36,8 +36,11 @@ def misfit(values: SourceArray, divider: Divider, problem: str) -> AdvisedError:
     """The error for a divider that cannot divide these values."""
     if divider.array is values:
         return AdvisedError(f"{values.where} cannot be divided by {divider.kind}: {problem}", "Choose another divider.")
+    problem = f"{divider.array.where} does not fit {values.where} as its {divider.kind}: {problem}"
+    if divider.kind == "group_by":
+        return AdvisedError(problem, "Each row needs an id, so mend that column or name another.")
     return AdvisedError(
-        f"{divider.array.where} does not fit {values.where} as its {divider.kind}: {problem}",
+        problem,
         "Check that the two belong together, and name the kind of divider that it is: offsets, starts, ends, lengths, "
         "splits, start_flags, end_flags, group_by or padded_lengths.",
     )

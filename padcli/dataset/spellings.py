@@ -27,6 +27,19 @@ def _without_float_form(text: str) -> str:
     return str(int(value)) if (value := Decimal(text)) == int(value) else text
 
 
+def rounded_id(texts: Iterable[str]) -> str | None:
+    """What is wrong if some id is a number that lost its last digits when it was written."""
+    for text in texts:
+        if "+" in text and (number := _WHOLE.fullmatch(text)) and not number[1]:
+            is_from_excel = "E" in text and "." in text  # which shows six digits of a long number
+            if is_from_excel or abs(Decimal(text)) >= 2**53:
+                return (
+                    f"it has the id {text}, which was rounded when it was written, so different ids may have become "
+                    "equal. Save the ids as text"
+                )
+    return None
+
+
 def comparable(name: str) -> str:
     """An id in the form that is compared. An accent may be one character or two, as macOS and editors differ."""
     return name if name.isascii() else unicodedata.normalize("NFC", name)

@@ -82,3 +82,17 @@ def test_a_list_of_ids_that_r_wrote():
     Path("ids.txt").write_text("1e+05\n7.0\n")
     pad_field("data", "--ids", "ids.txt", group_by="id")
     assert by_id() == {"100000": [1], "7": [2]}
+
+
+@pytest.mark.parametrize("setting", [{"group_by": "id"}, {"id_from": "id", "dims": []}])
+@pytest.mark.parametrize("rounded", ["1.23457E+11", "1.23457e+18"])
+def test_ids_that_were_rounded_when_they_were_written(rounded, setting):
+    save_csv("data/a", {"id": [rounded, "5"], "x": [1, 2]})
+    assert_refused(pad_field(**setting, status=1), rounded, "Save the ids as text")
+
+
+def test_fractions_within_the_names_of_steps():
+    save_npy("data/a", {f"t_{time}s": [time] for time in (0.05, 0.1, 0.15)})
+    assert_refused(pad_field(from_="{id}/{step}.npy", stack="step", status=1), "t_{step}s")
+    pad_field(from_="{id}/t_{step}s.npy", stack="step")
+    assert cli.arrays()["x"].ravel().tolist() == [0.05, 0.1, 0.15]

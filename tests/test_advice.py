@@ -8,6 +8,7 @@ import pytest
 import padcli
 from tests.support import cli
 from tests.support.datasets import save_hdf5, save_npy, save_npz
+from tests.support.tables import save_jsonl
 
 TOKENS = [list(range(n)) for n in (20, 30, 25)]
 
@@ -82,3 +83,16 @@ def test_a_reading_shows_what_it_discards():
 def test_recognising_leaks_no_warning(arrays):
     save_npz("data", {"x": np.linspace(0, 1, 40)} | arrays)
     assert "Warning" not in cli.pad("data.npz", status=2).stderr
+
+
+def test_the_dims_that_are_offered_leave_a_vector_of_classes_alone():
+    save_jsonl("data", {"input_ids": [[5, 6, 7], [8]], "labels": [[0, 1], [1, 0]]})
+    offered = cli.pad("data.jsonl", "--length", 4, status=2).stderr.partition("For example:")[2]
+    cli.pad("data.jsonl", "--length", 4, policy=offered)
+    assert (cli.arrays()["input_ids"].shape, cli.arrays()["labels"].tolist()) == ((2, 4), [[0, 1], [1, 0]])
+
+
+def test_a_key_of_text_is_named_as_the_key():
+    save_jsonl("data", {"id": [1, 1], "visit": ["V2", "V1"], "x": [5, 6]})
+    message = cli.pad("data.jsonl", policy={"group_by": "id", "sort_by": "visit", "fields": {"x": {}}}, status=1).stderr
+    assert "sort_by is 'visit', and data.jsonl/visit holds text" in message

@@ -96,7 +96,7 @@ def _ask_for_key(axis: str, grouped: FieldSequences, policy: Policy, catalog: Ca
         setting = f"axes: {inline({axis: {'sort_by': 'COLUMN'}})}"
     columns = some(map(inline, other_columns(grouped, catalog)), _COLUMNS_SHOWN)
     listed = f" The columns are: {columns}." if columns else ""
-    return f"Add {setting}, which may also name a field, or sort_by: false if they are stored in order.{listed}"
+    return f"Add {setting}, with a column's bare name, or sort_by: false if they are stored in order.{listed}"
 
 
 def _own_key(name: str, stated: str, fields: Container[str], dataset: Dataset) -> str | None:

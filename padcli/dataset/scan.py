@@ -1,6 +1,7 @@
 """From fields' patterns to their sequences: match the arrays, and choose how the fields are joined."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from itertools import chain, count
 
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from padcli.dataset.dataset import Dataset
 from padcli.dataset.ids import ids_file
 from padcli.dataset.patterns import Match, Pattern
 from padcli.errors import DataError, PolicyError
+from padcli.formats.base import SourceArray
 from padcli.policy.settings import Location
 from padcli.policy.stated import Policy
 
@@ -166,6 +168,7 @@ def _add_sort_columns(
     added: dict[tuple[str, str], str] = {}
     name_of: dict[object, str] = {}
     for key in policy.sort_keys():
+        read_by_field = [(match.array.file, match.array.path) for match in matches.get(key, ())]
         for name, field in list(fields.items()):
             is_in_table = field.group_by or matches[name][0].array.is_column
             if field.dims == () or not is_in_table or name in name_of.values():
@@ -173,11 +176,28 @@ def _add_sort_columns(
             columns = [catalog.column_beside(match.array, key) for match in matches[name]]
             own = [Match(column, m.from_root, m.captures) for column, m in zip(columns, matches[name]) if column]
             paths = [(match.array.file, match.array.path) for match in own]
-            if len(own) < len(columns) or paths == [(m.array.file, m.array.path) for m in matches.get(key, ())]:
+            if len(own) < len(columns) or paths == read_by_field:
                 continue
-            hidden = name_of.setdefault((tuple(paths), field.divider), f"{key} beside {name}")
-            if hidden not in fields:
+            if (tuple(paths), field.divider) not in name_of:
+                hidden = name_of[tuple(paths), field.divider] = _unused_name([key, own[0].array.path], fields)
                 fields[hidden] = replace(field, dims=None, dtype="int64")  # which reads times as integers
                 patterns[hidden], matches[hidden] = patterns[name], own
+                _require_sortable(key, [match.array.for_field(fields[hidden]) for match in own])
+            hidden = name_of[tuple(paths), field.divider]
             added[name, key] = hidden
     return added
+
+
+def _unused_name(names: list[str], fields: Container[str]) -> str:
+    """A name for a sort column, by which a user would know it in a message."""
+    numbered = (f"{names[-1]} ({number})" for number in count(2))
+    return next(name for name in chain(names, numbered) if name not in fields)
+
+
+def _require_sortable(key: str, columns: list[SourceArray]) -> None:
+    for column in columns:
+        if column.content in ("text", "other"):
+            raise DataError(
+                f"sort_by is '{key}', and {column.where} holds {column.holds}. A key must be numbers or dates such as "
+                "2024-03-14 10:00:00, so save it as one of those, or name another column."
+            )

@@ -48,6 +48,10 @@ def with_dims(
     for name in unsettled:
         if not axes and shapes[name].shape[1]:  # the example needs an axis
             settled[name] = replace(settled[name], dims=("time",))
+    varying = {axis for (name, dim), axis in axis_of.items() if np.ptp(shapes[name][:, dim])}
+    for name in unsettled:
+        if varying and varying.isdisjoint(settled[name].ragged.values()):  # such as a vector of classes
+            settled[name] = replace(settled[name], dims=())
     raise _ask(settled, len(axes))
 
 

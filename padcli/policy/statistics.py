@@ -24,7 +24,8 @@ def require_pooled_dimension(name: str, field: Field, shape: Shape) -> None:
         example = ", ".join(["time", *[FIXED] * (len(shape) - 1)])
         raise PolicyError(
             f"Field '{name}' is {shape} throughout and has no ragged dimension, so nothing says which to pool for its "
-            f"statistics. Name that in its dims, as in dims: [{example}], or give the field normalize: false."
+            f"statistics. Name that in its dims, as in dims: [{example}], and in those of every field that runs along "
+            "it. Or give the field normalize: false."
         )
 
 

@@ -27,7 +27,7 @@ _EXPECTED = {
     "concatenate": "a list of whole numbers, patterns and mappings, such as [1, prompt, {from: reply, fill: 0}]",
     "where": "the pattern of a mask, a list of them, or false",
     "shorten": "keep_start or keep_end for each item's pattern, as in {prompt_ids: keep_end} or "
-    "{prompt_ids: {truncate: keep_end, keep_at_least: 32}}",
+    "{prompt_ids: {truncate: keep_end, keep_at_least: 32}} with a floor from 1",
     "normalize": "the path of a file that padcli stats wrote, or false",
     "fill_nan": "a finite number",
     "follows": "the name of an axis, or false",

@@ -29,7 +29,7 @@ versions: $(VENV)/.dev
 
 define test_with
 	$(BIN)/uv venv --quiet --clear --python $(2) $(1)
-	$(BIN)/uv pip install --quiet --python $(1) --resolution $(3) --editable '.[arrow,dask,test]'
+	$(BIN)/uv pip install --quiet --python $(1) --resolution $(3) --editable '.[dask,test]'
 	$(1)/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 endef
 

@@ -3,11 +3,11 @@
 import csv
 import json
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import h5py
 import numpy as np
+import pyarrow as pa
 import zarr
 
 
@@ -200,8 +200,6 @@ def transcripts(random):
 
 def save_to_disk(folder, columns):
     """The files of a Hugging Face dataset that padcli reads: an Arrow stream, and the state that lists it."""
-    import pyarrow as pa
-
     folder.mkdir(exist_ok=True)
     table, shard = pa.table(columns), "data-00000-of-00001.arrow"
     with pa.ipc.new_stream(str(folder / shard), table.schema) as writer:
@@ -218,11 +216,8 @@ def write_all(folder):
     savers |= {"clips": clips, "hospital": hospital, "jets.jsonl": jets, "reviews.jsonl": reviews}
     for name, save in savers.items():
         save(folder / name, np.random.RandomState(0))  # its stream is the same in every NumPy
-    if find_spec("pyarrow"):  # an extra, which `make demo` does not install
-        for columns in (chats, completions, preferences, pairs, transcripts):
-            save_to_disk(folder / columns.__name__, columns(np.random.RandomState(0)))
-    else:
-        print("The Hugging Face samples are left out. For them, run pip install '.[arrow]' and then this script again.")
+    for columns in (chats, completions, preferences, pairs, transcripts):
+        save_to_disk(folder / columns.__name__, columns(np.random.RandomState(0)))
 
 
 if __name__ == "__main__":

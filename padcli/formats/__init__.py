@@ -11,9 +11,9 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Protocol, cast
 
-from padcli.errors import REFUSED, UnsupportedError, naming_errors
+from padcli.errors import REFUSED, naming_errors
 from padcli.formats.base import SourceArray
-from padcli.formats.listing import BrokenTable, FolderEntries, Format, Listing, SourceFile, mark_backups
+from padcli.formats.listing import FolderEntries, Format, Listing, SourceFile, mark_backups
 from padcli.formats.scratch import Scratch
 from padcli.words import shown
 from padcli.workers import Workers
@@ -64,7 +64,6 @@ BY_SUFFIX = {suffix: format for format in FORMATS.values() for suffix in format.
 BY_COMMON_SUFFIX = {suffix: format for format in FORMATS.values() for suffix in format.common_suffixes}
 COMPRESSED = ("gz", "zst", "bz2", "xz")
 KINDS = ".npy, .npz, HDF5, Zarr, Parquet, Arrow, JSON, CSV or Megatron"
-_NO_PYARROW = "tables need the extra 'arrow'. Install it in padcli's clone: pip install '.[arrow]'."
 _START_BYTES = 512
 _TORCH_ZIP = re.compile(rb"PK\x03\x04.{26}[^/]+/data\.pkl", re.DOTALL)  # the name of its first member
 
@@ -94,20 +93,10 @@ def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch)
     by_format: dict[str, list[SourceFile]] = {}
     for file in files:
         by_format.setdefault(file.format.name, []).append(file)
-    listing = Listing.joined(_list_one_format(own, workers, scratch) for own in by_format.values())
+    listing = Listing.joined(_module(own[0].format).list_arrays(own, workers, scratch) for own in by_format.values())
     if len(by_format) > 1:
         listing.arrays = in_file_order(listing.arrays, files)
     return listing
-
-
-def _list_one_format(files: list[SourceFile], workers: Workers, scratch: Scratch) -> Listing:
-    try:
-        module = _module(files[0].format)
-    except ImportError as error:
-        if not (error.name or "").startswith("pyarrow"):
-            raise
-        return Listing([BrokenTable.at(file, UnsupportedError(_NO_PYARROW)) for file in files])
-    return module.list_arrays(files, workers, scratch)
 
 
 def in_file_order(arrays: list[SourceArray], files: Sequence[SourceFile]) -> list[SourceArray]:

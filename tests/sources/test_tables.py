@@ -1,7 +1,6 @@
 """Parquet, Arrow IPC and JSON Lines, as their users store tokens, episodes and events."""
 
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -296,25 +295,13 @@ def test_a_git_lfs_pointer_is_named():
     assert_refused(pad_field(status=1), "data/a.parquet", "git lfs pull")
 
 
-def without_pyarrow():
-    for name in [name for name in sys.modules if name.startswith("padcli.formats.tables.")]:
-        del sys.modules[name]
-    sys.modules["pyarrow"] = None
-
-
-def test_the_extra_is_named():
-    save_parquet("data/a", {"x": TOKENS})
-    assert_refused(cli.pad("data", "--set", "from=x", status=1, prepare=without_pyarrow), "a.parquet", ".[arrow]")
-
-
-@pytest.mark.parametrize("prepare", [None, without_pyarrow])
-def test_stray_tables_change_nothing(prepare):
+def test_stray_tables_change_nothing():
     for number, sequence in enumerate(TOKENS):
         np.save(new_path(f"data/{number}.npy"), sequence)
     save_parquet("data/stats", {"mean": [1.0]})
     Path("data/metadata.jsonl").write_text("{not json")
     Path("data/gone.jsonl").symlink_to("nowhere")
-    result = cli.pad("data", policy={"fields": {"x": {"from": "{id}"}}}, prepare=prepare)
+    result = cli.pad("data", policy={"fields": {"x": {"from": "{id}"}}})
     assert "Nothing was read from data/metadata.jsonl, data/stats.parquet" in result.stdout
     assert_padded(TOKENS)
 

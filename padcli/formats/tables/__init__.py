@@ -1,4 +1,4 @@
-"""Parquet, Arrow IPC, JSON and CSV, and what listing a table takes in any of them. This part needs no pyarrow.
+"""Parquet, Arrow IPC, JSON and CSV, and what listing a table takes in any of them.
 
 Tasks are the only parallelism. pyarrow's own threads are not asked for, as each worker has a core already.
 """

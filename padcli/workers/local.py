@@ -102,6 +102,7 @@ class Worker:
                 reply = pickle.dumps((number, _attempt(tasks[number])), pickle.HIGHEST_PROTOCOL)
                 pipe.writelines([len(reply).to_bytes(NUMBER_BYTES), reply])
                 pipe.flush()
+                gc.collect()  # a library's cycles would otherwise pile up from task to task
 
 
 def _become_worker(lifeline: Pipe) -> None:
@@ -114,7 +115,8 @@ def _become_worker(lifeline: Pipe) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C too, and stops every worker
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    gc.disable()  # collecting would copy the parent's pages
+    gc.disable()
+    gc.freeze()  # collecting the parent's objects would copy its pages
 
 
 def _attempt(task: Callable[[], Any]) -> Reply:

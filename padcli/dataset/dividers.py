@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.arrays import Array, Ints, boundaries, run_bounds, stable_order
-from padcli.dataset.spellings import as_texts, rounded_id
+from padcli.dataset.spellings import as_array, as_texts, rounded_id
 from padcli.formats.base import Box, OpenFiles, SourceArray
 from padcli.policy.settings import Value
 
@@ -241,11 +241,11 @@ def _coded_texts(divider: Divider) -> tuple[Array, Array]:
         codes[box[0]] = np.fromiter(map(numbers.__getitem__, block.reshape(-1).tolist()), codes.dtype, len(block))
     if None in numbers:
         raise _MisfitError(f"{divider.array.row_name(int((codes == numbers[None]).argmax()))} is null")
-    texts = _unboxed(np.fromiter(numbers, object, len(numbers)), _NO_ID)
-    if texts.dtype.kind == "U" and (problem := rounded_id(map(str, numbers))):
+    if not all(isinstance(name, str | bytes) for name in numbers):
+        raise _MisfitError(_NO_ID)
+    if problem := rounded_id(map(str, numbers)):
         raise _MisfitError(problem)
-    if texts.dtype.kind in "SU":
-        texts = np.array(as_texts(numbers), str)
+    texts = as_array(as_texts(numbers))
     distinct, ranks = np.unique(texts, return_inverse=True)
     return distinct, ranks.astype(codes.dtype)[codes]
 

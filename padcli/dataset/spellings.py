@@ -6,10 +6,14 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
+from padcli.arrays import Array
 from padcli.errors import DataError
 from padcli.formats.base import SourceArray
 
 _WHOLE = re.compile(r"([+-]?[0-9]+)\.0*|[+-]?[0-9](?:\.[0-9]+)?[eE]\+[0-9]{1,2}")  # as pandas and R write floats
+_LONGEST_IN_STRINGS = 64
 _INTEGER = re.compile(r"[+-]?[0-9]{1,40}")
 
 
@@ -17,6 +21,11 @@ def as_texts(ids: Iterable[object]) -> list[str]:
     """Ids as text, whether they are stored as bytes, text or numbers. 7.0 becomes 7, and 1e+05 becomes 100000."""
     texts = [name.decode(errors="surrogateescape") if isinstance(name, bytes) else str(name) for name in ids]
     return [_without_float_form(text) if "." in text or "+" in text else text for text in texts]
+
+
+def as_array(texts: list[str]) -> Array:
+    """Ids as an array. One of strings sorts far quicker, but gives every id the room of the longest."""
+    return np.array(texts, str if max(map(len, texts), default=0) <= _LONGEST_IN_STRINGS else object)
 
 
 def _without_float_form(text: str) -> str:

@@ -104,8 +104,9 @@ def cells_in(values: list[Any], leaf: Leaf) -> Cells:
         values = list(chain.from_iterable(values))
     dtype = _INT64 if leaf.dtype is None else leaf.dtype
     if not _require(values, _TYPES[dtype.kind], leaf, rows):
-        return rows.cells(_as_array(values, dtype, rows))
-    return rows.cells(_as_array([0 if value is None else value for value in values], dtype, rows), _nulls(values))
+        return rows.cells(_as_array(values, dtype, rows), None, leaf.floats)
+    filled = _as_array([0 if value is None else value for value in values], dtype, rows)
+    return rows.cells(filled, _nulls(values), leaf.floats)
 
 
 def _nulls(values: list[Any]) -> Array:

@@ -55,7 +55,7 @@ FORMATS = {
             is_table=True,
         ),
         Format("tables.jsonl", _texts("jsonl", "ndjson"), is_table=True, common_suffixes=_texts("json")),
-        Format("tables.csv", is_table=True, common_suffixes=_texts("csv", "tsv")),
+        Format("tables.csv", is_table=True, common_suffixes=_texts("csv", "tsv", "psv")),
         Format("tables.folders", folder_marks=("state.json", "dataset_dict.json", "dataset_info.json", "meta")),
         Format("refused", signatures=tuple(signature for kind in REFUSED for signature in kind)),
     )

@@ -250,10 +250,17 @@ class Catalog:
                     _refuse_lacking(column, shards[_family(column)], pattern)
         if any(matches[0].from_root and matches[0].array.is_table for _, matches in fields):
             self.refuse_passed_over_shards(read)
+        for pattern, (match, *_) in fields:
+            if match.array.is_table and not match.from_root:
+                paths = ((file.file, f"{file.path}/{match.array.inner}") for file in self.tree.passed_over)
+                if matched := {file for file, path in paths if pattern.fullmatch(path)}:
+                    self.refuse_passed_over_shards(read, matched)
 
-    def refuse_passed_over_shards(self, read: Collection[str]) -> None:
+    def refuse_passed_over_shards(self, read: Collection[str], among: Collection[str] | None = None) -> None:
         """Raise for a CSV or JSON file that is named like these shards, as part-1.json is beside part-0.jsonl."""
         for file in self.tree.passed_over_like(read):
+            if among is not None and file not in among:
+                continue
             raise DataError(
                 f"{shown(file)} is named like the shards beside it, but its suffix differs, so it would be passed "
                 "over. Save all the shards in one format, or leave it out with exclude."

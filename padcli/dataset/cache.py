@@ -89,6 +89,10 @@ class ArrayCache:
         """The rows of an array that hold a null which is no NaN. It must have been decoded if it needs that."""
         return self._decoded.get(array, array).nulls
 
+    def has_nulls(self, array: SourceArray) -> bool:
+        """Whether `nulls` has any, which a small table knows without making the set."""
+        return bool(self._decoded[array].nulls) if array in self._decoded else array.has_nulls
+
     def refuse_nulls(self, arrays: Iterable[SourceArray]) -> None:
         """Raise if any of these decoded arrays holds a null that is no NaN."""
         for array in arrays:
@@ -97,9 +101,13 @@ class ArrayCache:
                 way = "use missing: drop to leave such sequences out"
                 if 2 * len(rows) > array.shape[0]:  # as in a tokenizer's word_ids, where a drop would leave little
                     way = f"leave it out of the fields, as with exclude: {inline([escaped(array.inner or array.path)])}"
+                is_number = array.content == "numbers" and not array.time_unit
+                first = "Give its field dtype: float32 to read it as NaN, or fill it in" if is_number else "Fill it in"
+                if array.content == "vlen" and array.dtype.kind != "f" and not array.time_unit:
+                    first = "With dtype: float32 a null number is NaN, though a null list is not. Or fill it in"
                 raise DataError(
                     f"{array.where} has a null in {array.row_name(rows.first)}{more}, and only a null among floats has "
-                    f"a value, NaN. Fill it in, or {way}."
+                    f"a value. {first}, or {way}."
                 )
 
     def plain(self, arrays: Sequence[SourceArray]) -> list[SourceArray | str]:

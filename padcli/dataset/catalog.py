@@ -9,6 +9,7 @@ from copy import copy
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.discover import SourceTree
@@ -20,6 +21,7 @@ from padcli.formats.base import ARRAY_SUFFIX, SourceArray
 from padcli.formats.listing import BrokenArray, SourceFile, broken_among
 from padcli.formats.raw import as_raw, raw_advice
 from padcli.formats.refused import foreign_kind
+from padcli.formats.scratch import Scratch
 from padcli.policy.render import inline
 from padcli.stamps import stamp_of
 from padcli.words import escaped, shown, some
@@ -33,7 +35,7 @@ class Catalog:
     """
 
     def __init__(
-        self, tree: SourceTree, exclude: Iterable[str], cache: ArrayCache, asked: Collection[str] | None = None
+        self, tree: SourceTree, exclude: Iterable[str], cache: ArrayCache, asked: frozenset[str] | None = None
     ) -> None:
         """`asked` has the names of the columns that the policy may read, if it names them all."""
         self.tree, self.given, self._cache = tree, tree.given, cache
@@ -48,6 +50,8 @@ class Catalog:
         self.duplicates = Duplicates(tree)
         self._selected: dict[str, list[Match]] = {}
         self._columns: dict[str, list[SourceArray]] = {}  # by file; copies of the catalog share it
+        self._in_full: dict[str, list[SourceArray]] = {}  # the same, with the columns that no setting names
+        self._by_name: dict[str | None, _Columns] = {}  # by the pattern of their tables, or None for all
         self._exclude = list(exclude)
         self._left_out: list[str] = []
         self.non_tables = self.kept(listing.arrays + [link for link in tree.broken_links if not link.is_table])
@@ -78,6 +82,14 @@ class Catalog:
         siblings = (other for other in self.non_tables if other.file == column.file and other.is_column)
         return {a.path.rpartition("/")[2]: a for a in siblings if a.path.rpartition("/")[0] == above}
 
+    def with_unnamed_columns(self, columns: Sequence[SourceArray]) -> list[dict[str, SourceArray]]:
+        """As `arrays_beside` for each, with the columns too that no setting names, which must first be listed."""
+        files = {column.file for column in columns if column.is_table}.difference(self._in_full)
+        pending = [replace(f, lists_all=True) for f in self._all_table_files if f.file in files and f.asked is not None]
+        for array in list_arrays(pending, self._cache.workers, Scratch()).arrays:
+            self._in_full.setdefault(array.file, []).append(array)
+        return [{a.inner: a for a in self._in_full.get(one.file, ())} | self.arrays_beside(one) for one in columns]
+
     def arrays_beside(self, array: SourceArray) -> dict[str, SourceArray]:
         """By name, the columns of an array's table, or else the arrays with as many rows in its folder or group."""
         if array.is_column:
@@ -99,10 +111,13 @@ class Catalog:
         in_struct = columns.get(f"{array.inner.rpartition('/')[0]}/{name}")
         return in_struct or columns.get(name.removesuffix(ARRAY_SUFFIX))
 
-    def _named_tables(self, pattern: Pattern) -> list[SourceArray]:
-        """The columns of the CSV or JSON files that the pattern names with their suffix."""
-        names = Pattern(pattern.table or "")
-        return self._listed([file for file in self._all_table_files if names.fullmatch(file.path)])
+    def _columns_for(self, pattern: Pattern) -> "_Columns":
+        """The columns of the CSV or JSON files that the pattern names with their suffix, or else of all tables."""
+        if pattern.table not in self._by_name:
+            names = Pattern(pattern.table or "")
+            files = [file for file in self._all_table_files if names.fullmatch(file.path)]
+            self._by_name[pattern.table] = _Columns(self._listed(files) if pattern.table else self.tables)
+        return self._by_name[pattern.table]
 
     @property
     def arrays(self) -> list[SourceArray]:
@@ -136,6 +151,7 @@ class Catalog:
     def _forget_lists(self) -> None:
         for name in ("tables", "_by_parent"):
             vars(self).pop(name, None)
+        self._by_name = {}
 
     def kept(self, arrays: list[SourceArray]) -> list[SourceArray]:
         """The arrays that are not excluded. The walk has left out whole files already, but no array within one."""
@@ -151,12 +167,14 @@ class Catalog:
             matches = pattern.select(self.non_tables)
             broken = self._broken
             if not matches and pattern.table:
-                broken = broken_among(columns := self._named_tables(pattern))
-                matches = _columns_matching(pattern, columns)
+                matches, broken = self._columns_for(pattern).matching(pattern), self._columns_for(pattern).broken
             elif not matches and not pattern.names_file:
-                matches = _columns_matching(pattern, self.tables)
-                suffixes = {suffix_of(match.array.file) for match in matches}
-                broken = [a for a in self.broken if not (a.is_table and matches) or suffix_of(a.file) in suffixes]
+                matches, broken = (
+                    self._columns_for(pattern).matching(pattern),
+                    broken + self._columns_for(pattern).broken,
+                )
+                suffixes = {suffix_of(match.array.file) for match in matches} if broken else set()
+                broken = [a for a in broken if not (a.is_table and matches) or suffix_of(a.file) in suffixes]
             for array in broken:
                 may_be_shard = array.may_be_container and (not matches or any(match.from_root for match in matches))
                 if _may_be_records(array, pattern, matches):
@@ -188,10 +206,10 @@ class Catalog:
 
     def _no_match(self, pattern: Pattern, purpose: str, is_raw: bool) -> Exception:
         paths = [file.path for file in self.tree.every_file]
-        if pattern.table and (columns := self._named_tables(pattern)):
+        if pattern.table and (columns := self._columns_for(pattern).all):
             return PolicyError(
                 f"No column matches '{pattern.text}', {purpose}. {shown(columns[0].file)} has the columns "
-                f"{some((column.inner for column in columns if column.file == columns[0].file), 12)}. Name one of them."
+                f"{some(self.with_unnamed_columns(columns[:1])[0], 12)}. Name one of them."
             )
         if not is_raw or not paths:
             unknown = {file.file for file in self.tree.unknown}
@@ -199,7 +217,8 @@ class Catalog:
                 if match.array.file in unknown:
                     return _unknown_file(match.array)
             self.require_any()
-            paths = [array.path for array in self.arrays]
+            unnamed = self.with_unnamed_columns([array for array in self.tables[:1] if array.root])
+            paths = list(dict.fromkeys(a.path for a in [*self.arrays, *(a for own in unnamed for a in own.values())]))
         way = (
             f"Name the files in from, as in from: {inline(escaped(paths[0]))}" if is_raw else "padcli init suggests one"
         )
@@ -243,7 +262,7 @@ class Catalog:
             if file.file in self.given and file.file not in read:
                 raise _unknown_file(file)
         unread = [file for file in self._all_table_files if file.file not in read]
-        for pattern, matches in fields:
+        for pattern, matches in fields if unread else ():
             shards = {_family(match.array): match for match in matches if match.array.is_table}
             for column in self._listed([file for file in unread if _family(file) in shards]):
                 if column.root:
@@ -267,18 +286,33 @@ class Catalog:
             )
 
 
-def _columns_matching(pattern: Pattern, columns: list[SourceArray]) -> list[Match]:
-    """The matches among columns. Shards with no rows are left out, as their types say nothing."""
-    if not pattern.has_wildcards:  # a wide table has as many patterns as columns
-        columns = [column for column in columns if column.path.endswith(pattern.last_name)]
-    matches = pattern.select([column for column in columns if column.content != "broken"])
-    if not pattern.placeholders:
-        matches = [match for match in matches if match.array.shape[0]] or matches
-    typed = [match.array for match in matches if match.array.content in ("numbers", "vlen")]
-    if len(matches) < 2 or not typed:
+class _Columns:
+    """The columns of some tables, by their last names: a wide table has as many patterns as columns."""
+
+    def __init__(self, columns: list[SourceArray]) -> None:
+        self.all, self.broken = columns, broken_among(columns)
+        self._by_name: dict[str, list[SourceArray]] = defaultdict(list)
+        for column in columns:
+            self._by_name[column.path[column.path.rfind("/") + 1 :]].append(column)
+
+    def matching(self, pattern: Pattern) -> list[Match]:
+        """The matches, in the type that they share. Shards with no rows are left out, as their types say nothing."""
+        columns = self.all if pattern.last_name is None else self._by_name.get(pattern.last_name, [])
+        matches = pattern.select([column for column in columns if column.content != "broken"])
+        if not pattern.placeholders:
+            matches = [match for match in matches if match.array.shape[0]] or matches
+        for match, column in zip(matches, in_one_type([match.array for match in matches])):
+            match.array = column
         return matches
-    widest = max(typed, key=lambda array: (array.dtype.kind == "f", array.content == "vlen"))
-    return [Match(match.array.like(widest), match.from_root, match.captures) for match in matches]
+
+
+def in_one_type(shards: list[SourceArray]) -> list[SourceArray]:
+    """The shards of one column, each in the widest of their types unless it has a type of its own."""
+    by_type = {shard.type_key: shard for shard in reversed(shards)}
+    if len(by_type) < 2:
+        return shards
+    widest = by_type[max(by_type)]
+    return [shard.like(widest) for shard in shards]
 
 
 def _refuse_lacking(column: SourceArray, match: Match, pattern: Pattern) -> None:

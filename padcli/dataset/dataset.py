@@ -110,7 +110,8 @@ class FieldSequences(NamedTuple):
             first, second, *_ = (f"{unit or 'plain numbers'} in {where}" for unit, where in sorted(units.items()))
             raise DataError(
                 f"Field '{field}' has {first} but {second}, so equal numbers would mean different times. "
-                "Save them all in one unit, or pad them in separate runs."
+                "Save them all in one unit, and all with a time zone or all with none. Or pad them in separate "
+                "runs."
             )
 
 

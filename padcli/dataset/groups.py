@@ -72,7 +72,7 @@ class Groups:
         self.is_merged = False
         self._distinct = np.concatenate(self._ids)
         if len(shards) > 1 and not self.repeats:
-            if self._distinct.dtype.kind == "U":
+            if self._distinct.dtype.kind in "UO":
                 refuse_two_spellings([own.tolist() for own in self._ids], [one.array for one in self.dividers])
             self._unite(bool(across_shards))
         if len(shards) == 1 or self.repeats or not across_shards:
@@ -102,7 +102,7 @@ class Groups:
     def _repeated(self, name: Any) -> GroupsAcrossShardsError:
         first, second, *_ = (divider.array for divider, ids in zip(self.dividers, self._ids) if name in ids)
         error = GroupsAcrossShardsError(
-            f"The id {as_texts([name.item()])[0]} is in both {first.where} and {second.where}",
+            f"The id {as_texts(np.ravel(name).tolist())[0]} is in both {first.where} and {second.where}",
             "Set across_shards: true if that is one sequence, whose elements lie in several shards, or "
             "across_shards: false if each shard has ids of its own.",
         )
@@ -112,7 +112,7 @@ class Groups:
 
     def _by_value(self, across_shards: bool | None) -> Ints:
         """The order of the groups. Numbers that are kept as text, such as 007, still ascend by their value."""
-        if self._distinct.dtype.kind == "U" and all(divider.array.sorts_by_value for divider in self.dividers):
+        if self._distinct.dtype.kind in "UO" and all(divider.array.sorts_by_value for divider in self.dividers):
             try:
                 values = self._distinct.astype(float)
             except ValueError:
@@ -238,7 +238,7 @@ def _of_one_type(ids: list[Array]) -> list[Array]:
         if all(misfit is None for _, misfit in casts):
             return [cast for cast, _ in casts]
     if len(kinds) > 1:
-        return [np.array(as_texts(own.tolist()), str) for own in ids]
+        return [np.array(as_texts(own.tolist()), object if "O" in kinds else str) for own in ids]
     model = next((own for own in ids if len(own)), ids[0])
     return [own if len(own) else model[:0] for own in ids]
 
@@ -335,7 +335,9 @@ def _labels_in(name: str, shard: Divided) -> tuple[Array, Array]:
             if (differs := _differing(label, block) & ~has_null[group]).any():
                 at = int(differs.argmax())
                 value = f"{block[at]} ({values.row_name(box[0].start + at)})"
-                raise _two_labels(name, values.where, as_texts([groups[group[at]].item()])[0], value, label[at])
+                raise _two_labels(
+                    name, values.where, as_texts(groups[group[at : at + 1]].tolist())[0], value, label[at]
+                )
     return labels, has_null
 
 

@@ -86,9 +86,9 @@ def join_by_name(
             stacks = [[step.for_field(field) for step in steps[name].get(key, {}).values()] for key in keys]
             joined[name] = stacked(name, field, stacks, cache)
             continue
-        if any(array and array.needs_decoding for array in arrays):
+        if any(array and (array.needs_decoding or array.has_nulls) for array in arrays):
             arrays = _plain_columns(arrays, is_block or top.missing == "drop", cache)
-            missing |= [bool(array and len(cache.nulls(array))) for array in arrays]
+            missing |= [bool(array and cache.has_nulls(array)) for array in arrays]
         joined[name] = _field(name, field, arrays, cache)
     if is_block:
         own_ids = _block_ids(lead, keys, placeholders)

@@ -61,7 +61,7 @@ def _idle_source(source: str, catalog: Catalog) -> DataError:
 def file_notes(dataset: Dataset, catalog: Catalog) -> list[str]:
     """How many files were read, which containers gave nothing, and how many files are of no format that is read."""
     arrays = (array for field in dataset.fields.values() for array in (*field.origins, *field.dividers, *field.steps))
-    read = {array.outer_file if array.root else array.file for array in arrays}
+    read = {array.outer_file if array.root and not array.is_table else array.file for array in arrays}
     notes = [f"Read {counted(len(read), 'file')}."]
     if problem := incomplete_series(read, catalog.given)[0]:
         notes.append(f"{problem}.")
@@ -113,16 +113,20 @@ def _places(arrays: Iterable[SourceArray]) -> list[str]:
 
 def array_notes(dataset: Dataset) -> list[str]:
     """Whatever the formats have to say, such as that some chunks are absent."""
-    counts: dict[str, dict[SourceArray, int]] = {}
+    counts: dict[str, dict[object, tuple[int, SourceArray]]] = {}  # by phrase, and then by array or by table
+    tables: dict[str, SourceArray] = {}
     for field in dataset.fields.values():
         # One that is read in place as it is has nothing to say, and there may be millions.
         for array in [array for array in (*field.origins, *field.dividers) if type(array) is not SourceArray]:
+            tables.setdefault(array.file, array)
             for phrase, count in array.notes().items():
-                if count:
-                    counts.setdefault(phrase, {})[array] = count
+                counts.setdefault(phrase, {})[array] = count, array
+    for file, array in tables.items():
+        for phrase, count in array.table_notes().items():
+            counts.setdefault(phrase, {})[file] = count, array
     notes = []
-    for phrase, by_array in counts.items():
-        total = sum(by_array.values())
-        said = phrase.format(count=f"{total:,}", s="" if total == 1 else "s")
-        notes.append(f"{said}, in {some(array.where for array in by_array)}.")
+    for phrase, by_owner in counts.items():
+        if total := sum(count for count, _ in by_owner.values()):
+            places = (a.where if owner is a else shown(a.file) for owner, (count, a) in by_owner.items() if count)
+            notes.append(f"{phrase.format(count=f'{total:,}', s='' if total == 1 else 's')}, in {some(places)}.")
     return notes

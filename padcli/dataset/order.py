@@ -15,6 +15,7 @@ from padcli.errors import DataError, PolicyError
 from padcli.formats.base import SourceArray, in_scratch
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import Sequences
+from padcli.formats.views import IN_UTC
 from padcli.kernel.copy import MisfitError, whole_sequences
 from padcli.kernel.sorting import Sort, Unsorted, order_within, sorted_values
 from padcli.plan.lengths import ShapeTable
@@ -84,7 +85,7 @@ def has_own_order(grouped: FieldSequences, catalog: Catalog) -> bool:
 
 def other_columns(grouped: FieldSequences, catalog: Catalog) -> dict[str, SourceArray]:
     """By name, the columns that each shard of a field with `group_by` has besides its ids. Times come as integers."""
-    tables = list(map(catalog.arrays_beside, grouped.origins))
+    tables = catalog.with_unnamed_columns(grouped.origins)
     shared = {name: column for name, column in tables[0].items() if all(name in table for table in tables)}
     ids = grouped.dividers[0].path
     return {name: column.for_field(_AS_INTEGERS) for name, column in shared.items() if column.path != ids}
@@ -234,7 +235,7 @@ def _require_equal(agreement: _Agreement, keys: list[Array], sort: Sort, numbers
     if not agreement.as_stored:
         keys = [own[order_within(own, sort.lengths, sort.descending)] for own in keys]
     ours, theirs = (
-        own.astype(unit) if unit.startswith(("datetime64", "timedelta64")) else own
+        own.astype(unit.removesuffix(IN_UTC)) if unit.startswith(("datetime64", "timedelta64")) else own
         for own, unit in zip(keys, agreement.time_units)
     )
     differs = (ours != theirs) & ((ours == ours) | (theirs == theirs))

@@ -187,7 +187,7 @@ def refuse_other_order(
     lead: str, name: str, matches: Mapping[str, list[Match]], catalog: Catalog, cache: ArrayCache
 ) -> None:
     """Raise if two fields' tables have a column of ids that shows their rows to be in different orders."""
-    tables = [[catalog.columns_beside(match.array) for match in matches[field]] for field in (lead, name)]
+    tables = [catalog.with_unnamed_columns([match.array for match in matches[field]]) for field in (lead, name)]
     for column in tables[0][0]:
         sides = [[columns.get(column) for columns in side] for side in tables]
         arrays = [[array for array in side if array and _may_be_ids(array)] for side in sides]

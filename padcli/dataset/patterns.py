@@ -22,6 +22,10 @@ class Match(Struct, gc=False):
     from_root: bool  # of its container, and not from its SOURCE
     captures: tuple[str, ...]  # the text of each wildcard and placeholder
 
+    def of(self, array: SourceArray) -> "Match":
+        """The same match, for another form of its array or for one beside it."""
+        return Match(array, self.from_root, self.captures)
+
     @property
     def container(self) -> str:
         """The path that the pattern starts after."""
@@ -44,7 +48,8 @@ class Pattern:
         wild = [token for name in tokens for token in name[1::2] if token[0] != "\\"]
         uses = Counter(token[1:-1] for token in wild if token[0] == "{")
         self.placeholders = list(uses)
-        self.has_wildcards, self.last_name = bool(_TOKEN.search(text)), "".join(_names_in(text)[-1:])
+        last = "".join(_names_in(text)[-1:])
+        self.last_name = None if _TOKEN.search(last) else last  # of every path that it matches
         repeated = {name for name, count in uses.items() if count > 1}
         if sum(token.startswith("**") for token in wild) > _MOST_DEEP_WILDCARDS or len(repeated) > _MOST_REPEATED:
             raise PolicyError(f"The pattern '{text}' has over three ** or repeated placeholders. Use fewer.")

@@ -3,10 +3,11 @@
 from collections.abc import Container, Mapping
 from itertools import chain, count
 
+import numpy as np
 from msgspec.structs import replace
 
 from padcli.dataset.cache import ArrayCache
-from padcli.dataset.catalog import Catalog
+from padcli.dataset.catalog import Catalog, in_one_type
 from padcli.dataset.dataset import Dataset
 from padcli.dataset.ids import ids_file
 from padcli.dataset.patterns import Match, Pattern
@@ -16,8 +17,13 @@ from padcli.policy.settings import Location
 from padcli.policy.stated import Policy
 
 
-def scan(fields: Mapping[str, Location], policy: Policy, catalog: Catalog, cache: ArrayCache) -> Dataset:
-    """Find each field's sequences, and join the fields into a dataset."""
+def scan(
+    fields: Mapping[str, Location], policy: Policy, catalog: Catalog, cache: ArrayCache, marks_missing: bool = False
+) -> Dataset:
+    """Find each field's sequences, and join the fields into a dataset.
+
+    With `marks_missing`, a sequence that a field lacks or that holds a null is no error, whatever the policy says.
+    """
     patterns = {name: Pattern(field.pattern or name) for name, field in fields.items()}
     _check_settings(fields, patterns, policy)
     matches = {
@@ -27,9 +33,13 @@ def scan(fields: Mapping[str, Location], policy: Policy, catalog: Catalog, cache
     catalog.refuse_lost_files([(patterns[name], matches[name]) for name in fields])
     located = {name: _with_default_groups(name, fields, matches, policy, catalog) for name in fields}
     beside = _add_sort_columns(located, patterns, matches, policy, catalog)
-    dataset = _joined(located, patterns, matches, policy, catalog, cache)
-
-    dataset.matched = [match.array for own in matches.values() for match in own]
+    matched = [match.array for own in matches.values() for match in own]
+    _skip_empty_rows(located, matches)
+    if policy.top_level().missing == "error":
+        _read_nulls_as_nan(located, matches, cache)
+    joining = policy.with_settings({"missing": "drop"}) if marks_missing else policy
+    dataset = _joined(located, patterns, matches, joining, catalog, cache)
+    dataset.matched = matched
     if (ids := policy.top_level().ids) and not ids_file(policy):
         dataset.matched += [match.array for match in catalog.select(Pattern(ids))]
     dataset.sort_columns, dataset.beside = {name: dataset.fields[name] for name in beside.values()}, beside
@@ -62,6 +72,27 @@ def _check_settings(fields: Mapping[str, Location], patterns: Mapping[str, Patte
     stated = [keys for keys, value in policy.values.items() if keys[-1] == "across_shards" and value is not None]
     if stated and policy.lists_fields and not any(field.group_by for field in fields.values()):
         raise policy.error(stated[0], "across_shards needs group_by.")
+
+
+def _skip_empty_rows(fields: Mapping[str, Location], matches: dict[str, list[Match]]) -> None:
+    """Take the empty rows out of the tables that have ids. Such a row has none, so it is in no sequence."""
+    with_ids = {
+        m.array.file for name, field in fields.items() if field.group_by or field.id_from for m in matches[name]
+    }
+    for name in fields if with_ids else ():
+        matches[name] = [m.of(m.array.without_empty_rows()) if m.array.file in with_ids else m for m in matches[name]]
+
+
+def _read_nulls_as_nan(fields: Mapping[str, Location], matches: dict[str, list[Match]], cache: ArrayCache) -> None:
+    """In the fields whose dtype is float, read the arrays that have nulls as floats."""
+    floats = {name: np.dtype(field.dtype) for name, field in fields.items() if np.dtype(field.dtype or int).kind == "f"}
+    arrays = {name: [match.array.for_field(fields[name]) for match in matches[name]] for name in floats}
+    cache.decode(array for own in arrays.values() for array in own)
+    for name, dtype in floats.items():
+        matches[name] = [
+            match.of(array.with_nans(dtype)) if array.content == "other" or cache.has_nulls(array) else match
+            for match, array in zip(matches[name], arrays[name])
+        ]
 
 
 def _joined(
@@ -174,7 +205,7 @@ def _add_sort_columns(
             if field.dims == () or not is_in_table or name in name_of.values():
                 continue
             columns = [catalog.column_beside(match.array, key) for match in matches[name]]
-            own = [Match(column, m.from_root, m.captures) for column, m in zip(columns, matches[name]) if column]
+            own = [m.of(column) for m, column in zip(matches[name], in_one_type([one for one in columns if one]))]
             paths = [(match.array.file, match.array.path) for match in own]
             if len(own) < len(columns) or paths == read_by_field:
                 continue

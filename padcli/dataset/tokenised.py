@@ -57,7 +57,7 @@ class _Stored(NamedTuple):
 
 def looked_for(patterns: Sequence[str]) -> list[str]:
     """The names of the columns that matter to these patterns, though they do not match them."""
-    names = (*LOSS_MASKS, ATTENTION_MASK, POSITION_IDS, PACKED_LENGTHS)
+    names = (INPUT_IDS, *LOSS_MASKS, ATTENTION_MASK, POSITION_IDS, PACKED_LENGTHS)
     return [*names, *(_beside(text, name) for text in patterns if INPUT_IDS in text for name in names)]
 
 

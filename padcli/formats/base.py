@@ -188,9 +188,26 @@ class SourceArray(Struct, gc=False, eq=False):
         """Whether its values, as ids, ascend as numbers do."""
         return self.content == "numbers"
 
+    @property
+    def type_key(self) -> tuple[object, ...]:
+        """What ranks the shards of a column: the greatest is the one that the others are made `like`."""
+        return ()
+
     def like(self, other: "SourceArray") -> "SourceArray":
         """The array in the wider type of another shard of its column, if it has no type of its own."""
         return self
+
+    def with_nans(self, dtype: DType) -> "SourceArray":
+        """The array as floats that this dtype holds, with NaN for each null among its numbers."""
+        return self
+
+    def without_empty_rows(self) -> "SourceArray":
+        """The column without the rows of its table in which every cell is empty."""
+        return self
+
+    def table_notes(self) -> dict[str, int]:
+        """As `notes`, for what all the columns of its table say alike."""
+        return {}
 
     def open(self, files: OpenFiles) -> BoxReader:
         """A function that reads any box. It may hold only until `files` opens another file."""
@@ -244,6 +261,10 @@ class SourceArray(Struct, gc=False, eq=False):
     def nulls(self) -> RowSet:
         """The rows of a decoded plain array that hold a null which is no NaN."""
         return RowSet()
+
+    @property
+    def has_nulls(self) -> bool:
+        return False
 
     def spans(self) -> list[Span]:
         """The rows that each call of `decode` takes."""

@@ -5,7 +5,7 @@ In natural order shard_2 comes before shard_10, folder by folder, and bytes sett
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from operator import attrgetter
 from typing import ClassVar, NamedTuple, TypeVar, cast
@@ -52,7 +52,8 @@ class SourceFile(Struct, gc=False):
     format: Format = NO_FORMAT
     pieces: Sequence[str] = ()  # the files in such a folder, by their paths from it
     is_beside: bool = False  # a table that lies beside other data, and is read only by a pattern that spells its suffix
-    asked: Collection[str] | None = None  # of a table: the names in the policy's patterns; None if any column may serve
+    asked: frozenset[str] | None = None  # of a table: the names in the policy's patterns; None if any column may serve
+    lists_all: bool = False  # whether to list a table's other columns too
     is_backup: bool = False  # an archive beside other data, which may be its own files once more
 
     @property

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from typing import IO
+from typing import IO, Self
 
 from padcli.disk import open_in_place
 
@@ -43,7 +43,7 @@ class ScratchFile:
         self.size += self._file.write(data)
         return offset
 
-    def __enter__(self) -> "ScratchFile":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:

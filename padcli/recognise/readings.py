@@ -48,7 +48,7 @@ class Reading:
         self.fields, self.exclude, self.left_out, self.order = fields, exclude, left_out, order
         self.moves_rows = False  # whether that order is seen to differ from the stored one
         self._policy, self._catalog, self._cache = policy.with_settings(order), catalog, cache
-        self.dataset = self.scan(self.settings(), self._policy.with_settings({"missing": "drop"}))
+        self.dataset = scan(self.settings(), self._policy, catalog.without(exclude), cache, marks_missing=True)
 
     def settings(self) -> dict[str, Field]:
         """Each field with all its settings, the stated ones included."""

@@ -67,6 +67,8 @@ def _misfit(
 ) -> AdvisedError | None:
     if isinstance(division, str):
         return layouts.misfit(values, divider, division)
+    if divider.kind == "group_by":
+        values = values.without_empty_rows()
     divided, ragged = Divided(values, divider, division), candidates.defaults.ragged
     try:
         if values.content != "numbers" and (divider.kind == "shapes" or not values.needs_decoding):

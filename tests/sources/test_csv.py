@@ -57,7 +57,7 @@ def test_a_file_as_it_is_saved(name):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (CLEAN.replace("1200.25", "n/a"), ["a.csv/x", "line 3", "'n/a'"]),
+        (CLEAN.replace("1200.25", "___"), ["a.csv/x", "line 3", "'___'"]),
         ("id,day,x\n1,03/04/2024,1\n1,04/03/2024,2\n", ["a.csv/day", "line 2", "day/month/year or month/day/year"]),
         ("id;day;x\n1;1;1,200\n1;2;3\n", ["a.csv/x", "line 2", "'1,200'"]),
         (CLEAN + "Total,,1198.75\n", ["line 5", "totals"]),

@@ -1,52 +1,126 @@
 """Parquet, Arrow IPC, JSON and CSV, and what listing a table takes in any of them.
 
+A large table is listed first, and each column is decoded when a field needs it. A small one is decoded while it is
+listed, as opening it again for each column would cost far more than its values do.
+
 Tasks are the only parallelism. pyarrow's own threads are not asked for, as each worker has a core already.
 """
 
+import errno
 import mmap
-import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
 from operator import attrgetter
-from typing import ClassVar, NamedTuple
-from urllib.parse import unquote
+from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
-from padcli.arrays import DType, boundaries
+from padcli.arrays import Array, DType, as_bytes, boundaries
 from padcli.errors import UnsupportedError
-from padcli.formats.base import OpenFiles, SourceArray, Span
-from padcli.formats.listing import BrokenTable, Listing, SourceFile, in_order, place_in
-from padcli.formats.tables.cells import TEXT, Cells, Descent, Leaf
-from padcli.formats.tables.column import Column, Table, content_of_leaf
-from padcli.formats.tables.text import TIMES
-from padcli.formats.views import TIME_KINDS
+from padcli.formats.base import Content, SourceArray, Span
+from padcli.formats.listing import BrokenTable, Listing, SourceFile, in_order, naturally
+from padcli.formats.scratch import Scratch, ScratchFile
+from padcli.formats.tables import hive
+from padcli.formats.tables.cells import FLOATS, INTEGERS, Leaf
+from padcli.formats.tables.column import Column, Table, content_of_leaf, dtype_of_leaf
 from padcli.words import shown
 from padcli.workers import Workers, in_batches
 
 SPAN_BYTES = 2**23
-_PANDAS_INDEX = "__index_level_0__"
+SMALL_BYTES = 2**18  # of a file that is decoded while it is listed
+EXACT_IN_FLOAT32, EXACT_IN_FLOAT64 = 2**24, 2**53
+INDICES = ("__index_level_0__", "__null_dask_index__")  # as pandas and Dask save an index that has no name
+
+# Where a column's values lie in a scratch file; where they lie once more as floats, or -1; and its rows with a null.
+Place = tuple[int, int, tuple[int, ...]]
+
+
+class Listed(NamedTuple):
+    """What a worker found in a table's file."""
+
+    table: Table
+    leaves: tuple[Leaf, ...]
+    scratch_file: str = ""
+    places: Sequence[Place | None] = ()  # for each leaf, if the table is small
+
+
+class Store(ScratchFile):
+    """The scratch file in which one task keeps the values of small tables."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        super().__init__(scratch)
+        self.is_kept, self._scratch = scratch.folder is not None, scratch
+
+    def new_file(self) -> str:
+        """The name of a further scratch file; empty if nothing is kept."""
+        return self._scratch.new_file() if self.is_kept else ""
+
+    def add(self, values: Array) -> int:
+        return self.append(as_bytes(values).data, aligned=True) if self.is_kept else 0
+
+    def add_column(self, values: Array, is_null: Array | None) -> Place:
+        """Keep a column of numbers. Integers that have nulls are kept as floats too, if those are exact."""
+        if is_null is None:
+            return self.add(values), -1, ()
+        values = values.copy()
+        values[is_null] = np.nan if values.dtype.kind == "f" else 0
+        if values.dtype.kind == "f":
+            return self.add(values), -1, ()
+        floats = np.where(is_null, np.nan, values.astype(FLOATS))
+        is_exact = not (np.abs(floats) >= EXACT_IN_FLOAT32).any()
+        return self.add(values), self.add(floats) if is_exact else -1, tuple(is_null.nonzero()[0].tolist())
+
+    def listed(self, table: Table, leaves: tuple[Leaf, ...], places: Sequence[Place | None]) -> Listed:
+        return Listed(table, leaves, self.name if self.is_kept else "", places)
+
+
+Outcome = Listed | Exception | None  # None for a file that is no table
+BatchLister = Callable[[Store, Sequence[SourceFile]], Iterable[Outcome]]
 
 
 def list_tables(
-    list_file: Callable[[SourceFile], list[SourceArray]], files: Sequence[SourceFile], workers: Workers
+    list_batch: BatchLister,
+    files: Sequence[SourceFile],
+    workers: Workers,
+    scratch: Scratch,
+    kind: type[Column] = Column,
 ) -> Listing:
-    """List each file on the workers with `list_file`. A file that fails is listed as broken."""
-    listed = workers.map(
-        partial(_list_batch, list_file), files, None, lambda file: shown(file.file), attrgetter("file")
-    )
-    return Listing(list(listed))
+    """List the files on the workers, some at a time. A file that fails is listed as broken."""
+    task = partial(_list_with_store, list_batch, scratch)
+    outcomes = workers.map(task, files, None, lambda file: shown(file.file), attrgetter("file"))
+    listing = Listing()
+    for file, outcome in zip(files, outcomes, strict=True):
+        listing.arrays += columns_of(file, outcome, kind)
+    return listing
 
 
-def _list_batch(list_file: Callable[[SourceFile], list[SourceArray]], files: Sequence[SourceFile]) -> list[SourceArray]:
-    arrays = []
+def _list_with_store(list_batch: BatchLister, scratch: Scratch, files: Sequence[SourceFile]) -> list[Outcome]:
+    with Store(scratch) as store:
+        return list(list_batch(store, files))
+
+
+def one_by_one(list_file: Callable[[Store, SourceFile], Listed | None]) -> BatchLister:
+    """What lists some files, given what lists one."""
+    return partial(_list_each, list_file)
+
+
+def _list_each(
+    list_file: Callable[[Store, SourceFile], Listed | None], store: Store, files: Sequence[SourceFile]
+) -> list[Outcome]:
+    outcomes: list[Outcome] = []
     for file in files:
         try:
-            arrays += list_file(file)
+            outcomes.append(list_file(store, file))
         except Exception as error:  # a damaged file can cause nearly any
-            arrays.append(BrokenTable.at(file, error))
-    return arrays
+            outcomes.append(as_outcome(error))
+    return outcomes
+
+
+def as_outcome(error: Exception) -> Exception:
+    """The error, if a table's file is to blame for it. A full disk is the scratch file's, so that is raised."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        raise error
+    return error
 
 
 def refuse_joined_files(file: str, magic: bytes, end_of_data: int) -> None:
@@ -63,6 +137,8 @@ def refuse_joined_files(file: str, magic: bytes, end_of_data: int) -> None:
 
 def spans_of(rows: Sequence[int], sizes: Sequence[int], most_bytes: int = SPAN_BYTES) -> list[Span]:
     """Group a table's batches into spans, given each batch's rows and bytes. An empty table has one empty span."""
+    if len(rows) == 1:
+        return [Span(range(rows[0]), sizes[0], range(1))]
     bounds = boundaries(np.array(rows, np.int64)).tolist()
     spans = []
     for numbers in in_batches(range(len(rows)), len(rows), sizes.__getitem__, most_bytes):
@@ -71,60 +147,52 @@ def spans_of(rows: Sequence[int], sizes: Sequence[int], most_bytes: int = SPAN_B
     return [span for span in spans if span.rows] or [Span(range(0), 0)]
 
 
-def columns_of(
-    file: SourceFile, table: Table, leaves: Sequence[Leaf], kind: type[Column] = Column, dates: Collection[str] = ()
-) -> list[SourceArray]:
-    """A source array for each leaf of a table, and for each Hive folder above it. `dates` names texts that are such."""
-    if file.asked is None or _PANDAS_INDEX not in file.asked:
-        leaves = [leaf for leaf in leaves if leaf.name != _PANDAS_INDEX]
-    columns = [_column(file, table, leaf, kind) for leaf in leaves]
-    for column in columns:
-        if column.dtype.kind in TIME_KINDS:
-            column.integers = _as_integers(column, column.leaf._replace(dtype=np.dtype(np.int64)), column.dtype)
-        elif column.leaf.name in dates:
-            column.integers = _as_integers(column, column.leaf._replace(dtype=TIMES), TIMES)
+def wanted(file: SourceFile, names: Sequence[str]) -> list[int]:
+    """Which of a table's columns to list: those that the policy may read, or all if that would leave none."""
+    asked = file.asked or ()
+    listed = [at for at, name in enumerate(names) if name not in INDICES or name in asked]
+    if file.asked is None or file.lists_all:
+        return listed
+    return [at for at in listed if names[at].rpartition("/")[2] in asked] or listed
+
+
+def wanted_leaves(file: SourceFile, leaves: Sequence[Leaf]) -> tuple[Leaf, ...]:
+    return tuple(leaves[at] for at in wanted(file, [leaf.name for leaf in leaves]))
+
+
+def columns_of(file: SourceFile, outcome: Outcome, kind: type[Column]) -> list[SourceArray]:
+    """A source array for each leaf of a table, and for each Hive folder above it."""
+    if not isinstance(outcome, Listed):
+        return [] if outcome is None else [BrokenTable.at(file, outcome)]
+    table, leaves, scratch_file, places = outcome
+    prefix, shape = file.path + "/", (table.spans[-1].rows.stop,)
+    columns: list[SourceArray] = []
+    for at, name, content, dtype in _in_order(leaves, is_empty=not shape[0]):
+        leaf, place = leaves[at], places[at] if places else None
+        column = kind(prefix + name, len(prefix), file.file, file.source, content, dtype, shape, table=table, leaf=leaf)
+        if place is not None:
+            decoded = column.read_as(leaf._replace(dtype=INTEGERS)) if leaf.times else column
+            decoded.null_rows = place[2]
+            if scratch_file:
+                decoded.data_file, decoded.offset, decoded.floats_offset = scratch_file, place[0], place[1]
+        columns.append(column)
+    if "=" not in file.path:
+        return columns
     names = {leaf.name for leaf in leaves}
-    for name, value in _partitions(file.path).items():
+    for name, text in hive.partitions(file.path).items():
         if name not in names:
-            leaf = Leaf((name,), np.dtype(np.int64) if isinstance(value, int) else TEXT)
-            columns.append(_column(file, _Partition(value, table.spans), leaf, _PartitionColumn))
+            leaf, partition = hive.leaf_of(name, text), hive.Partition(text, table.spans)
+            described = prefix + name, len(prefix), file.file, file.source, content_of_leaf(leaf), dtype_of_leaf(leaf)
+            columns.append(hive.PartitionColumn(*described, shape, table=partition, leaf=leaf))
     return in_order(columns)
 
 
-def _column(file: SourceFile, table: Table, leaf: Leaf, kind: type[Column]) -> Column:
-    place = *place_in(file, leaf.name or "unnamed"), file.file, file.source
-    dtype = np.dtype(np.int64) if leaf.dtype is None else leaf.dtype
-    rows = table.spans[-1].rows.stop
-    content = "numbers" if leaf.dtype is None and not rows and None not in leaf.steps else content_of_leaf(leaf)
-    return kind(*place, content, dtype, (rows,), table=table, leaf=leaf)
-
-
-def _as_integers(column: Column, leaf: Leaf, times: DType) -> Column:
-    content = "vlen" if None in leaf.steps else "numbers"
-    return replace(column, content=content, dtype=np.dtype(np.int64), leaf=leaf, unit=times.name)
-
-
-def _partitions(path: str) -> dict[str, int | str | None]:
-    """The value that each Hive folder in a path gives its column, as `lang=en/` does."""
-    values: dict[str, int | str | None] = {}
-    for name, equals, text in (folder.partition("=") for folder in path.split("/")[:-1]):
-        if name and equals:
-            is_integer = re.fullmatch("0|-?[1-9][0-9]{0,17}", text)
-            value = None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)
-            values[unquote(name)] = int(text) if is_integer else value
-    return values
-
-
-class _Partition(NamedTuple):
-    """A table whose rows all have one value."""
-
-    value: int | str | None
-    spans: list[Span]
-
-    def cells(self, leaf: Leaf, span: Span, files: OpenFiles) -> Iterator[Cells]:
-        count = len(span.rows)
-        yield Descent(count).cells(np.full(count, self.value, leaf.dtype), np.full(count, self.value is None))
-
-
-class _PartitionColumn(Column, kw_only=True):
-    is_partition: ClassVar[bool] = True
+@lru_cache(256)
+def _in_order(leaves: tuple[Leaf, ...], is_empty: bool) -> list[tuple[int, str, Content, DType]]:
+    """The place, name, content and dtype of each leaf, in natural order. Many files have the same leaves."""
+    described = []
+    for at, leaf in enumerate(leaves):
+        has_no_type = is_empty and leaf.dtype is None and None not in leaf.steps
+        content = "numbers" if has_no_type else content_of_leaf(leaf)
+        described.append((at, leaf.name or "unnamed", content, dtype_of_leaf(leaf)))
+    return naturally(described, lambda one: one[1])

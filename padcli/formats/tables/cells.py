@@ -5,9 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.arrays import Array, DType, Ints
+from padcli.errors import UnsupportedError
+from padcli.formats.views import IN_UTC
+from padcli.kernel.copy import checked_cast
 
 Steps = tuple[str | None, ...]  # the name of a column or of a struct's member, or None for a level of lists
-TEXT = np.dtype(object)
+TEXT, INTEGERS, FLOATS = np.dtype(object), np.dtype(np.int64), np.dtype(np.float64)
 OTHER = np.dtype("V1")  # of values that padcli does not read
 
 
@@ -17,6 +20,8 @@ class Leaf(NamedTuple):
     steps: Steps
     dtype: DType | None  # None if nulls are all that it holds
     number: int = 0  # among the table's leaves
+    times: str = ""  # if it holds times, as such or as text: their unit, as in "datetime64[us] in UTC"
+    floats: DType | None = None  # if its whole numbers are to be read as these floats, so that a null is NaN
 
     @property
     def name(self) -> str:
@@ -70,12 +75,35 @@ class Descent:
         self.bounds = offsets[self.bounds] if self.sizes else offsets
         self.sizes.append(sizes)
 
-    def cells(self, values: Array, is_null: Array | None = None) -> Cells:
+    def cells(self, values: Array, is_null: Array | None = None, floats: DType | None = None) -> Cells:
         """The rows, given the items at the last level. A null becomes NaN among floats, None among texts, or else 0."""
         if is_null is not None:
             values = values.copy()
+            values[is_null] = 0
+        if floats is not None:
+            values = _as_floats(values, floats)
+        if is_null is not None:
             values[is_null] = {"f": np.nan, "O": None}.get(values.dtype.kind, 0)
             self.mark_null(None if values.dtype.kind == "f" else is_null)
         shapes = np.stack(self.sizes, axis=1) if self.sizes else np.zeros((len(self.is_null), 0), np.int64)
         uneven = (self.is_uneven & ~self.is_null).nonzero()[0]
         return Cells(values, shapes, self.bounds, self.is_null.nonzero()[0], uneven, self.inner)
+
+
+def _as_floats(integers: Array, dtype: DType) -> Array:
+    floats, misfit = checked_cast(integers, dtype)
+    if misfit is not None:
+        raise UnsupportedError(
+            f"it has the value {integers[misfit]}, which {dtype.name} cannot hold exactly. Give its field a wider "
+            "dtype, or save it as whole numbers with no nulls."
+        )
+    return floats
+
+
+def time_unit(dtype: DType, is_zoned: bool) -> str:
+    """The name of what some times count. Those with a zone count from another instant than those with none."""
+    return dtype.name + (IN_UTC if is_zoned else "")
+
+
+def dtype_of_times(unit: str) -> DType:
+    return np.dtype(unit.removesuffix(IN_UTC))

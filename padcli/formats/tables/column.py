@@ -7,7 +7,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -27,7 +27,7 @@ from padcli.formats.base import (
 )
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import DecodedArray, Elements, Sequences, Unusable
-from padcli.formats.tables.cells import TEXT, Cells, Leaf
+from padcli.formats.tables.cells import FLOATS, INTEGERS, TEXT, Cells, Leaf
 from padcli.formats.views import HOLDS_TIMES
 from padcli.policy.settings import Location
 
@@ -148,6 +148,7 @@ def _continues(run: Run, before: Run, row_bytes: int) -> bool:
     return end == (run.rows.start, run.file, run.offset) and not run.empty and not before.empty
 
 
+_NO_ROWS = RowSet()
 _Part = TypeVar("_Part", Run, Span)
 
 
@@ -156,37 +157,98 @@ class Column(SourceArray, kw_only=True):
 
     table: Table
     leaf: Leaf
-    integers: "Column | None" = None  # the same column, if it holds times
-    unit: str = ""  # if this is that one
     runs: list[Run] | None = None  # where its rows lie, once it is decoded
-    null_rows: RowSet | None = None  # None until it is decoded
+    null_rows: RowSet | tuple[int, ...] | None = None  # None until it is decoded
+    floats_offset: int = -1  # where `data_file` has its whole numbers once more, as float64 with NaN for a null
+    forms: dict[object, "Column"] | None = (
+        None  # those of its other forms that were made, so that each stays one object
+    )
 
     may_crash: ClassVar[bool] = True
     is_column: ClassVar[bool] = True
     is_table: ClassVar[bool] = True
 
+    def read_as(self, leaf: Leaf) -> Self:
+        """The same column, decoded as this leaf."""
+        is_own = leaf == self.leaf and hash(leaf) == hash(self.leaf)  # to NumPy, float64 equals None
+        return self if is_own else self.form(leaf, leaf, self.table)
+
+    def form(self, key: object, leaf: Leaf, table: Table) -> Self:
+        """The column with this leaf and table, which is made once for each key."""
+        self.forms = self.forms or {}
+        if key not in self.forms:
+            described = self.path, self.root, self.file, self.source, content_of_leaf(leaf), dtype_of_leaf(leaf)
+            self.forms[key] = type(self)(*described, (table.spans[-1].rows.stop,), table=table, leaf=leaf)
+        return cast(Self, self.forms[key])
+
     def for_field(self, field: Location) -> SourceArray:
-        return self.integers if self.integers is not None and field.dtype == "int64" else self
+        if self.leaf.times and field.dtype == "int64":
+            return self.read_as(self.leaf._replace(dtype=INTEGERS))
+        return self
+
+    def as_ids(self) -> SourceArray:
+        if self.leaf.times and self.dtype.kind != "m" and None not in self.leaf.steps:
+            return self.read_as(self.leaf._replace(dtype=TEXT))
+        return self
+
+    def with_nans(self, dtype: DType) -> SourceArray:
+        if self.leaf.times or self.leaf.floats is not None or self.dtype.kind not in "iub":
+            return self
+        if self.floats_offset >= 0 and dtype.itemsize >= 4:
+            return self._stored_floats()
+        return self.read_as(self.leaf._replace(floats=dtype))
+
+    def _stored_floats(self) -> Self:
+        floats = self.read_as(self.leaf._replace(floats=FLOATS))
+        floats.data_file, floats.offset, floats.null_rows = self.data_file, self.floats_offset, ()
+        return floats
+
+    @property
+    def type_key(self) -> tuple[object, ...]:
+        leaf = self.leaf
+        is_named_text = self.is_partition and self.content == "text" and not leaf.times
+        is_numeric = self.content != "text" or bool(leaf.times)
+        return (
+            leaf.dtype is not None,
+            is_named_text,
+            is_numeric,
+            self.dtype.kind == "f",
+            len(leaf.steps),
+            "[ns]" in leaf.times,
+        )
+
+    def like(self, other: SourceArray) -> SourceArray:
+        if self.leaf.dtype is not None or not isinstance(other, Column):
+            return self
+        steps = max(self.leaf.steps, other.leaf.steps, key=len)
+        return self.read_as(other.leaf._replace(steps=steps, number=self.leaf.number))
 
     @property
     def holds(self) -> str:
-        return super().holds if self.integers is None else HOLDS_TIMES
+        if self.leaf.dtype is None:
+            return "nothing but nulls, which a field reads as NaN if its dtype is float"
+        return HOLDS_TIMES if self.leaf.times else super().holds
 
     @property
     def time_unit(self) -> str:
-        return self.unit
+        return self.leaf.times if self.dtype == INTEGERS and self.leaf.times else ""
 
     def notes(self) -> dict[str, int]:
-        return {f"{{count}} array{{s}} of {self.unit} read as integers": 1} if self.unit else {}
+        return {f"{{count}} array{{s}} of {self.leaf.times} read as integers": 1} if self.time_unit else {}
+
+    @property
+    def _is_placed(self) -> bool:
+        """Whether its rows lie decoded in files."""
+        return self.runs is not None or bool(self.data_file)
 
     @property
     def chunks(self) -> Shape:
-        if self.runs is not None:
+        if self._is_placed:
             return super().chunks
         return (max(max(len(span.rows) for span in self.table.spans), 1), *self.shape[1:])
 
     def boxes(self) -> list[Box]:
-        if self.runs is not None:
+        if self._is_placed:
             return covering_boxes(self.shape, (1, *self.shape[1:]), self.dtype.itemsize)
         return [self._box(span.rows.start, span.rows.stop) for span in self.table.spans if span.rows]
 
@@ -203,7 +265,7 @@ class Column(SourceArray, kw_only=True):
         return read if not self.data_file else super().open(files)
 
     def blocks(self, files: OpenFiles, boxes: Sequence[Box] | None = None) -> Iterator[tuple[Box, Array]]:
-        if self.runs is not None:
+        if self._is_placed:
             yield from super().blocks(files, boxes)
             return
         for box in self.boxes() if boxes is None else boxes:
@@ -216,7 +278,13 @@ class Column(SourceArray, kw_only=True):
 
     @property
     def nulls(self) -> RowSet:
-        return self.null_rows or RowSet()
+        if isinstance(self.null_rows, tuple):  # which is quicker to make and to send
+            self.null_rows = RowSet(np.array(self.null_rows)) if self.null_rows else _NO_ROWS
+        return self.null_rows or _NO_ROWS
+
+    @property
+    def has_nulls(self) -> bool:
+        return bool(self.null_rows)
 
     def spans(self) -> list[Span]:
         return self.table.spans
@@ -294,7 +362,8 @@ class _DecodedColumn(DecodedArray):
             return f"{column.where} has the shape {first} but {other}"
         row_shape = next(iter(shapes), (0,) * self.parts[0].shapes.shape[1])
         runs = as_runs(self.parts, row_shape, column.dtype.itemsize) if self._is_kept else None
-        plain = replace(column, content="numbers", shape=(column.shape[0], *row_shape), runs=runs, null_rows=self.nulls)
+        shape = (column.shape[0], *row_shape)
+        plain = replace(column, content="numbers", shape=shape, runs=runs, null_rows=self.nulls, forms=None)
         if runs and len(runs[0].rows) == column.shape[0] and not runs[0].empty:
             plain.data_file, plain.offset = runs[0].file, runs[0].offset
         return plain
@@ -321,41 +390,33 @@ class _DecodedColumn(DecodedArray):
 class TextColumn(Column, kw_only=True):
     """A column of JSON or CSV. Its numbers have no dtype of their own, so it can be parsed again as another."""
 
-    written: "TextColumn | None" = None  # the same column as text, if ids would not come back from its numbers
-    is_numeric_text: bool = False  # if this is that one
-
     has_own_dtype: ClassVar[bool] = False
 
-    def as_text(self, is_numeric: bool) -> "TextColumn":
-        """The same column, with each value as it is written."""
-        leaf = self.leaf._replace(dtype=TEXT)
-        return replace(self, content="text", dtype=TEXT, leaf=leaf, is_numeric_text=is_numeric)
-
-    def as_ids(self) -> SourceArray:
-        return self.written or self
-
-    @property
-    def sorts_by_value(self) -> bool:
-        return self.is_numeric_text or super().sorts_by_value
-
     def like(self, other: SourceArray) -> SourceArray:
-        is_narrower = self.dtype.kind in "iu" and other.dtype.kind == "f"
-        if not isinstance(other, Column) or not (self.leaf.dtype is None or is_narrower):
+        if self.leaf.dtype is None or not isinstance(other, Column):
+            return super().like(other)
+        if self.leaf.times and other.leaf.times == self.leaf.times.replace("[us]", "[ns]"):
+            return self.read_as(self.leaf._replace(times=other.leaf.times))
+        if self.dtype.kind not in "iu" or other.dtype.kind != "f" or self.leaf.times:
             return self
-        leaf = self.leaf._replace(dtype=other.leaf.dtype)
-        if self.leaf.dtype is None and len(other.leaf.steps) > len(leaf.steps):
-            leaf = leaf._replace(steps=other.leaf.steps)
-        return replace(self, content=content_of_leaf(leaf), dtype=other.dtype, leaf=leaf, integers=None)
+        return self._stored_floats() if self.floats_offset >= 0 else self.read_as(self.leaf._replace(dtype=FLOATS))
+
+
+def dtype_of_leaf(leaf: Leaf) -> DType:
+    """The dtype of a column with this leaf."""
+    if leaf.floats is not None:
+        return leaf.floats
+    return INTEGERS if leaf.dtype is None else leaf.dtype
 
 
 def content_of_leaf(leaf: Leaf) -> Content:
     """What a column with this leaf holds."""
     is_list = None in leaf.steps
-    if leaf.dtype is None:  # lists that are all empty, or else nothing but nulls
+    if leaf.dtype is None and leaf.floats is None:  # lists that are all empty, or else nothing but nulls
         return "vlen" if is_list else "other"
     if leaf.dtype == TEXT:
         return "other" if is_list else "text"
-    content = content_of(leaf.dtype)
+    content = content_of(dtype_of_leaf(leaf))
     return "vlen" if is_list and content == "numbers" else content
 
 

@@ -14,19 +14,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from padcli.arrays import DType, boundaries
-from padcli.formats.tables.cells import TEXT, Cells, Leaf
+from padcli.formats.tables.cells import FLOATS, TEXT, Cells, Leaf, dtype_of_times, time_unit
 from padcli.formats.tables.json_values import BadValueError
 from padcli.formats.tables.nesting import cells_of
-from padcli.formats.tables.text import ISO_DATE, TIMES, is_like_a_date
+from padcli.formats.tables.text import ISO_DATE, LIKE_A_DATE, TIMES, is_like_a_date
+from padcli.formats.views import IN_UTC
 
 Texts = Any  # an Arrow array of trimmed strings, in which an empty cell is null
 
 _SPACES = "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'"  # that group thousands
-_MISSING = "(?:NA|NULL|null)"
+MISSING = r"(?:NA|N/A|n/a|#N/A|NULL|null|None|<NA>|\\N)"  # among numbers and dates, and never among text
 _NOT_FINITE = "(?i:nan|inf|infinity)"
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 _CLOCK = r"(?: \d\d?:\d\d(?::\d\d)?(?: [AP]M)?)?"
 _ISO_CLOCK = r"[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
+_LIKE_A_NUMBER = rf"[+-]?(?:[\d.,][\d.,{_SPACES}]*(?:[eE][+-]?\d+)?|{_NOT_FINITE})"
+LIKE_A_VALUE = rf"{_LIKE_A_NUMBER}|(?i:true|false|{LIKE_A_DATE})"  # a column with no such cell is text
 
 
 class Style(NamedTuple):
@@ -79,38 +82,43 @@ def _numbers(name: str, dtype: type, groups: str = "", point: str = ".") -> Styl
 def _as_iso_times(zone: str | None, texts: Texts) -> Any:
     if zone:
         texts = pc.replace_substring_regex(texts, " ?UTC$", "Z")
-    return texts.cast(pa.timestamp("us", zone))
+    try:
+        return texts.cast(pa.timestamp("us", zone))
+    except pa.ArrowInvalid:
+        return texts.cast(pa.timestamp("ns", zone))
 
 
 def _as_times(day_format: str, texts: Texts) -> Any:
     texts = pc.replace_substring_regex(texts, r"[/.-]|, ", " ")
-    times = [pc.strptime(texts, day_format + clock, "us", error_is_null=True) for clock in _CLOCKS]
-    return pc.coalesce(*times)
+    times = pc.coalesce(*(pc.strptime(texts, day_format + clock, "us", error_is_null=True) for clock in _CLOCKS))
+    place = day_format.split().index("%d")
+    days = pc.extract_regex(texts, rf"^(?:\S+ ){{{place}}}(?P<day>\d+)").flatten()[0].cast(pa.int64())
+    return pc.if_else(pc.equal(pc.day(times), days), times, pa.nulls(len(times), times.type))  # 30 February rolls over
 
 
 def _dates(name: str, regex: str, day_format: str) -> Style:
     return Style(name, TIMES, regex + _CLOCK, partial(_as_times, day_format))
 
 
-INTEGERS, FLOATS = _numbers("an integer", np.int64), _numbers("a decimal number", np.float64)
+INTEGER_STYLE, FLOAT_STYLE = _numbers("an integer", np.int64), _numbers("a decimal number", np.float64)
 _COMMA_FLOATS = _numbers("a number with a decimal comma", np.float64, f".{_SPACES}", ",")
 _POINT_FLOATS = _numbers("a number with a decimal point", np.float64, f",{_SPACES}")
 _NUMBERS = (
-    INTEGERS,
+    INTEGER_STYLE,
     _numbers("an integer", np.uint64),
-    FLOATS,
+    FLOAT_STYLE,
     _numbers("an integer with commas between thousands", np.int64, f",{_SPACES}"),
     _numbers("an integer with points between thousands", np.int64, f".{_SPACES}", ","),
     _POINT_FLOATS,
     _COMMA_FLOATS,
 )
 _BOOLEANS = Style("a boolean", np.dtype(bool), "(?i:true|false)", lambda texts: texts.cast(pa.bool_()))
-_ISO_TIMES = (
-    Style("a date", TIMES, f"{ISO_DATE}(?:{_ISO_CLOCK})?", partial(_as_iso_times, None)),
-    Style("a time", TIMES, rf"{ISO_DATE}{_ISO_CLOCK}(?:Z| ?UTC|[+-]\d\d:?(?:\d\d)?)", partial(_as_iso_times, "UTC")),
-)
+_ZONE = r"(?:Z| ?UTC|[+-]\d\d:?(?:\d\d)?)"
+ISO_STYLE = Style("a date", TIMES, f"{ISO_DATE}(?:{_ISO_CLOCK})?", partial(_as_iso_times, None))
+_ZONED_STYLE = Style("a time", TIMES, ISO_DATE + _ISO_CLOCK + _ZONE, partial(_as_iso_times, "UTC"))
 _DATES = (
-    *_ISO_TIMES,
+    ISO_STYLE,
+    _ZONED_STYLE,
     _dates("a date", r"\d{4}[/-]\d\d?[/-]\d\d?", "%Y %m %d"),
     _dates("day/month/year", r"\d\d?[/.-]\d\d?[/.-]\d{4}", "%d %m %Y"),
     _dates("month/day/year", r"\d\d?[/-]\d\d?[/-]\d{4}", "%m %d %Y"),
@@ -136,22 +144,28 @@ def with_nulls(texts: Any, regex: str = "") -> Texts:
 
 
 def typed_cells(texts: Any, leaf: Leaf, style: Style | None) -> Cells:
-    """The cells of a column in this style, which they are known to fit. With none they are text."""
-    values = with_nulls(texts) if style is None else style.convert(with_nulls(texts, _MISSING))
-    dtype = np.dtype(np.int64) if leaf.dtype == TIMES else leaf.dtype
-    if style and style.dtype.kind in "iu" and dtype is not None and dtype.kind == "f":
-        values = values.cast(pa.float64())  # which refuses to round
-    return cells_of(pa.record_batch([values], ["value"]), Leaf(("value",), dtype))
+    """The cells of a column as this leaf. They are known to fit the style, or with none to be text or all null."""
+    if leaf.dtype == TEXT:
+        values = with_nulls(texts)
+    elif style is None:
+        values = pa.nulls(len(texts))
+    else:
+        values = style.convert(with_nulls(texts, MISSING))
+        if leaf.times:
+            values = values.cast(pa.timestamp(np.datetime_data(dtype_of_times(leaf.times))[0], values.type.tz))
+        elif leaf.dtype == FLOATS:
+            values = values.cast(pa.float64())  # which refuses to round
+    return cells_of(pa.record_batch([values], ["value"]), leaf._replace(steps=("value",)))
 
 
-def iso_cells(cells: Cells) -> Cells:
-    """Cells of text as microseconds. Raises `BadValueError` for a text that is no ISO 8601 date."""
-    texts = with_nulls(as_texts([text or "" for text in cells.values.tolist()]))
-    for style in _ISO_TIMES:
-        if style.values(texts) is not None:
-            return typed_cells(texts, Leaf((), TIMES), style)
-    row = max(style.first_misfit(texts) for style in _ISO_TIMES)
-    raise BadValueError(row, f"has {texts[row].as_py()!r} among dates such as 2024-03-14T10:00:00")
+def iso_cells(cells: Cells, leaf: Leaf) -> Cells:
+    """Cells of text as the leaf's times. Raises `BadValueError` for a text that is no such ISO 8601 date."""
+    texts = with_nulls(as_texts([text or "" for text in cells.values.tolist()]), MISSING)
+    style, example = (_ZONED_STYLE, "10:00:00Z") if leaf.times.endswith(IN_UTC) else (ISO_STYLE, "10:00:00")
+    if style.values(texts) is None:
+        row = style.first_misfit(texts)
+        raise BadValueError(row, f"has {texts[row].as_py()!r} among dates such as 2024-03-14T{example}")
+    return typed_cells(texts, leaf, style)
 
 
 class Cell(NamedTuple):
@@ -168,6 +182,7 @@ class Verdict(NamedTuple):
     style: int | None = None  # its number among `STYLES`
     fault: tuple[int, str] | None = None  # the row of a cell that makes it unreadable, and what is wrong with that
     is_verbatim: bool = True  # whether its numbers print as they are written
+    times: str = ""  # the unit of its dates, whose dtype is that of text
 
 
 class Typing:
@@ -178,6 +193,7 @@ class Typing:
         self.misfits: dict[Style, Cell] = {}  # the first cell that rules each out
         self.witnesses: dict[tuple[Style, Style], Cell] = {}  # a cell that two styles read differently
         self.is_verbatim = True
+        self.times = TIMES  # or nanoseconds, once a cell needs them
 
     @property
     def fitting(self) -> list[Style]:
@@ -187,20 +203,22 @@ class Typing:
         """Take the next cells into account."""
         if self.candidates == ():
             return
-        texts = with_nulls(cells, _MISSING)
+        texts = with_nulls(cells, MISSING)
         if texts.null_count == len(texts):
             return
         if self.candidates is None:
-            self.candidates = _candidates(texts.drop_null()[:256])
+            self.candidates = _candidates(texts.drop_null()[:256].unique())
         values = {}
         for style in self.fitting:
             if (converted := style.values(texts)) is None:
                 at = style.first_misfit(texts)
                 self.misfits[style] = Cell(first_row + at, texts[at].as_py())
-            elif style is INTEGERS and _is_plain(converted, texts):
+            elif style is INTEGER_STYLE and _is_plain(converted, texts):
                 return  # any other style of numbers reads these alike
             else:
                 values[style] = converted
+                if style.dtype == TIMES and converted.type.unit == "ns":
+                    self.times = np.dtype("M8[ns]")
         self.is_verbatim = False
         for pair in combinations(values, 2):
             if pair not in self.witnesses and (row := _first_difference(values[pair[0]], values[pair[1]])) is not None:
@@ -218,6 +236,13 @@ class Typing:
 
     def verdict(self, marks: set[str]) -> Verdict:
         """What the whole column holds. `marks` has the decimal marks that the rest of the file shows."""
+        verdict = self._verdict(marks)
+        if verdict.dtype != TIMES:
+            return verdict
+        is_zoned = verdict.style == STYLES.index(_ZONED_STYLE)
+        return verdict._replace(dtype=TEXT, is_verbatim=True, times=time_unit(self.times, is_zoned))
+
+    def _verdict(self, marks: set[str]) -> Verdict:
         if not self.candidates:
             return Verdict(None if self.candidates is None else TEXT)
         fitting = self.fitting
@@ -227,9 +252,9 @@ class Typing:
             way = "Write them as in 2024-03-14 10:00:00" if what == "dates" else "Mend that cell, or empty it"
             problem = f"has {text!r}, unlike the {what} of its column. {way}"
             return Verdict(self.candidates[0].dtype, None, (row, problem), False)
-        if marks == {"."} and FLOATS in fitting:
+        if marks == {"."} and FLOAT_STYLE in fitting:
             fitting = [fitting[0]]
-        elif marks == {","} and _COMMA_FLOATS in fitting and FLOATS not in fitting and _POINT_FLOATS in fitting:
+        elif marks == {","} and _COMMA_FLOATS in fitting and FLOAT_STYLE not in fitting and _POINT_FLOATS in fitting:
             fitting = [_COMMA_FLOATS] if (_POINT_FLOATS, _COMMA_FLOATS) in self.witnesses else fitting
         for other in fitting[1:]:
             if cell := self.witnesses.get((fitting[0], other)):
@@ -242,9 +267,9 @@ class Typing:
 
 
 def _candidates(sample: Texts) -> tuple[Style, ...]:
-    """The styles of the kind of value that at least half of a column's first cells are; none for text."""
+    """The styles of the kind of value that at least half of a column's first distinct cells are; none for text."""
     texts = sample.to_pylist()
-    is_number = pc.match_substring_regex(sample, rf"^[+-]?(?:[\d.,][\d.,{_SPACES}]*(?:[eE][+-]?\d+)?|{_NOT_FINITE})$")
+    is_number = pc.match_substring_regex(sample, f"^{_LIKE_A_NUMBER}$")
     if 2 * sum(map(is_like_a_date, texts)) >= len(texts):
         return _DATES
     if 2 * pc.sum(is_number).as_py() >= len(texts):

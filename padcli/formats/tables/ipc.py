@@ -7,10 +7,19 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from padcli.errors import UnsupportedError
-from padcli.formats.base import OpenFiles, SourceArray, Span
+from padcli.formats.base import OpenFiles, Span
 from padcli.formats.listing import Listing, SourceFile
 from padcli.formats.scratch import Scratch
-from padcli.formats.tables import SPAN_BYTES, columns_of, list_tables, refuse_joined_files, spans_of
+from padcli.formats.tables import (
+    SPAN_BYTES,
+    Listed,
+    Store,
+    list_tables,
+    one_by_one,
+    refuse_joined_files,
+    spans_of,
+    wanted_leaves,
+)
 from padcli.formats.tables.cells import Cells, Leaf
 from padcli.formats.tables.nesting import MappedFile, cells_of, leaves_of, with_small_ones_joined
 from padcli.workers import Workers
@@ -28,7 +37,7 @@ class _IpcTable(NamedTuple):
 
 
 def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch) -> Listing:
-    return list_tables(_columns, files, workers)
+    return list_tables(one_by_one(_list), files, workers, scratch)
 
 
 def mapped_cells(file: str, leaf: Leaf, numbers: range | None = None) -> Iterator[Cells]:
@@ -92,11 +101,11 @@ def _check_file(mapped: MappedFile) -> None:
         refuse_joined_files(mapped.name, _FILE_MAGIC, source.tell())
 
 
-def _columns(file: SourceFile) -> list[SourceArray]:
+def _list(store: Store, file: SourceFile) -> Listed | None:
     mapped = MappedFile.of(file.file)
     schema = _schema(mapped)
     if not len(schema):
-        return []
+        return None
     if _is_stream(mapped):
         _check_streams(mapped, schema)
     else:
@@ -105,4 +114,4 @@ def _columns(file: SourceFile) -> list[SourceArray]:
     rows = [batch.num_rows for batch in _batches(mapped, cheapest)]
     sizes = [mapped.buffer.size // len(rows) for _ in rows]
     spans = spans_of(rows, sizes, mapped.buffer.size + 1 if _is_stream(mapped) else 4 * SPAN_BYTES)
-    return columns_of(file, _IpcTable(file.file, spans), leaves_of(schema))
+    return Listed(_IpcTable(file.file, spans), wanted_leaves(file, leaves_of(schema)))

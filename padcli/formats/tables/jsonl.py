@@ -19,12 +19,13 @@ import numpy as np
 
 from padcli.arrays import as_bytes
 from padcli.errors import UnsupportedError
-from padcli.formats.base import OpenFiles, SourceArray, Span
-from padcli.formats.listing import BrokenTable, Listing, SourceFile
+from padcli.formats.base import OpenFiles, Span
+from padcli.formats.listing import Listing, SourceFile
 from padcli.formats.scratch import Scratch, ScratchFile
-from padcli.formats.tables import columns_of, spans_of
-from padcli.formats.tables.cells import OTHER, TEXT, Cells, Leaf, Steps
+from padcli.formats.tables import SMALL_BYTES, Listed, Outcome, Store, as_outcome, columns_of, spans_of, wanted_leaves
+from padcli.formats.tables.cells import OTHER, TEXT, Cells, Leaf
 from padcli.formats.tables.column import TextColumn
+from padcli.formats.tables.json_flat import flat_columns
 from padcli.formats.tables.json_values import (
     MOST_KEYS,
     BadValueError,
@@ -38,10 +39,10 @@ from padcli.formats.tables.json_values import (
 from padcli.formats.tables.text import (
     BLOCK_BYTES,
     ISO_DATE,
-    TIMES,
     blocks_of_lines,
     is_compressed,
     is_like_a_date,
+    iso_unit,
     not_utf8,
     open_text,
 )
@@ -184,7 +185,7 @@ class _Parsed(NamedTuple):
     stretch: Stretch
     rows: int
     leaves: list[Leaf]
-    dates: list[Steps]  # the leaves whose first text looks like a date
+    dates: dict[str, str]  # the unit of each key whose first text looks like a date
     stored: dict[Leaf, list[_Stored]]  # the leaves that have one dtype in all its blocks
 
 
@@ -210,11 +211,11 @@ def _cells(rows: Sequence[Row], leaf: Leaf) -> Cells:
     key = str(leaf.steps[0])
     if leaf == _integer_lists(key) and (cells := integer_lists(_texts_of(rows, key))):
         return cells
-    if leaf.dtype != TIMES:
+    if not leaf.times or leaf.dtype == TEXT:
         return cells_in(_values_of(rows, key), leaf)
     from padcli.formats.tables.csv_values import iso_cells
 
-    return iso_cells(cells_in(_values_of(rows, key), leaf._replace(dtype=TEXT)))
+    return iso_cells(cells_in(_values_of(rows, key), leaf._replace(dtype=TEXT)), leaf)
 
 
 def _integer_lists(key: str) -> Leaf:
@@ -223,13 +224,13 @@ def _integer_lists(key: str) -> Leaf:
 
 def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch) -> Listing:
     stretches = for_each_file(_stretches, [file.file for file in files])
-    by_file = [[(stretch, file.asked) for stretch in own] for file, own in zip(files, stretches)]
+    by_file = [[(stretch, file) for stretch in own] for file, own in zip(files, stretches)]
     jobs = [job for own in by_file for job in own]
     parse = partial(_parse_all, scratch)
     results = iter(list(workers.map(parse, jobs, None, lambda job: shown(job[0].file), lambda job: job[0].file)))
     listing = Listing()
     for file, own in zip(files, by_file):
-        listing.arrays += _columns(file, list(islice(results, len(own))))
+        listing.arrays += columns_of(file, _joined(file, list(islice(results, len(own)))), TextColumn)
     return listing
 
 
@@ -243,23 +244,31 @@ def _stretches(file: str) -> list[Stretch]:
     return [Stretch(file)]
 
 
-def _parse_all(scratch: Scratch, jobs: Sequence[tuple[Stretch, Collection[str] | None]]) -> list[_Parsed | Exception]:
-    results: list[_Parsed | Exception] = []
-    with ScratchFile(scratch) as file:
-        for stretch, asked in jobs:
+def _parse_all(scratch: Scratch, jobs: Sequence[tuple[Stretch, SourceFile]]) -> list[_Parsed | Listed | Exception]:
+    results: list[_Parsed | Listed | Exception] = []
+    with Store(scratch) as store:
+        for stretch, file in jobs:
             try:
-                found = _parse(stretch, asked)
-                results.append(_kept(stretch, found, file if scratch.folder else None))
-            except OSError as error:
-                if error.errno and not error.filename:  # the scratch file's disk is full
-                    raise
-                results.append(error)
+                results.append(_small_table(stretch, file, store) or _kept(stretch, _parse(stretch, file.asked), store))
             except Exception as error:  # a damaged file can cause nearly any
-                results.append(error)
+                results.append(as_outcome(error))
     return results
 
 
-_Block = tuple[int, dict[Leaf, Cells | None], list[Steps]]  # its rows, its leaves, and which of those are dates
+def _small_table(stretch: Stretch, file: SourceFile, store: Store) -> Listed | None:
+    """A small file of lines whose wanted values are single numbers or texts, decoded; None for any other."""
+    if stretch.stop is not None or file.lists_all:
+        return None
+    with open_text(stretch.file) as opened:
+        text = opened.read(SMALL_BYTES)
+    if len(text) == SMALL_BYTES or not (flat := flat_columns(text, file.asked, store)):
+        return None
+    rows, leaves, places = flat
+    table = _JsonTable([_Parsed(stretch, rows, [], {}, {})], spans_of([rows], [len(text)]))
+    return store.listed(table, leaves, places)
+
+
+_Block = tuple[int, dict[Leaf, Cells | None], dict[str, str]]  # its rows, its leaves, and the units of its dates
 
 
 def _parse(stretch: Stretch, asked: Collection[str] | None) -> Iterator[_Block]:
@@ -276,7 +285,8 @@ def _parse(stretch: Stretch, asked: Collection[str] | None) -> Iterator[_Block]:
         elif has_others and not stretch.start:
             others = firsts.keys() - keys
             found |= {Leaf((key,), OTHER if _start(firsts[key])[0] in b"[{" else TEXT): None for key in others}
-        dates: list[Steps] = [(key,) for key, text in firsts.items() if _is_date(_start(text))]
+        dated = [key for key in keys if key in firsts and _is_date(_start(firsts[key]))]
+        dates = {key: iso_unit(_start(firsts[key])[1:-1], b"".join(_texts_of(rows, key))) for key in dated}
         yield len(rows), found, dates
 
 
@@ -302,33 +312,46 @@ def _leaves_under(key: str, rows: Sequence[Row], asked: Collection[str] | None) 
     return found
 
 
-def _kept(stretch: Stretch, blocks: Iterator[_Block], scratch: ScratchFile | None) -> _Parsed:
-    """Write the blocks' cells to the scratch file, if there is one."""
+def _kept(stretch: Stretch, blocks: Iterator[_Block], store: Store) -> _Parsed:
+    """Write the blocks' cells to the scratch file, if it is kept."""
     stored: dict[Leaf, list[_Stored]] = {}
-    dates: list[Steps] = []
+    dates: list[dict[str, str]] = []
     total = count = 0
     for rows, found, block_dates in blocks:
-        total, count, dates = total + rows, count + 1, dates or block_dates
+        total, count = total + rows, count + 1
+        dates.append(block_dates)
         for leaf, cells in found.items():
             stored.setdefault(leaf, [])
-            if cells is not None and scratch is not None:
-                stored[leaf].append(_Stored.of(cells, scratch))
+            if cells is not None and store.is_kept:
+                stored[leaf].append(_Stored.of(cells, store))
     whole = {leaf: parts for leaf, parts in stored.items() if len(parts) == count}
-    return _Parsed(stretch, total, list(stored), dates, whole)
+    return _Parsed(stretch, total, list(stored), _finest_units(dates), whole)
 
 
-def _columns(file: SourceFile, results: list[_Parsed | Exception]) -> list[SourceArray]:
+def _finest_units(dates: Sequence[dict[str, str]]) -> dict[str, str]:
+    """For each key, the unit that its first dates have, in nanoseconds if any later ones need those."""
+    units: dict[str, str] = {}
+    for key, unit in (pair for own in dates for pair in own.items()):
+        first = units.setdefault(key, unit)
+        if "[ns]" in unit:
+            units[key] = first.replace("[us]", "[ns]")
+    return units
+
+
+def _joined(file: SourceFile, results: list[_Parsed | Listed | Exception]) -> Outcome:
+    """The table that the stretches of a file make."""
     parts = []
     for result in results:
-        if isinstance(result, Exception):
-            return [BrokenTable.at(file, result)]
+        if not isinstance(result, _Parsed):
+            return result
         parts.append(result)
     if sum(part.rows for part in parts) == 1 and _is_document(file.file):
-        return []
+        return None
     table = _JsonTable(parts, spans_of([part.rows for part in parts], [BLOCK_BYTES] * len(parts)))
     leaves = _widest_leaves([leaf for part in parts for leaf in part.leaves], file.asked is not None)
-    dates = {leaf.name for leaf in leaves if leaf.dtype == TEXT and leaf.steps in parts[0].dates}
-    return columns_of(file, table, leaves, TextColumn, dates)
+    units = _finest_units([part.dates for part in parts])
+    leaves = [leaf._replace(times=units.get(leaf.name, "")) if leaf.dtype == TEXT else leaf for leaf in leaves]
+    return Listed(table, wanted_leaves(file, leaves))
 
 
 def _is_document(file: str) -> bool:

@@ -11,7 +11,8 @@ import pyarrow as pa
 from pyarrow import types
 
 from padcli.arrays import Array, DType, Ints, boundaries
-from padcli.formats.tables.cells import OTHER, TEXT, Cells, Descent, Leaf
+from padcli.formats.tables.cells import OTHER, TEXT, Cells, Descent, Leaf, time_unit
+from padcli.formats.views import TIME_KINDS
 from padcli.workers import IMPORTED_BY_TASKS
 
 IMPORTED_BY_TASKS.update(["pyarrow.compute"])
@@ -37,7 +38,10 @@ def leaves_of(schema: Any) -> list[Leaf]:
     leaves, number = [], 0
     for field in schema:
         for steps, kind in _leaf_types(field.type, (field.name,)):
-            leaves.append(Leaf(steps, _dtype_of(kind), number))
+            dtype, times = _dtype_of(kind), ""
+            if dtype is not None and dtype.kind in TIME_KINDS:
+                times = time_unit(dtype, is_zoned=types.is_timestamp(kind) and kind.tz is not None)
+            leaves.append(Leaf(steps, dtype, number, times))
             number += _stored_columns(kind)
     return leaves
 
@@ -124,9 +128,9 @@ def cells_of(batch: Any, leaf: Leaf, mapped: MappedFile | None = None) -> Cells:
             tensor = array.type if isinstance(array.type, pa.FixedShapeTensorType) else None
             array = array.storage
         if types.is_dictionary(array.type):
-            array = array.dictionary_decode()
+            array = _plain_texts(array.dictionary).take(array.indices)
         if array.null_count:
-            absent = _nulls(array) if absent is None else absent | _nulls(array)
+            absent = nulls_of(array) if absent is None else absent | nulls_of(array)
         if types.is_struct(array.type):
             array = array.field(members.pop(0))
         elif _is_list(array.type):
@@ -136,7 +140,7 @@ def cells_of(batch: Any, leaf: Leaf, mapped: MappedFile | None = None) -> Cells:
             absent = None
         else:
             break
-    cells = rows.cells(_values(array, np.dtype(np.int64) if leaf.dtype is None else leaf.dtype), absent)
+    cells = rows.cells(values_of(array, np.dtype(np.int64) if leaf.dtype is None else leaf.dtype), absent, leaf.floats)
     if tensor is not None:
         order = tensor.permutation or list(range(len(tensor.shape)))
         values = cells.values.reshape(-1, *tensor.shape).transpose(0, *(dim + 1 for dim in order)).reshape(-1)
@@ -153,7 +157,7 @@ def _items(lists: Any) -> tuple[Ints, Any]:
     if types.is_fixed_size_list(kind):
         offsets = np.arange(lists.offset, lists.offset + len(lists) + 1) * kind.list_size
     elif len(lists):
-        offsets = _values(lists.offsets, np.dtype(np.int64))
+        offsets = values_of(lists.offsets, np.dtype(np.int64))
     else:
         offsets = np.zeros(1, np.int64)
     if offsets[0] < 0 or (offsets[1:] < offsets[:-1]).any() or offsets[-1] > len(lists.values):
@@ -161,11 +165,28 @@ def _items(lists: Any) -> tuple[Ints, Any]:
     return offsets - offsets[0], lists.values.slice(offsets[0], offsets[-1] - offsets[0])
 
 
-def _values(array: Any, dtype: DType) -> Array:
+def _plain_texts(array: Any) -> Any:
+    """An array of string views, as polars writes them, as one of strings: pyarrow cannot take from the former."""
+    return array.cast(pa.large_string()) if types.is_string_view(array.type) else array
+
+
+def _as_texts(array: Any) -> Array:
+    """Strings or times as objects. A time is written alike in any unit, and in UTC if it has a zone."""
+    if types.is_temporal(array.type):
+        import pyarrow.compute as pc
+
+        array = array.cast(pa.timestamp(array.type.unit)) if types.is_timestamp(array.type) else array
+        array = pc.replace_substring_regex(array.cast(pa.string()), r"\.0+$|(\.\d*[1-9])0+$", r"\1")
+    return np.asarray(_plain_texts(array).to_numpy(zero_copy_only=False), object)
+
+
+def values_of(array: Any, dtype: DType) -> Array:
+    """The values of a flat Arrow array. Those of its nulls are arbitrary."""
+    if types.is_null(array.type):
+        return np.zeros(len(array), dtype)
     if dtype == TEXT:
-        texts = array.cast(pa.large_string()) if types.is_string_view(array.type) else array
-        return np.asarray(texts.to_numpy(zero_copy_only=False), object)
-    if not len(array) or types.is_null(array.type):
+        return _as_texts(array)
+    if not len(array):
         return np.zeros(len(array), dtype)
     if dtype.kind == "b":
         return _bits(array, 1)
@@ -174,7 +195,8 @@ def _values(array: Any, dtype: DType) -> Array:
     return stored.astype(dtype, copy=False)
 
 
-def _nulls(array: Any) -> Array:
+def nulls_of(array: Any) -> Array:
+    """Which elements of an Arrow array that has some nulls are null."""
     return np.ones(len(array), bool) if types.is_null(array.type) else ~_bits(array, 0)
 
 

@@ -1,6 +1,7 @@
 """What JSON and CSV share: reading a file that may be compressed, and telling which texts look like dates."""
 
 import gzip
+import io
 import os
 import re
 from collections.abc import Iterator
@@ -9,14 +10,16 @@ from typing import IO
 import numpy as np
 
 from padcli.errors import UnsupportedError
+from padcli.formats.tables.cells import time_unit
 
 BLOCK_BYTES = 2**21
-TIMES = np.dtype("M8[us]")  # of dates in text, so that all shards have one unit
+TIMES = np.dtype("M8[us]")  # of dates in text, unless some need nanoseconds
 ISO_DATE = r"\d{4}-\d\d-\d\d"
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _DATES = [ISO_DATE, r"\d{4}/\d\d?/\d\d?", r"\d\d?[/-]\d\d?[/-]\d\d(?:\d\d)?", r"\d\d?\.\d\d?\.\d{4}"]
 _DATES += [rf"\d\d?[ -]{_MONTH}[ -]\d{{4}}", rf"{_MONTH} \d\d?, \d{{4}}"]
-_DATE_AND_TIME = re.compile(rf"(?:{'|'.join(_DATES)})(?:[ T]\d\d?:\d\d[\d:.+ AMPZUTC-]*)?", re.IGNORECASE)
+LIKE_A_DATE = rf"(?:{'|'.join(_DATES)})(?:[ T]\d\d?:\d\d[\d:.+ AMPZUTC-]*)?"
+_DATE_AND_TIME = re.compile(LIKE_A_DATE, re.IGNORECASE)
 
 
 def is_compressed(file: str) -> bool:
@@ -27,8 +30,6 @@ def is_compressed(file: str) -> bool:
 def open_text(file: str) -> IO[bytes]:
     """Open a file to read its text as bytes, decompressed if its name says so."""
     if file.lower().endswith(".zst"):
-        import io
-
         import pyarrow as pa
 
         return io.BufferedReader(pa.CompressedInputStream(pa.OSFile(os.fsencode(file)), "zstd"))
@@ -49,3 +50,9 @@ def not_utf8() -> UnsupportedError:
 def is_like_a_date(text: str) -> bool:
     """Whether the text is written as dates are, with or without a time of day."""
     return bool(_DATE_AND_TIME.fullmatch(text))
+
+
+def iso_unit(first: bytes, texts: bytes) -> str:
+    """The unit of some ISO 8601 dates, given the first of them and all of them together."""
+    is_zoned = bool(re.search(rb"[ T].*(?:Z|UTC|[+-]\d\d:?(?:\d\d)?)$", first))
+    return time_unit(np.dtype("M8[ns]") if re.search(rb"\.\d{7}", texts) else TIMES, is_zoned)

@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import count
 from operator import attrgetter
+from typing import TYPE_CHECKING
 
 from padcli.dataset.discover import SourceTree
 from padcli.errors import DataError, PolicyError
@@ -14,6 +16,9 @@ from padcli.formats.listing import SourceFile
 from padcli.policy.render import inline
 from padcli.storage import for_each_file
 from padcli.words import escaped, shown
+
+if TYPE_CHECKING:
+    from padcli.formats.tables.folders import LoggedTable
 
 _FURTHER_SUFFIX = re.compile(r"[-_ .~]")
 # A whole word, also in camel case: trainX and xTest, but not strain or CONTEST.
@@ -30,14 +35,20 @@ class Duplicates:
     """The pairs of files of which one is a link to the other, or is named like a copy of it.
 
     Such a pair is an error only where both would be read, so that a policy can still name one of them.
+    So it is with the files of a Delta Lake or Iceberg table, of which some may be older copies of others.
     """
 
     def __init__(self, tree: SourceTree) -> None:
         self._pairs = [*_links(tree), *_copies(tree.shards)]
+        self._sources = list(tree.given)
+        self._logged = _in_logged_tables(tree.shards)
 
     def refuse(self, arrays: Iterable[SourceArray]) -> None:
-        """Raise if these arrays come from both files of a pair."""
-        files = {array.file for array in arrays} if self._pairs else set()
+        """Raise if these arrays come from both files of a pair, or from a table with a log."""
+        files = {array.file for array in arrays} if self._pairs or self._logged else set()
+        for file, table in self._logged.items():
+            if file in files:
+                raise _logged_table_error(table, self._sources)
         for original, copy, how in self._pairs:
             if original.file in files and copy.file in files:
                 name = escaped(copy.path[: copy.root - 1] if copy.root else copy.path)
@@ -45,6 +56,35 @@ class Duplicates:
                     f"{shown(copy.outer_file)} {how} {shown(original.outer_file)}, so the same sequences might be "
                     f"read twice. Remove or rename it, or leave it out with exclude: {inline([name])}."
                 )
+
+
+def _in_logged_tables(shards: list[SourceFile]) -> dict[str, "LoggedTable"]:
+    """The files that lie in a Delta Lake or Iceberg table, whose folder may be above their SOURCE."""
+    files = [shard.file for shard in shards if shard.format.is_table]
+    if not files:
+        return {}
+    from padcli.formats.tables.folders import logged_table_at
+
+    @cache
+    def around(folder: str) -> "LoggedTable | None":
+        if table := logged_table_at(folder):
+            return table
+        above = os.path.dirname(os.path.realpath(folder) if os.path.islink(folder) else folder)
+        return None if above == folder else around(above)
+
+    folders = list(dict.fromkeys(map(os.path.dirname, files)))
+    tables = dict(zip(folders, for_each_file(around, folders)))
+    return {file: table for file in files if (table := tables[os.path.dirname(file)])}
+
+
+def _logged_table_error(table: "LoggedTable", sources: list[str]) -> DataError:
+    paths = [table.folder[len(source) + 1 :] for source in sources if table.folder.startswith(f"{source}/")]
+    without = f" To do without it, set exclude: {inline([escaped(paths[0])])}." if paths else ""
+    return DataError(
+        f"{shown(table.folder)} is {table.kind}. Its files may hold deleted rows and older copies of rows, and padcli "
+        f"does not read the log that tells which.{without} To pad it, export the whole table's live rows in Python, "
+        f"and give that file as the SOURCE:{table.export()}"
+    )
 
 
 def _links(tree: SourceTree) -> Iterator[tuple[SourceFile, SourceFile, str]]:

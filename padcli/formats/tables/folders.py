@@ -1,10 +1,15 @@
-"""Folders in which only some tables are data: Hugging Face's datasets, and LeRobot's."""
+"""Folders in which only some tables are data: Hugging Face's datasets, LeRobot's, Delta Lake's and Iceberg's."""
 
 import json
+import os
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from padcli.formats.listing import FolderEntries, in_walking_order
+from padcli.words import shown, unused
+
+_ICEBERG_METADATA = re.compile(r"(?:v([0-9]+)|([0-9]+)-[-0-9a-f]{36})(?:\.gz)?\.metadata\.json")
 
 
 def read_folder(folder: str, is_file: Mapping[str, bool], in_container: bool) -> FolderEntries | None:
@@ -20,6 +25,38 @@ def read_folder(folder: str, is_file: Mapping[str, bool], in_container: bool) ->
     if "codebase_version" in _json_object(f"{folder}/meta/info.json"):
         return FolderEntries(in_walking_order(is_file.keys() - {"meta"}), has_episodes=True)
     return None
+
+
+class LoggedTable(NamedTuple):
+    """A table whose folder keeps the files of deleted and rewritten rows. Only its log says which are live."""
+
+    folder: str
+    kind: str  # with its article
+    imports: str  # the Python that reads its live rows
+    rows: str
+
+    def export(self) -> str:
+        """Lines of Python that write the live rows to a new file beside the folder."""
+        file = unused(f"{shown(self.folder)}.parquet")
+        lines = ["import pyarrow.parquet as pq", self.imports, f"rows = {self.rows}", f"pq.write_table(rows, {file!r})"]
+        return "".join(f"\n  {line}" for line in lines)
+
+
+def logged_table_at(folder: str) -> LoggedTable | None:
+    """The Delta Lake or Iceberg table that this folder is, if any."""
+    if os.path.isdir(f"{folder}/_delta_log"):
+        rows = f"DeltaTable({shown(folder)!r}).to_pyarrow_table(engine='datafusion')"  # which heeds deletion vectors
+        return LoggedTable(folder, "a Delta Lake table", "from deltalake import DeltaTable", rows)
+    try:
+        names = os.listdir(f"{folder}/metadata")
+    except OSError:
+        return None
+    versions = [(int(found[1] or found[2]), name) for name in names if (found := _ICEBERG_METADATA.fullmatch(name))]
+    if not versions:
+        return None
+    newest = shown(f"{folder}/metadata/{max(versions)[1]}")
+    rows = f"StaticTable.from_metadata({newest!r}).scan().to_arrow()"
+    return LoggedTable(folder, "an Iceberg table", "from pyiceberg.table import StaticTable", rows)
 
 
 def _json_object(file: str) -> dict[str, Any]:

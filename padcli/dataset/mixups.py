@@ -24,7 +24,7 @@ _FURTHER_SUFFIX = re.compile(r"[-_ .~]")
 # A whole word, also in camel case: trainX and xTest, but not strain or CONTEST.
 _WORDS = re.compile(
     r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
-    r"(?i:(?:(train(?:ing)?)|(e?val|valid(?:ation)?|dev)|(test(?:ing)?))(?:_?(?:set|data))?)"
+    r"(?i:(?:(train(?:ing)?)|(val|valid(?:ation)?|dev)|(test(?:ing)?)|(eval(?:uation)?))(?:_?(?:set|data))?)"
     r"(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
 )
 _N_OF_M = re.compile(r"(.*?)([0-9]+)-of-([0-9]+)[^/]*", re.DOTALL)
@@ -140,7 +140,11 @@ def _copies(shards: list[SourceFile]) -> Iterator[tuple[SourceFile, SourceFile, 
 
 
 def splits_in(name: str) -> tuple[int | None, ...]:
-    """The splits that a name mentions: 1 for training, 2 for validation and 3 for test."""
+    """The splits that a name mentions: 1 for training, 2 for validation, 3 for test and 4 for evaluation.
+
+    The words are those of Hugging Face's datasets. It takes evaluation for test, and others for validation, so it is
+    kept apart from both.
+    """
     return tuple(found.lastindex for found in _WORDS.finditer(name))
 
 
@@ -151,7 +155,7 @@ def refuse_mixed_splits(paths: Sequence[tuple[SourceArray, str]], given: Collect
     """
     everything = "/".join([path for _, path in paths])
     lower = everything.lower()  # two quick ways out, as matching each path is slow
-    if sum(any(word in lower for word in words) for words in (["train"], ["val", "dev"], ["test"])) < 2:
+    if sum(any(word in lower for word in words) for words in (["train"], ["val", "dev"], ["test"], ["eval"])) < 2:
         return
     names = set(everything.translate(_UNNUMBERED).split("/"))
     if len({split for name in names for split in splits_in(name)}) < 2:

@@ -85,3 +85,12 @@ def test_a_folder_named_metadata_makes_no_iceberg_table():
     new_path("data/metadata/1.metadata.json").write_text("{}")
     cli.pad("data")
     assert padded() == [[2, 2]]
+
+
+@pytest.mark.parametrize("names", [("training", "evaluation"), ("val", "eval"), ("test", "eval")])
+def test_the_words_for_splits(names):
+    for name, rows in zip(names, (LIVE, OLD)):
+        save_parquet(f"data/{name}", rows)
+    assert_refused(cli.pad("data", status=2), "different splits")
+    cli.pad(f"data/{names[0]}.parquet")
+    assert padded() == [[2, 2]]

@@ -28,6 +28,7 @@ _WORDS = re.compile(
     r"(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
 )
 _N_OF_M = re.compile(r"(.*?)([0-9]+)-of-([0-9]+)[^/]*", re.DOTALL)
+_SHARD_NUMBER = re.compile(r"-[0-9]+-of-[0-9]+(?=\.arrow$)")
 _UNNUMBERED = str.maketrans("123456789", "0" * 9)
 
 
@@ -177,15 +178,18 @@ def refuse_mixed_splits(paths: Sequence[tuple[SourceArray, str]], given: Collect
 
 
 def refuse_declared_splits(arrays: Iterable[SourceArray], tree: SourceTree) -> None:
-    """Raise if the arrays come from several splits of one `DatasetDict`, whatever those are called."""
+    """Raise if the arrays come from several splits of one `DatasetDict` or its cache, whatever those are called."""
     files = {array.file for array in arrays} if tree.declared else set()
     for folder, entries in tree.declared.items():
-        used = [name for name in entries.splits if any(file.startswith(f"{folder}/{name}/") for file in files)]
+        read = {file[len(folder) + 1 :].partition("/")[0] for file in files if file.startswith(f"{folder}/")}
+        used = {split: f"{folder}/{name}" for name, split in entries.splits.items() if name in read}
         if len(used) > 1:
-            first, second = (shown(f"{folder}/{name}") for name in used[:2])
+            first, second, *_ = used.values()
+            kind = "folder" if os.path.isdir(first) else "files"
+            first, second = (_SHARD_NUMBER.sub("-*", shown(path)) for path in (first, second))
             raise PolicyError(
                 f"{first} and {second} are different splits of a DatasetDict, and padcli does not mix those unasked. "
-                "Pad each by itself, with its folder as the SOURCE. To mix them, give both folders as SOURCEs."
+                f"Pad each by itself, with its {kind} as the SOURCE. To mix them, give both as SOURCEs."
             )
 
 

@@ -5,7 +5,7 @@ In natural order shard_2 comes before shard_10, folder by folder, and bytes sett
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from operator import attrgetter
 from typing import ClassVar, NamedTuple, TypeVar, cast
@@ -68,7 +68,7 @@ class FolderEntries(NamedTuple):
     names: Sequence[str] | None = None  # the entries to walk, in order; None for all, in natural order
     metadata: Sequence[str] = ()  # files whose change changes the result
     is_container: bool = False  # patterns may start here, and the folders below are the format's too
-    splits: Sequence[str] = ()  # the folders in it that are different splits of a dataset
+    splits: Mapping[str, str] = {}  # the entries that belong to splits of a dataset, each with the name of its split
     has_episodes: bool = False  # its tables hold the steps of episodes, which the column `episode_index` tells apart
     is_array: bool = False  # the folder is one array, whose pieces are all the files below it
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import cli
 from tests.support.datasets import assert_refused, new_path, pad_field
-from tests.support.tables import save_parquet
+from tests.support.tables import save_ipc, save_parquet
 
 OLD, LIVE = {"x": [[1], [2, 2]]}, {"x": [[2, 2]]}
 UUID = "057214a0-db7c-4f76-b526-e9f473d6b1f2"
@@ -94,3 +94,16 @@ def test_the_words_for_splits(names):
     assert_refused(cli.pad("data", status=2), "different splits")
     cli.pad(f"data/{names[0]}.parquet")
     assert padded() == [[2, 2]]
+
+
+def test_the_splits_in_a_cache_of_load_dataset():
+    for name, rows in {"red-00000-of-00002": LIVE, "red-00001-of-00002": LIVE, "red_2": OLD}.items():
+        save_ipc(f"data/my-set-{name}", rows, pa.ipc.new_stream)
+    info = {"dataset_name": "my-set", "splits": {"red": {"name": "red"}, "red_2": {"name": "red_2"}}}
+    Path("data/dataset_info.json").write_text(json.dumps(info))
+    for result in (cli.pad("data", status=2), pad_field(status=2)):
+        assert_refused(result, "different splits", "data/my-set-red-*.arrow and data/my-set-red_2.arrow")
+    cli.pad(*sorted(Path("data").glob("my-set-red-*.arrow")))
+    assert padded() == [[2, 2], [2, 2]]
+    cli.pad(*sorted(Path("data").glob("*.arrow")))
+    assert padded() == [[2, 2], [2, 2], [1, 0], [2, 2]]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from padcli.formats.listing import FolderEntries, in_walking_order
 from padcli.words import shown, unused
 
+_CACHED_SHARD = re.compile(r".*?-([\w.]+)(?:-[0-9]{5}-of-[0-9]{5})?\.arrow")  # a split has no hyphen in its name
 _ICEBERG_METADATA = re.compile(r"(?:v([0-9]+)|([0-9]+)-[-0-9a-f]{36})(?:\.gz)?\.metadata\.json")
 
 
@@ -18,13 +19,24 @@ def read_folder(folder: str, is_file: Mapping[str, bool], in_container: bool) ->
         others = [name for name in in_walking_order(is_file) if not name.endswith((".arrow", "dataset_info.json"))]
         return FolderEntries(list(dict.fromkeys(shards + others)), ["state.json"])
     if isinstance(splits := _json_object(f"{folder}/dataset_dict.json").get("splits"), list):
-        return FolderEntries(in_walking_order(is_file.keys() - {"dataset_dict.json"}), splits=list(map(str, splits)))
+        return FolderEntries(
+            in_walking_order(is_file.keys() - {"dataset_dict.json"}), splits={str(s): str(s) for s in splits}
+        )
     if "dataset_info.json" in is_file:  # in the cache of load_dataset
         caches = {name for name in is_file if name.startswith("cache-") and name.endswith(".arrow")}
-        return FolderEntries(in_walking_order(is_file.keys() - caches - {"dataset_info.json"}))
+        names = in_walking_order(is_file.keys() - caches - {"dataset_info.json"})
+        return FolderEntries(names, splits=_cached_splits(folder, names))
     if "codebase_version" in _json_object(f"{folder}/meta/info.json"):
         return FolderEntries(in_walking_order(is_file.keys() - {"meta"}), has_episodes=True)
     return None
+
+
+def _cached_splits(folder: str, names: list[str]) -> dict[str, str]:
+    """The split of each of these files that has one."""
+    splits = _json_object(f"{folder}/dataset_info.json").get("splits")
+    if not isinstance(splits, dict):
+        return {}
+    return {name: found[1] for name in names if (found := _CACHED_SHARD.fullmatch(name)) and found[1] in splits}
 
 
 class LoggedTable(NamedTuple):

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import cli
 from tests.support.datasets import assert_refused, new_path, pad_field
-from tests.support.tables import save_ipc, save_parquet
+from tests.support.tables import save_ipc, save_parquet, save_to_disk
 
 OLD, LIVE = {"x": [[1], [2, 2]]}, {"x": [[2, 2]]}
 UUID = "057214a0-db7c-4f76-b526-e9f473d6b1f2"
@@ -107,3 +107,15 @@ def test_the_splits_in_a_cache_of_load_dataset():
     assert padded() == [[2, 2], [2, 2]]
     cli.pad(*sorted(Path("data").glob("*.arrow")))
     assert padded() == [[2, 2], [2, 2], [1, 0], [2, 2]]
+
+
+def test_a_split_left_from_an_earlier_save_is_not_read():
+    save_to_disk("data/red", [LIVE])
+    save_to_disk("data/blue", [{"x": [[5]]}])
+    for split, rows in ("red", [[2, 2]]), ("blue", [[5]]):
+        Path("data/dataset_dict.json").write_text(json.dumps({"splits": [split]}))
+        cli.pad("data")
+        assert padded() == rows
+    save_to_disk("data", [OLD])  # which load_from_disk prefers
+    cli.pad("data")
+    assert padded() == [[1, 0], [2, 2]]

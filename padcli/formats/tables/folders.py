@@ -16,12 +16,12 @@ _ICEBERG_METADATA = re.compile(r"(?:v([0-9]+)|([0-9]+)-[-0-9a-f]{36})(?:\.gz)?\.
 def read_folder(folder: str, is_file: Mapping[str, bool], in_container: bool) -> FolderEntries | None:
     if "_data_files" in (state := _json_object(f"{folder}/state.json")):  # from save_to_disk
         shards = [entry["filename"] for entry in state["_data_files"]]
-        others = [name for name in in_walking_order(is_file) if not name.endswith((".arrow", "dataset_info.json"))]
+        names = _without_stale_splits(folder, is_file, [])
+        others = [name for name in names if not name.endswith((".arrow", "dataset_info.json"))]
         return FolderEntries(list(dict.fromkeys(shards + others)), ["state.json"])
     if isinstance(splits := _json_object(f"{folder}/dataset_dict.json").get("splits"), list):
-        return FolderEntries(
-            in_walking_order(is_file.keys() - {"dataset_dict.json"}), splits={str(s): str(s) for s in splits}
-        )
+        names = _without_stale_splits(folder, is_file, splits)
+        return FolderEntries(names, ["dataset_dict.json"], splits={str(split): str(split) for split in splits})
     if "dataset_info.json" in is_file:  # in the cache of load_dataset
         caches = {name for name in is_file if name.startswith("cache-") and name.endswith(".arrow")}
         names = in_walking_order(is_file.keys() - caches - {"dataset_info.json"})
@@ -29,6 +29,14 @@ def read_folder(folder: str, is_file: Mapping[str, bool], in_container: bool) ->
     if "codebase_version" in _json_object(f"{folder}/meta/info.json"):
         return FolderEntries(in_walking_order(is_file.keys() - {"meta"}), has_episodes=True)
     return None
+
+
+def _without_stale_splits(folder: str, is_file: Mapping[str, bool], splits: list[str]) -> list[str]:
+    """The entries to walk. Saving over a `DatasetDict` removes none of the folders of its splits."""
+    if "dataset_dict.json" not in is_file:
+        return in_walking_order(is_file)
+    names = in_walking_order(is_file.keys() - {"dataset_dict.json"})
+    return [name for name in names if name in splits or not os.path.exists(f"{folder}/{name}/state.json")]
 
 
 def _cached_splits(folder: str, names: list[str]) -> dict[str, str]:

@@ -40,13 +40,12 @@ def as_variable(stored: SourceArray, attributes: Mapping[str, Any]) -> SourceArr
     if len(scale) > 1 or len(offset) > 1:
         raise ValueError("its scale_factor or add_offset is not a single number")
     variable = Variable.of(stored, attributes=attributes, dtype=_with_sign(stored.dtype, attributes))
-    units = text_of(attributes.get("units"))
     if "sample_dimension" in attributes:
         return _Counts.of(stored, attributes=attributes, dtype=variable.dtype)
     if scale or offset or (variable.fills and stored.dtype.kind == "f"):
         packing = {"scale": scale[0] if scale else 1, "shift": offset[0] if offset else 0}
         return _Decoded.of(stored, attributes=attributes, dtype=_decoded_dtype(stored.dtype, scale, offset), **packing)
-    if stored.dtype.kind != "f" and (variable.time_unit or units in _DURATIONS):
+    if stored.dtype.kind != "f" and variable.time_unit:
         return _Times.of(stored, attributes=attributes, dtype=variable.dtype)
     declares = variable.fills or variable.time_unit or "instance_dimension" in attributes
     if not declares and variable.dtype == stored.dtype:
@@ -105,8 +104,8 @@ class Variable(View, kw_only=True):
 
     @property
     def time_unit(self) -> str:
-        units = text_of(self.attributes.get("units"))  # xarray chooses an epoch for each file
-        return units if " since " in units else ""
+        units = text_of(self.attributes.get("units"))  # xarray chooses an epoch and a unit for each file
+        return units if " since " in units or units in _DURATIONS else ""
 
     def for_field(self, field: Location) -> SourceArray:
         return self if field.decode else self.stored
@@ -142,7 +141,7 @@ class _Times(Variable, kw_only=True):
     """Integers that count a unit of time, among which a missing one is an error."""
 
     def convert(self, block: Array) -> Array:
-        is_missing = (block == NAT) | (self.is_missing(block) if self.time_unit else False)
+        is_missing = (block == NAT) | (self.is_missing(block) if " since " in self.time_unit else False)
         if is_missing.any():
             refuse_missing_time(int(block[is_missing][0]))
         return super().convert(block)

@@ -227,3 +227,12 @@ def test_times_from_different_epochs_are_not_merged():
     assert_refused(pad_field(*sources, dims=[], status=1), "days since 2000", "days since 2001")
     pad_field(*sources, dims=[], decode=False)
     assert_read(np.tile(PACKED, 2))
+
+
+@pytest.mark.parametrize("save", SAVERS.values(), ids=SAVERS)
+@pytest.mark.parametrize("dtype", [np.int64, np.float64])
+def test_durations_in_different_units_are_not_merged(save, dtype):
+    hours, days = (save(unit, dtype([1, 2]), {"units": unit}) for unit in ("hours", "days"))
+    assert_refused(pad_field(hours, days, dims=[], status=1), "hours in", "days in", "one unit")
+    pad_field(hours, save("same", dtype([24, 48]), {"units": "hours"}), dims=[])
+    assert_read(dtype([1, 2, 24, 48]))

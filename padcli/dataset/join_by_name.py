@@ -84,6 +84,13 @@ def join_by_name(
         missing |= lacking
         if field.stack:
             stacks = [[step.for_field(field) for step in steps[name].get(key, {}).values()] for key in keys]
+            undecoded = [step for stack in stacks for step in stack if step.needs_decoding and not step.is_table]
+            if undecoded:
+                plain = dict(zip(undecoded, cache.require_plain(undecoded, "stack")))
+                if top.missing != "drop":
+                    cache.refuse_nulls(undecoded)
+                stacks = [[plain.get(step, step) for step in stack] for stack in stacks]
+                missing |= [any(step.nulls for step in stack) for stack in stacks]
             joined[name] = stacked(name, field, stacks, cache)
             continue
         if any(array and (array.needs_decoding or array.has_nulls) for array in arrays):

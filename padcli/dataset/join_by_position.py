@@ -51,6 +51,8 @@ def join_by_position(
             matches[name] = [matches[name][at] for at in order]
             if field.divider:
                 divided[name] = [divided[name][at] for at in order]
+        if field.divider:
+            divided[name] = _without_nulls_in_padding(field, divided[name], cache)
         arrays = _values(field, matches[name], divided.get(name), cache)
         if not drops:
             cache.refuse_nulls(arrays)
@@ -116,6 +118,21 @@ def _ids(field: FieldSequences, arrays: list[SourceArray], cache: ArrayCache) ->
         shards = [at for at, array in enumerate(arrays) if array.source == source]
         refuse_two_spellings([texts[at] for at in shards], [arrays[at] for at in shards])
     return [name for own in texts for name in own]
+
+
+def _without_nulls_in_padding(field: Location, shards: list[Divided], cache: ArrayCache) -> list[Divided]:
+    """Padding is not read, so a null there is none."""
+    inside = {}
+    for at, shard in enumerate(shards):
+        if shard.kind not in PADDED or shard.values.content != "numbers" or not shard.values.nulls:
+            continue
+        shard = layouts.for_axes(shard, field.ragged)
+        dims = layouts.padded_dimensions(shard, list(field.ragged))
+        sizes, starts = shard.division.shapes, shard.division.corners
+        if sizes is not None and not shard.division.scattered:
+            inside[at] = shard.values.inside(dims, np.zeros_like(sizes) if starts is None else starts, sizes)
+    plain = dict(zip(inside, cache.require_plain(list(inside.values()), "padding")))
+    return [shard._replace(values=plain.get(at, shard.values)) for at, shard in enumerate(shards)]
 
 
 def _values(

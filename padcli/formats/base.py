@@ -266,6 +266,10 @@ class SourceArray(Struct, gc=False, eq=False):
     def has_nulls(self) -> bool:
         return False
 
+    def inside(self, dims: Sequence[int], starts: Ints, sizes: Ints) -> "SourceArray":
+        """The array with no nulls in its padding. Each row's data has a start and a size on these of its dimensions."""
+        return self
+
     def spans(self) -> list[Span]:
         """The rows that each call of `decode` takes."""
         count = self.shape[0] if self.shape else 1

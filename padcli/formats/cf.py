@@ -12,10 +12,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from padcli.arrays import Array, DType, Shape
+from padcli.arrays import Array, DType, Ints, RowSet, Shape
 from padcli.errors import naming_errors
-from padcli.formats.base import Box, BoxReader, OpenFiles, SourceArray, box_shape, covering_boxes, whole_box
+from padcli.formats.base import Box, BoxReader, OpenFiles, SourceArray, Span, box_shape, covering_boxes, whole_box
+from padcli.formats.scratch import Scratch, ScratchFile
+from padcli.formats.sequences import DecodedArray
 from padcli.formats.views import NAT, View, refuse_missing_time
 from padcli.policy.settings import Location
 from padcli.workers import Workers
@@ -45,7 +48,11 @@ def as_variable(stored: SourceArray, attributes: Mapping[str, Any]) -> SourceArr
     if scale or offset or (variable.fills and stored.dtype.kind == "f"):
         packing = {"scale": scale[0] if scale else 1, "shift": offset[0] if offset else 0}
         return _Decoded.of(stored, attributes=attributes, dtype=_decoded_dtype(stored.dtype, scale, offset), **packing)
-    if stored.dtype.kind != "f" and variable.time_unit:
+    if variable.fills and " since " not in variable.time_unit:
+        variable = _Integers.of(stored, attributes=attributes, dtype=variable.dtype)
+        if variable.time_unit:
+            return variable  # not in place, since `convert` looks for NaT
+    elif stored.dtype.kind != "f" and variable.time_unit:
         return _Times.of(stored, attributes=attributes, dtype=variable.dtype)
     declares = variable.fills or variable.time_unit or "instance_dimension" in attributes
     if not declares and variable.dtype == stored.dtype:
@@ -137,11 +144,71 @@ class _Counts(Variable, kw_only=True):
         return counts
 
 
+class _Integers(Variable, kw_only=True):
+    """Integers with a fill value, which is a null. Decoding only finds the rows that hold one."""
+
+    null_rows: RowSet | None = None  # None until it is decoded
+    unpadded: tuple[Sequence[int], Ints, Ints] | None = None  # what `inside` was given
+    floats: SourceArray | None = None  # what a field reads in its place, after `with_nans`
+
+    @property
+    def needs_decoding(self) -> bool:
+        return self.null_rows is None
+
+    @property
+    def nulls(self) -> RowSet:
+        return self.null_rows or RowSet()
+
+    def with_nans(self, dtype: DType) -> SourceArray:
+        exact = np.promote_types(self.dtype, np.float32)  # the field's own cast then checks the range
+        floats = _Decoded.of(self.stored, attributes=self.attributes, dtype=exact, scale=1, shift=0)
+        return replace(self, floats=floats)
+
+    def for_field(self, field: Location) -> SourceArray:
+        if self.floats is None or field.padded_value in self.fills:  # the padding is found among the integers
+            return super().for_field(field)
+        return self.floats.for_field(field)
+
+    def inside(self, dims: Sequence[int], starts: Ints, sizes: Ints) -> SourceArray:
+        return self.floats or replace(self, null_rows=None, unpadded=(dims, starts, sizes))
+
+    def convert(self, block: Array) -> Array:
+        if self.time_unit and NAT not in self.fills and (block == NAT).any():
+            refuse_missing_time(NAT)
+        return super().convert(block)
+
+    def spans(self) -> list[Span]:
+        return [Span(range(self.shape[0] if self.shape else 1), self.nbytes)]
+
+    def decode(self, span: Span, files: OpenFiles, scratch: ScratchFile) -> RowSet:
+        has_null = np.zeros(len(span.rows), bool)
+        for box, block in self.stored.blocks(files):
+            is_null = np.atleast_1d(self.is_missing(block))
+            if self.unpadded:
+                is_null &= _is_inside(box, *self.unpadded)
+            has_null[box[:1]] |= is_null.reshape(len(is_null), -1).any(axis=1)
+        return RowSet(has_null.nonzero()[0])
+
+    def decoded(self, results: list[Any], scratch: Scratch) -> DecodedArray:
+        decoded = DecodedArray(replace(self, null_rows=results[0]), [])
+        decoded.nulls = results[0]
+        return decoded
+
+
+def _is_inside(box: Box, dims: Sequence[int], starts: Ints, sizes: Ints) -> Array:
+    """Which cells of a box of padded rows are no padding."""
+    rows, *places = np.ogrid[box]
+    is_inside = np.ones(box_shape(box), bool)
+    for dim, start, size in zip(dims, starts.T, sizes.T):
+        is_inside &= (start[rows] <= places[dim]) & (places[dim] < start[rows] + size[rows])
+    return is_inside
+
+
 class _Times(Variable, kw_only=True):
     """Integers that count a unit of time, among which a missing one is an error."""
 
     def convert(self, block: Array) -> Array:
-        is_missing = (block == NAT) | (self.is_missing(block) if " since " in self.time_unit else False)
+        is_missing = (block == NAT) | self.is_missing(block)
         if is_missing.any():
             refuse_missing_time(int(block[is_missing][0]))
         return super().convert(block)

@@ -74,7 +74,7 @@ def test_missing_floats_become_nan(save):
 @pytest.mark.parametrize(
     ("stored", "attributes", "expected"),
     [
-        (np.int16([1, -1]), {"_FillValue": -1}, np.int16([1, -1])),
+        (np.int16([1, -2]), {"_FillValue": -1}, np.int16([1, -2])),
         (np.int16([1]), {"scale_factor": np.float32(2), "add_offset": np.float32(1)}, np.float32([3])),
         (np.int32([2**24 + 1]), {"scale_factor": np.float32(1), "add_offset": np.float32(0)}, np.float64([2**24 + 1])),
         (np.int8([-2, -1]), {"scale_factor": 2, "_Unsigned": "true", "_FillValue": -1}, np.array([508, np.nan])),
@@ -236,3 +236,63 @@ def test_durations_in_different_units_are_not_merged(save, dtype):
     assert_refused(pad_field(hours, days, dims=[], status=1), "hours in", "days in", "one unit")
     pad_field(hours, save("same", dtype([24, 48]), {"units": "hours"}), dims=[])
     assert_read(dtype([1, 2, 24, 48]))
+
+
+GAPPED, FILL = np.int16([[1, 2], [3, -9999], [5, 6]]), {"_FillValue": -9999}
+DROP = {"missing": "drop"}
+
+
+@pytest.mark.parametrize("save", SAVERS.values(), ids=SAVERS)
+@pytest.mark.parametrize("attributes", [FILL, FILL | {"units": "days"}])
+def test_a_fill_value_among_integers_is_a_null(save, attributes):
+    sources = save("a", np.int16([1, -9999, 3]), attributes), save("b", np.int16([4]), attributes)
+    assert_refused(pad_field(*sources, dims=[], status=1), "/x has a null in row 1", "dtype: float32")
+    pad_field(*sources, dims=[], dtype="float32")
+    assert_read(np.float32([1, np.nan, 3, 4]))
+    pad_field(*sources, dims=[], top=DROP)
+    assert_read(np.int16([1, 3, 4]))
+    pad_field(*sources, dims=[], dtype="float32", top=DROP)
+    assert_read(np.float32([1, 3, 4]))
+    pad_field(*sources, dims=[], dtype="float32", decode=False)
+    assert_read(np.float32([1, -9999, 3, 4]))
+
+
+def test_a_null_in_a_ragged_array():
+    source = save_ragged({"n": ("station", [1, 2], COUNTS), "x": ("obs", np.int16([1, 2, -9999, -9999]), FILL)})
+    assert_refused(cli.pad(source, status=1), "null in row 2,", "dtype: float32")
+    cli.pad(source, policy={"dtype": "float32"})
+    assert_read(np.float32([[1, 0], [2, np.nan]]))
+    cli.pad(source, policy=DROP)
+    assert_read(np.int16([[1]]))
+
+
+def save_filled(variables):
+    with h5py.File(save_hdf5("data", variables), "a") as file:
+        for name in variables:
+            file[name].attrs.update(FILL)
+    return "data.h5"
+
+
+@pytest.mark.parametrize("layout", [{"from_": "{id}/0"}, {"from_": "{id}/{step}", "stack": "step"}])
+@pytest.mark.parametrize("values", [GAPPED, GAPPED[:, 1]], ids=["rows", "numbers"])
+def test_a_null_in_an_array_of_its_own(layout, values):
+    source = save_filled({f"s{at}/0": row for at, row in enumerate(values)})
+    assert_refused(pad_field(source, **layout, status=1), "s1/0 has a null", "dtype: float32")
+    pad_field(source, **layout, dtype="float32")
+    np.testing.assert_array_equal(cli.arrays()["x"].ravel(), np.where(values < 0, np.nan, values).ravel())
+    pad_field(source, **layout, top=DROP)
+    assert cli.arrays()["x"].ravel().tolist() == values[::2].ravel().tolist()
+
+
+@pytest.mark.parametrize("layout", [{"padded_lengths": "n"}, {"padded_mask": "mask"}, {"padded_value": -9999}])
+@pytest.mark.parametrize("dtype", ["int16", "float32"])
+def test_fill_values_in_padding_are_no_nulls(layout, dtype):
+    pad_field(save_filled({"x": GAPPED, "n": np.array([2, 1, 2]), "mask": GAPPED > 0}), **layout, dtype=dtype)
+    assert_read(np.array([[1, 2], [3, 0], [5, 6]], dtype))
+
+
+def test_a_fill_value_before_the_padding_is_a_null():
+    source = save_filled({"x": np.int16([[1, -9999], [3, -9999]]), "n": np.array([1, 2])})
+    assert_refused(pad_field(source, padded_lengths="n", status=1), "null in row 1,")
+    pad_field(source, padded_lengths="n", top=DROP)
+    assert_read(np.int16([[1]]))

@@ -148,7 +148,8 @@ class ArrayCache:
                 self._divisions[divider] = plain
             elif nulls := self.nulls(divider.array):
                 self._divisions[divider] = f"{divider.array.row_name(nulls.first)} is null"
-        elif plain.nulls:
+        # A variable's null keeps its fill value, which may be the value that divides it. A column's reads as 0.
+        elif plain.nulls and (plain.is_table or divider.kind not in ("padded_value", "end_value")):
             self._divisions[divider] = f"{plain.row_name(plain.nulls.first)} is null"
         else:
             return divider._replace(array=plain)

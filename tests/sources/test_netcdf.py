@@ -296,3 +296,10 @@ def test_a_fill_value_before_the_padding_is_a_null():
     assert_refused(pad_field(source, padded_lengths="n", status=1), "null in row 1,")
     pad_field(source, padded_lengths="n", top=DROP)
     assert_read(np.int16([[1]]))
+
+
+def test_a_gap_in_a_row_that_is_padded_with_the_fill_value():
+    source = save_filled({"x": np.int16([[1, -9999, 2], [3, -9999, -9999]])})
+    assert_refused(pad_field(source, padded_value=-9999, status=1), "null in row 0,", "dtype: float32")
+    pad_field(source, padded_value=-9999, dtype="float32")
+    assert_read(np.float32([[1, np.nan, 2], [3, 0, 0]]))

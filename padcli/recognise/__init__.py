@@ -14,7 +14,7 @@ The result is a `Reading`: fields as a policy would state them, already tried by
 7. The others are spelt as fields and scanned (`spelling`). If just one reading results, and its fields are told apart
    by their data, it is taken.
 8. Otherwise a question offers the first few drafts that the scan confirms, in the order of their `Rank`.
-   One that has groups comes with a proposal for `sort_by` (`order`).
+   A long table's likeliest key comes first (`keys`), and comes with a proposal for `sort_by` (`order`).
 """
 
 import os

@@ -10,6 +10,7 @@ import numpy as np
 
 from padcli.arrays import DType, Ints
 from padcli.dataset.dataset import Dataset
+from padcli.dataset.pairing import ID_NAME
 from padcli.errors import AdvisedError, PadError
 from padcli.recognise.array_each import array_each, may_be_shards, step_each
 from padcli.recognise.drafts import Draft, Rank
@@ -125,7 +126,8 @@ class Drafts:
         crossed = [d.grid for d in self.all if d.array_each and not d.grid.demerit and d.grid.shares_ids]
         for other in (grid, *flat, *(other for other in crossed if not _has_numbered_fields(other))):
             if guess := next((guess for guess in self.guesses(other).all if guess.is_veto), None):
-                if not guess.is_likely and guess.groups[0].first.is_table:  # its ids are named as such
+                first = guess.groups[0].first
+                if not guess.is_likely and first.is_table and ID_NAME.search(first.inner):
                     draft.rank = max(draft.rank, Rank.DOUBTFUL)
                 return Guesses.doubt(guess)
         return ""

@@ -12,6 +12,7 @@ from padcli.formats.base import OpenFiles, SourceArray
 from padcli.recognise.array_each import may_be_shards
 from padcli.recognise.drafts import LABEL, Draft, Rank
 from padcli.recognise.grids import Grid, Group
+from padcli.recognise.keys import KeyName, key_name
 from padcli.recognise.shards import Proposal, rows_draft, shard_drafts, values_for
 
 _MOST_GROUPS, _MOST_COLUMNS, _MOST_BYTES = 256, 16, 2**28
@@ -96,7 +97,11 @@ class Guesses:
             first = proposal.groups[0].first
             are_ids = kind == "group_by" and first.is_table and bool(ID_NAME.search(first.inner))
             is_likely = all(_is_orderly(kind, division, len(rows) > 1) for division in divisions)
-            return proposal._replace(is_likely=is_likely, is_veto=is_likely or are_ids or self.grid.row_count == 1)
+            is_veto = is_likely or are_ids or self.grid.row_count == 1
+            # A table may be sorted by any column, so a name says more than unbroken runs do.
+            if (named := _key_name(proposal)) in (KeyName.OWNER, KeyName.NO_KEY):
+                is_likely = named == KeyName.OWNER
+            return proposal._replace(is_likely=is_likely, is_veto=is_veto)
         is_likely = not (kind == "lengths" and name.startswith("dur")) and kind not in ("splits", "shapes")
         if kind == "starts":  # nothing states the total, so the last sequence must be of a usual length
             arrays = max(fitting, key=lambda group: group.first.shape[0]).by_row
@@ -136,9 +141,24 @@ class Guesses:
         return f"{column}{proposal.groups[0].first.where} fits as the {proposal.kind} of the arrays beside it"
 
 
-def _place_in_order(guess: Proposal) -> tuple[bool, bool, bool]:
-    """Likely guesses come first, then those that are named as dividers often are, then whole arrays before columns."""
-    return not guess.is_likely, not _HINT.search(guess.groups[0].name.lower()), guess.column is not None
+def _key_name(guess: Proposal) -> KeyName:
+    """The kind of name that it has, if it is a table's column. Flags own no rows, whatever they are called."""
+    first = guess.groups[0].first
+    kind = key_name(first.inner) if first.is_table else KeyName.OTHER
+    return kind if guess.kind == "group_by" else max(kind, KeyName.OTHER)
+
+
+def _place_in_order(guess: Proposal) -> tuple[int, ...]:
+    """Likely guesses come first, then those that are named as dividers often are, then whole arrays before columns.
+
+    Of two owners, the one with more groups comes first, as a stay does before its patient, unless most are one row.
+    """
+    kind, groups = _key_name(guess), 0
+    if kind == KeyName.OWNER:
+        sizes = np.concatenate([np.diff(d.bounds) for d in guess.divisions().values() if not isinstance(d, str)])
+        groups = len(sizes) if np.median(sizes) > 1 else 0
+    is_hinted = bool(_HINT.search(guess.groups[0].name.lower()))
+    return not guess.is_likely, kind, -groups, not is_hinted, guess.column is not None
 
 
 def _is_orderly(kind: str, division: Division, several_shards: bool) -> bool:

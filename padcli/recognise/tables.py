@@ -21,6 +21,7 @@ from padcli.kernel.labels import not_ignored
 from padcli.policy.names import ATTENTION_MASK, IGNORE_INDEX, INPUT_IDS, is_labels
 from padcli.policy.settings import Value
 from padcli.recognise.grids import Candidates
+from padcli.recognise.keys import KeyName, key_name
 from padcli.recognise.levels import NUMBERED_SHARD, is_series
 from padcli.recognise.readings import Reading
 from padcli.recognise.spelling import field_names
@@ -89,7 +90,7 @@ class Tables:
         shared = [name for name in tables[0] if all(_may_be_ids(table.get(name)) for table in tables)]
         if len(self.kinds) < 2 or self.candidates.defaults.divider:
             return
-        for column in sorted(shared, key=lambda name: not ID_NAME.search(name))[:_MOST_JOINS]:
+        for column in sorted(shared, key=_place_as_ids)[:_MOST_JOINS]:
             with suppress(PadError):
                 try:
                     yield self._joined(column, {})
@@ -194,6 +195,10 @@ def _has_lists(table: Table) -> bool:
 
 def _may_be_ids(column: SourceArray | None) -> bool:
     return column is not None and column.content in ("numbers", "text") and column.dtype.kind not in "bc"
+
+
+def _place_as_ids(name: str) -> tuple[bool, bool]:
+    return key_name(name) != KeyName.OWNER, not ID_NAME.search(name)
 
 
 def _rows(table: Table) -> int:

@@ -5,6 +5,7 @@ The result is a `Reading`: fields as a policy would state them, already tried by
 1. Arrays that cannot be fields, such as text, are set aside. The rest are the `Candidates`.
 2. Sources that declare their fields are read so (`declared`).
 3. Tables are judged by their columns, which may show them to be shards, or make a question (`tables`).
+   A column with gaps among whole numbers, or with text among numbers, is left out, and makes a question (`flaws`).
 4. The paths are cut into `Level`s (`levels`). Each choice of the levels that hold ids gives a `Grid`, with a
    `Group` of arrays for each would-be field (`grids`). In `mel/a.npy`, `pitch/a.npy` the files' names are the ids.
 5. Each grid gets its `Draft`s, which say how its groups hold sequences: an array each (`array_each`), or many in an
@@ -19,6 +20,7 @@ The result is a `Reading`: fields as a policy would state them, already tried by
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import accumulate, chain
 
 from msgspec.structs import replace
@@ -29,7 +31,7 @@ from padcli.dataset.groups import GroupsAcrossShardsError
 from padcli.dataset.ids import ids_file
 from padcli.dataset.mixups import incomplete_series, refuse_declared_splits, refuse_mixed_splits
 from padcli.dataset.patterns import Pattern
-from padcli.errors import DataError, PolicyError
+from padcli.errors import DataError, PadError, PolicyError
 from padcli.formats.base import ARRAY_SUFFIX, SourceArray
 from padcli.formats.listing import broken_among
 from padcli.formats.raw import raw_advice
@@ -39,9 +41,10 @@ from padcli.policy.stated import Policy
 from padcli.recognise.declared import INDEX, declared_reading
 from padcli.recognise.doubts import Drafts
 from padcli.recognise.drafts import Draft
+from padcli.recognise.flaws import Flaws
 from padcli.recognise.grids import Candidates
 from padcli.recognise.order import with_order
-from padcli.recognise.readings import Reading, last_name, question
+from padcli.recognise.readings import GAPS, Reading, last_name, question
 from padcli.recognise.spelling import tried, usable_keys
 from padcli.recognise.tables import Tables
 from padcli.words import counted, shown, some
@@ -66,30 +69,56 @@ def recognise(policy: Policy, catalog: Catalog, cache: ArrayCache) -> Reading:
         held = "; ".join(f"{some(names)} ({why})" for why, names in left_out.items())
         raise DataError(f"No sequence of numbers was found, only {held}. Check the path.")
     _require_end_of_streams(sides[-1], policy)
-    candidates = [Candidates(arrays, left_out, policy, catalog, cache) for arrays in usable]
-    tables = Tables(candidates[0]) if usable[0][0].is_table else None
+    flaws = Flaws(usable[0], policy, cache)
+    sound = [flaws.without(usable[0], [*flaws.gaps, *flaws.mixed]), *usable[1:]]
+    candidates = [Candidates(arrays, left_out | flaws.left_out(), policy, catalog, cache) for arrays in sound]
+    problem, readings = _readings(candidates)
+    if flaws.problem:
+        at = int(any(len(reading.lengths()) > 1 for reading in readings[:1]))  # first, if little is left without them
+        readings[at:at] = _with_gaps_as_nan(flaws, usable[0], candidates[0])
+        problem = f"{flaws.problem}. {problem}" if problem else flaws.problem
+    return _ask(problem, readings, policy, catalog) if problem else _chosen(readings, policy.reading_number)
+
+
+def _readings(candidates: list[Candidates]) -> tuple[str, list[Reading]]:
+    """Why a question is needed, and its readings; or no reason, and the one sure reading."""
+    catalog, arrays = candidates[0].catalog, candidates[0].arrays
+    tables = Tables(candidates[0]) if arrays[0].is_table else None
     if tables:
-        catalog.refuse_passed_over_shards({column.file for column in usable[0]})
+        catalog.refuse_passed_over_shards({column.file for column in arrays})
     if len(candidates) > 1:
         rivals = [Drafts((tables and tables.as_shards()) or candidates[0]), Drafts(candidates[1])]
         offers = [draft for rival in rivals for draft in rival.offers()[:2]]
         problem = "The sources hold both tables and other arrays, and either may be the data"
-        return _ask(problem, [reading for _, reading in _confirmed(offers, tables)], policy, catalog)
+        return problem, [reading for _, reading in _confirmed(offers, tables)]
     shards = tables and tables.as_shards()
     drafts = Drafts(shards or candidates[0])
     if tables and (doubt := tables.doubt()):
-        return _ask(doubt, _readings_of_tables(tables, drafts, bool(shards)), policy, catalog)
+        return doubt, _readings_of_tables(tables, drafts, bool(shards))
     if tables and (padded := _first_padded(tables, drafts)):
         stored, unpadded, doubt = padded
-        return _ask(doubt, [unpadded, stored], policy, catalog) if doubt else _whole(unpadded, policy, catalog)
+        return (doubt, [unpadded, stored]) if doubt else _whole(unpadded, catalog)
     if sure := drafts.sure_reading():
-        return _whole(sure, policy, catalog)
+        return _whole(sure, catalog)
     offers = drafts.offers()[:_MOST_TRIED]
     may_be_padded = any("padded_lengths" in layout for draft in offers for layout in draft.layouts.values())
     if drafts.misfit and drafts.misfit_is_damage and not may_be_padded:
         raise drafts.misfit
     offered = dict(_confirmed(offers, tables))
-    return _ask(drafts.problem(list(offered), offers), list(offered.values()), policy, catalog)
+    return drafts.problem(list(offered), offers), list(offered.values())
+
+
+def _with_gaps_as_nan(flaws: Flaws, columns: list[SourceArray], sound: Candidates) -> list[Reading]:
+    """The likeliest reading that has the columns with gaps too, if the scan confirms it with no drop."""
+    if not (gaps := flaws.fit_for_floats()):
+        return []
+    others = [name for name in flaws.gaps if name not in gaps]
+    left_out = {why: names for why, names in (sound.left_out | {GAPS: others}).items() if names}
+    columns = flaws.without(columns, [*others, *flaws.mixed])
+    with suppress(PadError):
+        _, readings = _readings([Candidates(columns, left_out, sound.policy, sound.catalog, sound.cache, False, gaps)])
+        return [reading for reading in readings[:1] if not len(reading.dataset.missing)]
+    return []
 
 
 def _readings_of_tables(tables: Tables, drafts: Drafts, may_be_shards: bool) -> list[Reading]:
@@ -114,13 +143,13 @@ def _first_padded(tables: Tables, drafts: Drafts) -> tuple[Reading, Reading, str
     return None
 
 
-def _whole(reading: Reading, policy: Policy, catalog: Catalog) -> Reading:
+def _whole(reading: Reading, catalog: Catalog) -> tuple[str, list[Reading]]:
     """A sure reading, unless it has shards that are named N-of-M, and those do not add up."""
     problem, totals = incomplete_series(reading.files(), catalog.given)
     if not problem:
-        return _chosen([reading], policy.reading_number)
+        return "", [reading]
     readings = [reading.without([f"**/*-of-{other}*" for other in totals if other != total]) for total in totals]
-    return _ask(problem, [*readings, reading], policy, catalog)
+    return problem, [*readings, reading]
 
 
 def _ask(problem: str, readings: list[Reading], policy: Policy, catalog: Catalog) -> Reading:

@@ -1,7 +1,7 @@
 """Sort the arrays into a grid: a row for each id or shard, and a group of arrays for each would-be field."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import combinations
 
@@ -43,12 +43,14 @@ class Candidates:
         catalog: Catalog,
         cache: ArrayCache,
         as_shards: bool = False,
+        with_gaps: Collection[str] = (),
     ) -> None:
         """`left_out` has the names of the arrays that cannot be fields, by the reason.
 
         `as_shards` says that the files are tables which are known to be shards, even if their dtypes differ.
+        `with_gaps` has the names of the columns that must be read as floats, as they have nulls.
         """
-        self.left_out, self.as_shards = left_out, as_shards
+        self.left_out, self.as_shards, self.with_gaps = left_out, as_shards, with_gaps
         self.arrays, self.policy, self.catalog, self.cache = arrays, policy, catalog, cache
         self.defaults = policy.default_field()
         self.given = given = catalog.given

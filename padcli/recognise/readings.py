@@ -25,6 +25,8 @@ from padcli.policy.stated import Policy
 from padcli.words import counted, some, unused
 
 UNREAD = "in no field of this reading"  # a reason for leaving arrays out
+GAPS = "whole numbers with nulls, which dtype: float32 reads as NaN"
+MIXED = "not all numbers"
 _FIELDS_SHOWN = 8
 
 
@@ -162,6 +164,10 @@ class Reading:
             lines.append("reorders the rows; add --set sort_by=false to keep their stored order")
         if unread := self.left_out.get(UNREAD):
             lines.append(f"leaves out {some(unread)}")
+        if gaps := self.left_out.get(GAPS):
+            lines.append(f"leaves out {some(gaps)}; a field with dtype: float32 reads its nulls as NaN")
+        if mixed := self.left_out.get(MIXED):
+            lines.append(f"leaves out {some(mixed)} ({MIXED})")
         if self.exclude and not unread:
             lines.append(f"exclude: {inline(self.exclude[:_FIELDS_SHOWN])}")
         if missing := len(self.dataset.missing):

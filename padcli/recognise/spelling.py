@@ -17,6 +17,7 @@ from padcli.formats.base import SourceArray
 from padcli.formats.sequences import Elements, Unusable
 from padcli.kernel.elements import MixedDtypesError
 from padcli.recognise.drafts import Draft, dividers_in
+from padcli.recognise.flaws import AS_FLOATS
 from padcli.recognise.grids import MOST_FIELDS, Group
 from padcli.recognise.levels import GENERIC, HANDFUL, NUMBERED_SHARD, SUFFIX, Level, is_series
 from padcli.recognise.readings import UNREAD, Reading, last_name
@@ -75,6 +76,8 @@ def _spell(draft: Draft) -> Reading | None:
                 field[setting] = texts[0] if len(texts) == 1 else texts
             if candidates.as_shards and not candidates.defaults.dtype and len(dtypes := own_dtypes(group)) > 1:
                 field["dtype"] = _holding_all(dtypes).name
+            if group.first.inner in candidates.with_gaps:
+                field |= AS_FLOATS
             settings.append(field)
             owners.append(group)
             paths.append(_path_names(group, draft, from_root) + ([key] if key else []))

@@ -20,6 +20,7 @@ from padcli.formats.base import OpenFiles, SourceArray
 from padcli.kernel.labels import not_ignored
 from padcli.policy.names import ATTENTION_MASK, IGNORE_INDEX, INPUT_IDS, is_labels
 from padcli.policy.settings import Value
+from padcli.recognise.flaws import AS_FLOATS
 from padcli.recognise.grids import Candidates
 from padcli.recognise.keys import KeyName, key_name
 from padcli.recognise.levels import NUMBERED_SHARD, is_series
@@ -61,7 +62,9 @@ class Tables:
         if others := [name for table in tables for name in table if name not in shared]:
             left_out["not in every shard"] = list(dict.fromkeys(others))
         old = self.candidates
-        return Candidates(columns, left_out, old.policy, old.catalog, old.cache, as_shards=True)
+        return Candidates(
+            columns, left_out, old.policy, old.catalog, old.cache, as_shards=True, with_gaps=old.with_gaps
+        )
 
     def _has_sequences(self, columns: list[SourceArray]) -> bool:
         """Whether some list column's rows differ in size, or are tokens. Other lists may be the steps of a sequence."""
@@ -113,7 +116,7 @@ class Tables:
                     field |= {"group_by": escaped(column), **grouping}
                 else:
                     field |= {"id_from": escaped(column)} | ({"dims": ()} if array.content == "numbers" else {})
-                fields.append(field)
+                fields.append(field | (AS_FLOATS if name in candidates.with_gaps else {}))
                 paths.append([os.path.basename(_path(kind[0])).partition(".")[0], *name.split("/")])
         texts = [name for table in self.all for name in table if table[name].content == "text" and name != column]
         left_out = candidates.left_out | ({"text": list(dict.fromkeys(texts))} if texts else {})

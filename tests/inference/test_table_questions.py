@@ -1,12 +1,13 @@
 """What is asked about long tables, and about a table for each recording."""
 
 import os
+import re
 
 import numpy as np
 import pytest
 
-from tests.inference.frames import Events, long_tables, recordings, save
-from tests.support.cli import run
+from tests.inference.frames import GROUPS, SUFFIXES, Events, long_tables, recordings, save, save_parts
+from tests.support.cli import arrays, pad, run
 
 LONG, RECORDINGS = list(long_tables(Events(0, True))), list(recordings(Events(0, True), "csv"))
 SEEDS = range(int(os.environ.get("PADCLI_SEEDS", "1")))
@@ -36,3 +37,73 @@ def test_recordings_come_before_the_runs_of_their_labels():
         labels = np.repeat([0, 1, 2], 2 + number)
         save(f"data/rec_{number}.csv", {"x": np.arange(len(labels)) + 0.5, "label": labels})
     assert [keys(reading) for reading in readings()[:2]] == [{None}, {"label"}]
+
+
+# Gaps and text among numbers
+
+
+def save_vitals(layout, suffix, cell, **others):
+    """Vitals whose `steps` has this cell in most groups. Returns the lengths."""
+    events = Events(0, True)
+    columns = {"hr": events.floats(), "steps": events.spoilt(events.integers(0, 999), cell)}
+    columns |= {name: [value] * events.count for name, value in others.items()}
+    if layout == "long":
+        save(f"data/vitals.{suffix}", {"patient_id": events.group, **columns})
+    else:
+        save_parts(f"data/rec_{{}}.{suffix}", columns, events.group)
+    return np.bincount(events.group).tolist()
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("layout", ["long", "each"])
+def test_whole_numbers_with_gaps_are_left_out_by_name(layout, suffix):
+    lengths = save_vitals(layout, suffix, None)
+    asked = pad("data", status=2).stderr
+    assert re.search("steps has a null in (row|line)", asked)
+    assert "leaves out steps; a field with dtype: float32 reads its nulls as NaN" in asked
+    assert "drops" not in asked
+    pad("data", policy=run("init", "data", "--reading", 1).stdout)
+    assert arrays()["hr.lengths"].tolist() == lengths
+    assert "steps" not in arrays()
+
+
+def test_gaps_are_dropped_if_that_is_asked_for():
+    save_vitals("each", "parquet", None)
+    pad("data", "--set", "missing=drop")
+    assert len(arrays()["steps"]) == 1
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+@pytest.mark.parametrize("layout", ["long", "each"])
+def test_text_among_numbers_is_a_question(layout, suffix):
+    lengths = save_vitals(layout, suffix, "___")
+    line = 4 + (suffix == "csv") + (lengths[0] if layout == "long" else 0)
+    asked = pad("data", status=2).stderr
+    assert re.search(rf"steps.*line {line}\b.*will not guess", asked)
+    assert "leaves out steps" in asked
+    pad("data", policy=run("init", "data", "--reading", 1).stdout)
+    assert arrays()["hr.lengths"].tolist() == lengths
+
+
+def test_text_in_the_only_column_of_numbers_is_an_error():
+    save("data/a.csv", {"steps": [1, 2, "___", 4]})
+    assert "line 4" in pad("data", status=1).stderr
+
+
+@pytest.mark.parametrize("layout", ["long", "each"])
+def test_a_date_that_can_be_read_in_two_ways_stops_no_reading(layout):
+    lengths = save_vitals(layout, "csv", 7, birth_date="03/04/1980")
+    pad("data", policy=run("init", "data", "--reading", 1).stdout)
+    assert arrays()["hr.lengths"].tolist() == lengths
+
+
+def test_a_column_with_gaps_is_offered_as_floats_only_if_that_pads():
+    events = Events(0, True)
+    steps, visits = events.spoilt(events.integers(0, 999)), events.spoilt(events.integers(2**24, 2**25))
+    save_parts("data/rec_{}.csv", {"hr": events.floats(), "steps": steps, "visit": visits}, events.group)
+    for reading in readings()[1:]:
+        assert "missing" not in reading
+        assert "visit" not in reading["fields"]  # float32 would round it
+        if "steps" in reading["fields"]:
+            pad("data", policy=reading)
+            assert np.isnan(arrays()["steps"]).sum() == GROUPS - 1

@@ -34,7 +34,15 @@ def with_order(reading: Reading, policy: Policy, catalog: Catalog) -> Reading:
             tables.setdefault(table_of(field), []).append(name)
     if not tables:
         return reading
-    keys = {names[0]: _key_for(names, reading, catalog) for names in tables.values()}
+    keys: dict[str, tuple[str | bool, bool]] = {}
+    unfit = []
+    for names in tables.values():
+        keys[names[0]] = False, False
+        for key, moves in _likely_keys(names, reading, catalog):
+            if _can_sort(key, reading):
+                keys[names[0]] = key, moves
+                break
+            unfit.append(key)
     if len({key for key, _ in keys.values()}) == 1 or policy.default_field().dims:
         ordered = reading.with_fields(reading.fields, {"sort_by": next(iter(keys.values()))[0]})
     else:
@@ -43,11 +51,21 @@ def with_order(reading: Reading, policy: Policy, catalog: Catalog) -> Reading:
             fields |= {name: fields[name] | {"dims": (names[0],)} for name in names}
         ordered = reading.with_fields(fields, {"axes": {axis: {"sort_by": key} for axis, (key, _) in keys.items()}})
     ordered.moves_rows = any(moves for _, moves in keys.values())
+    ordered.unfit_keys = unfit
     return ordered
 
 
-def _key_for(names: list[str], reading: Reading, catalog: Catalog) -> tuple[str | bool, bool]:
-    """What most likely orders the table of these fields, or False if nothing could; and whether that moves rows."""
+def _can_sort(key: str, reading: Reading) -> bool:
+    """Whether this key can be read in every shard, and has no null that would drop a sequence."""
+    try:
+        ordered = reading.with_fields(reading.fields, {"sort_by": key})
+    except DataError:
+        return False
+    return len(ordered.dataset.missing) <= len(reading.dataset.missing)
+
+
+def _likely_keys(names: list[str], reading: Reading, catalog: Catalog) -> list[tuple[str, bool]]:
+    """What may order the table of these fields, the likeliest first; each with whether it moves rows."""
     dataset = reading.dataset
     grouped: FieldSequences = dataset.fields[names[0]]
     columns = {name: dataset.fields[name].origins[0] for name in names}
@@ -70,10 +88,7 @@ def _key_for(names: list[str], reading: Reading, catalog: Catalog) -> tuple[str 
         is_key_by_values = array.is_column and (is_count or (trend == "rising" and not is_thing))
         if trend != "constant" and (is_time or is_named or is_counter or is_key_by_values):
             ranks[name] = is_time, is_named, is_counter, is_ordered
-    if not ranks:
-        return False, False
-    key = max(ranks, key=ranks.__getitem__)
-    return key, trends[key] in ("distinct", "tied")
+    return [(key, trends[key] in ("distinct", "tied")) for key in sorted(ranks, key=ranks.__getitem__, reverse=True)]
 
 
 def _may_be_key(array: SourceArray) -> bool:

@@ -49,6 +49,7 @@ class Reading:
         """`left_out` has the names of what it does not read, by the reason. `order` has its settings of `sort_by`."""
         self.fields, self.exclude, self.left_out, self.order = fields, exclude, left_out, order
         self.moves_rows = False  # whether that order is seen to differ from the stored one
+        self.unfit_keys: list[str] = []  # likelier ones for that order, which cannot be used
         self._policy, self._catalog, self._cache = policy.with_settings(order), catalog, cache
         self.dataset = scan(self.settings(), self._policy, catalog.without(exclude), cache, marks_missing=True)
 
@@ -162,6 +163,8 @@ class Reading:
         lines += [f"{key}: {inline(value)}" for key, value in self.order.items()]
         if self.moves_rows:
             lines.append("reorders the rows; add --set sort_by=false to keep their stored order")
+        if self.unfit_keys:
+            lines.append(f"cannot sort by {some(self.unfit_keys)}, where some values are null or cannot be read")
         if unread := self.left_out.get(UNREAD):
             lines.append(f"leaves out {some(unread)}")
         if gaps := self.left_out.get(GAPS):

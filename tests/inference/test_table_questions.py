@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 
 import numpy as np
 import pytest
@@ -107,3 +108,42 @@ def test_a_column_with_gaps_is_offered_as_floats_only_if_that_pads():
         if "steps" in reading["fields"]:
             pad("data", policy=reading)
             assert np.isnan(arrays()["steps"]).sum() == GROUPS - 1
+
+
+# The order of the rows
+
+
+@pytest.mark.parametrize("last", ["", "03/04/2024"])
+def test_a_key_that_a_later_shard_spoils_is_not_proposed(last):
+    save("data/part-0.csv", {"user_id": [1, 1, 2, 2], "date": ["13/04/2024", "14/04/2024"] * 2, "x": [1.5, 0.5] * 2})
+    save("data/part-1.csv", {"user_id": [3, 3], "date": ["04/04/2024", last], "x": [1.5, 0.5]})
+    assert "cannot sort by date" in pad("data", status=2).stderr
+    assert pad_each_offer()[0] == 3
+
+
+# Every offer
+
+
+def pad_each_offer():
+    """Run each command that the question offers, and pad with what it prints. Returns the counts of sequences."""
+    result = pad("data", status=None)
+    commands = re.findall(r"^ +padcli (init .*) > \S+$", result.stderr, re.MULTILINE)
+    assert commands or not result.status, result.stderr
+    for number, command in enumerate(commands):
+        pad("data", policy=run(*shlex.split(command)).stdout, out=f"out{number}")
+    outputs = [f"out{number}" for number in range(len(commands))] or ["out"]
+    return [len(next(iter(arrays(out).values()))) for out in outputs]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("kind", LONG)
+def test_each_offer_for_a_long_table_pads(kind, suffix, seed):
+    turn = seed + LONG.index(kind) + SUFFIXES.index(suffix)
+    events = Events(seed, is_sorted=turn % 2)
+    key, columns = long_tables(events)[kind]
+    shards = 2 if turn % 3 == 1 else 1
+    save_parts(f"data/part-{{}}.{suffix}", columns, np.arange(events.count) * shards // events.count)
+    if turn % 3 == 2:
+        save(f"data/outcomes.{suffix}", {key: np.unique(columns[key]), "outcome": np.arange(GROUPS) % 2})
+    assert pad_each_offer()[0] == GROUPS

@@ -41,7 +41,7 @@ from padcli.policy.stated import Policy
 from padcli.recognise.declared import INDEX, declared_reading
 from padcli.recognise.doubts import Drafts
 from padcli.recognise.drafts import Draft
-from padcli.recognise.flaws import Flaws
+from padcli.recognise.flaws import Flaws, unlike_columns, widened
 from padcli.recognise.grids import Candidates
 from padcli.recognise.order import with_order
 from padcli.recognise.readings import GAPS, Reading, last_name, question
@@ -64,12 +64,14 @@ def recognise(policy: Policy, catalog: Catalog, cache: ArrayCache) -> Reading:
         raise broken[0].error()
     if len(sides) == 1 and (declared := declared_reading(sides[0], left_out, policy, catalog, cache)):
         return _chosen([declared], policy.reading_number)
+    if wider := widened(sides[0]):
+        catalog, sides = catalog.replacing(wider), [[wider.get(array, array) for array in side] for side in sides]
     usable = [arrays for side in sides if (arrays := _usable(side, left_out, policy, catalog, cache))]
     if not usable:
         held = "; ".join(f"{some(names)} ({why})" for why, names in left_out.items())
         raise DataError(f"No sequence of numbers was found, only {held}. Check the path.")
     _require_end_of_streams(sides[-1], policy)
-    flaws = Flaws(usable[0], policy, cache)
+    flaws = Flaws(usable[0], unlike_columns(sides[0]), policy, cache)
     sound = [flaws.without(usable[0], [*flaws.gaps, *flaws.mixed]), *usable[1:]]
     candidates = [Candidates(arrays, left_out | flaws.left_out(), policy, catalog, cache) for arrays in sound]
     problem, readings = _readings(candidates)

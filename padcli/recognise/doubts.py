@@ -199,11 +199,7 @@ def _doubt_about_tables(draft: Draft) -> str:
         if group.first.is_table and (other := seen.setdefault(group.first.inner, group)) is not group:
             draft.rank = max(draft.rank, Rank.POSSIBLE_DIVIDER)
             return f"{other.first.where} and {group.first.where} are one column of two tables, so they may be shards"
-        if (
-            draft.grid.candidates.as_shards
-            and not group.candidates.defaults.dtype
-            and len(own := own_dtypes(group)) > 1
-        ):
+        if group.first.is_table and not group.candidates.defaults.dtype and len(own := own_dtypes(group)) > 1:
             first, second, *_ = (f"{array.where} is {dtype.name}" for dtype, array in own.items())
             return f"{second} but {first}, so they are one field only with a dtype"
     return ""

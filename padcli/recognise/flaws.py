@@ -17,7 +17,10 @@ _MOST_EXACT = 2**24  # float32 rounds larger whole numbers
 class Flaws:
     """The flawed columns among some arrays."""
 
-    def __init__(self, arrays: Sequence[SourceArray], policy: Policy, cache: ArrayCache) -> None:
+    def __init__(
+        self, arrays: Sequence[SourceArray], unlike: dict[str, str], policy: Policy, cache: ArrayCache
+    ) -> None:
+        """`unlike` is what `unlike_columns` found."""
         self._cache = cache
         self._numbers: dict[str, list[SourceArray]] = {}
         for array in arrays:
@@ -28,6 +31,8 @@ class Flaws:
         if errors and names <= errors.keys():  # as when the file is damaged
             raise next(iter(errors.values()))
         self.mixed = {name: str(error).removesuffix(".") for name, error in errors.items()}  # each with its problem
+        if not names <= {*self.mixed, *unlike}:
+            self.mixed |= {name: problem for name, problem in unlike.items() if name in names and name not in errors}
         self.gaps = self._gaps(policy) if policy.top_level().missing != "drop" else {}
         lists = [array for array in arrays if array.content == "vlen"]
         # Where a row is a sequence, a null costs only that one. And some column must be left to read.
@@ -71,6 +76,41 @@ class Flaws:
         """The columns with gaps whose numbers float32 would not round."""
         plain = {name: self._cache.require_plain(self._numbers[name], "a field") for name in self.gaps}
         return [name for name in plain if all(self._cache.map(_are_small, plain[name], lambda column: column))]
+
+
+def widened(arrays: Sequence[SourceArray]) -> dict[SourceArray, SourceArray]:
+    """Columns in the type that a pattern would give them, where one file has only whole numbers or only nulls."""
+    wider: dict[SourceArray, SourceArray] = {}
+    for columns in _in_like_tables(arrays):
+        if numbers := [column for column in columns if column.content == "numbers"]:
+            widest = max(numbers, key=lambda column: column.dtype.kind == "f")
+            wider |= {column: wide for column in columns if (wide := column.like(widest)) is not column}
+    return wider
+
+
+def unlike_columns(arrays: Sequence[SourceArray]) -> dict[str, str]:
+    """The names of the columns that hold numbers in only some of their tables, each with a sentence that says so."""
+    problems = {}
+    for columns in _in_like_tables(arrays):
+        numbers = next((column for column in columns if column.content == "numbers"), None)
+        other = next((column for column in columns if column.content in ("text", "other")), None)
+        if numbers and other:
+            problems[other.inner] = f"{numbers.where} holds numbers, and {other.where} does not"
+    return problems
+
+
+def _in_like_tables(arrays: Sequence[SourceArray]) -> list[list[SourceArray]]:
+    """The columns of each name, among tables that have rows and the same names."""
+    tables: dict[str, list[SourceArray]] = {}
+    for array in arrays:
+        if array.is_table and array.shape[0]:
+            tables.setdefault(array.file, []).append(array)
+    alike: dict[frozenset[str], dict[str, list[SourceArray]]] = {}
+    for table in tables.values():
+        by_name = alike.setdefault(frozenset(column.inner for column in table), {})
+        for column in table:
+            by_name.setdefault(column.inner, []).append(column)
+    return [columns for by_name in alike.values() for columns in by_name.values()]
 
 
 def _are_small(columns: Sequence[SourceArray]) -> list[bool]:

@@ -47,14 +47,14 @@ class Candidates:
     ) -> None:
         """`left_out` has the names of the arrays that cannot be fields, by the reason.
 
-        `as_shards` says that the files are tables which are known to be shards, even if their dtypes differ.
+        `as_shards` says that the files are tables which are known to be shards.
         `with_gaps` has the names of the columns that must be read as floats, as they have nulls.
         """
         self.left_out, self.as_shards, self.with_gaps = left_out, as_shards, with_gaps
         self.arrays, self.policy, self.catalog, self.cache = arrays, policy, catalog, cache
         self.defaults = policy.default_field()
         self.given = given = catalog.given
-        any_dtype = self.defaults.dtype is not None or as_shards
+        any_dtype = self.defaults.dtype is not None or arrays[0].is_table  # a question offers a dtype for a column
         self.sources = np.array([array.source for array in arrays])
         self.are_splits = len({splits_in(os.path.basename(path)) for path in given} - {()}) > 1
         self.contained = np.array([array.root > 0 for array in arrays])

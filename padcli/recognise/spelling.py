@@ -74,7 +74,7 @@ def _spell(draft: Draft) -> Reading | None:
             for setting, value in layout.items():
                 texts = tuple(patterns[divider] for divider in value) if isinstance(value, list) else (value,)
                 field[setting] = texts[0] if len(texts) == 1 else texts
-            if candidates.as_shards and not candidates.defaults.dtype and len(dtypes := own_dtypes(group)) > 1:
+            if group.first.is_table and not candidates.defaults.dtype and len(dtypes := own_dtypes(group)) > 1:
                 field["dtype"] = _holding_all(dtypes).name
             if group.first.inner in candidates.with_gaps:
                 field |= AS_FLOATS

@@ -121,6 +121,24 @@ def test_a_key_that_a_later_shard_spoils_is_not_proposed(last):
     assert pad_each_offer()[0] == 3
 
 
+# Columns that differ between recordings
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_recording_with_only_whole_numbers_is_like_the_others(suffix):
+    for number, values in enumerate([[0.5, 1.5], [1, 2, 3], [2.5]]):
+        save(f"data/rec_{number}.{suffix}", {"x": values})
+    pad("data", policy=run("init", "data", "--reading", 1).stdout)
+    assert arrays()["x"].tolist() == [[0.5, 1.5, 0], [1, 2, 3], [2.5, 0, 0]]
+
+
+def test_a_column_that_is_text_in_one_recording_is_a_question():
+    for number, doses in enumerate([[1, 2], ["___", "___", 3], [4]]):
+        save(f"data/rec_{number}.csv", {"hr": [0.5] * len(doses), "dose": doses})
+    assert "rec_1.csv/dose" in pad("data", status=2).stderr
+    assert pad_each_offer()[0] == 3
+
+
 # Every offer
 
 
@@ -146,4 +164,13 @@ def test_each_offer_for_a_long_table_pads(kind, suffix, seed):
     save_parts(f"data/part-{{}}.{suffix}", columns, np.arange(events.count) * shards // events.count)
     if turn % 3 == 2:
         save(f"data/outcomes.{suffix}", {key: np.unique(columns[key]), "outcome": np.arange(GROUPS) % 2})
+    assert pad_each_offer()[0] == GROUPS
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("kind", RECORDINGS)
+def test_each_offer_for_recordings_pads(kind, suffix, seed):
+    events = Events(seed, is_sorted=True)
+    save_parts(f"data/rec_{{}}.{suffix}", recordings(events, suffix)[kind], events.group)
     assert pad_each_offer()[0] == GROUPS

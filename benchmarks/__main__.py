@@ -23,6 +23,7 @@ from benchmarks.sections import (
     network,
     packing,
     python,
+    recordings,
     settings,
     training,
 )
@@ -34,6 +35,7 @@ SECTIONS = {
     "matrix": matrix,
     "network": network,
     "events": events,
+    "recordings": recordings,
     "commands": commands,
     "settings": settings,
     "concatenated": concatenated,

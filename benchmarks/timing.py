@@ -60,6 +60,7 @@ class Process:
     checkout: Path = ROOT  # where it imports padcli from
     status: int = 0  # that it should exit with
     preload: Path | None = None  # a library to load first
+    most_seconds: float = MOST_SECONDS
     # What the last run left:
     stdout: str = ""
     written_bytes: float = math.nan
@@ -75,7 +76,7 @@ class Process:
         with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
             start = time.perf_counter()
             process = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, env=environment)
-            deadline = threading.Timer(MOST_SECONDS, process.kill)
+            deadline = threading.Timer(self.most_seconds, process.kill)
             deadline.start()
             try:
                 if watch:

@@ -99,7 +99,8 @@ class ArrayCache:
             if rows := self.nulls(array):
                 more = f" and in {len(rows) - 1:,} more" if len(rows) > 1 else ""
                 way = "use missing: drop to leave such sequences out"
-                if 2 * len(rows) > array.shape[0]:  # as in a tokenizer's word_ids, where a drop would leave little
+                # As in a tokenizer's word_ids, where a drop would leave little.
+                if array.shape and 2 * len(rows) > array.shape[0]:
                     way = f"leave it out of the fields, as with exclude: {inline([escaped(array.inner or array.path)])}"
                 is_number = array.content == "numbers" and not array.time_unit
                 first = "Give its field dtype: float32 to read it as NaN, or fill it in" if is_number else "Fill it in"

@@ -264,7 +264,7 @@ class SourceArray(Struct, gc=False, eq=False):
 
     @property
     def has_nulls(self) -> bool:
-        return False
+        return bool(self.nulls)
 
     def inside(self, dims: Sequence[int], starts: Ints, sizes: Ints) -> "SourceArray":
         """The array with no nulls in its padding. Each row's data has a start and a size on these of its dimensions."""

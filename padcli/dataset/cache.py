@@ -102,7 +102,7 @@ class ArrayCache:
                 # As in a tokenizer's word_ids, where a drop would leave little.
                 if array.shape and 2 * len(rows) > array.shape[0]:
                     way = f"leave it out of the fields, as with exclude: {inline([escaped(array.inner or array.path)])}"
-                is_number = array.content == "numbers" and not array.time_unit
+                is_number = array.content == "numbers" and not (array.is_table and array.time_unit)
                 first = "Give its field dtype: float32 to read it as NaN, or fill it in" if is_number else "Fill it in"
                 if array.content == "vlen" and array.dtype.kind != "f" and not array.time_unit:
                     first = "With dtype: float32 a null number is NaN, though a null list is not. Or fill it in"

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from padcli.dataset.cache import ArrayCache
+from padcli.dataset.catalog import in_one_type
 from padcli.errors import DataError
 from padcli.formats.base import OpenFiles, SourceArray
 from padcli.policy.stated import Policy
@@ -82,9 +83,7 @@ def widened(arrays: Sequence[SourceArray]) -> dict[SourceArray, SourceArray]:
     """Columns in the type that a pattern would give them, where one file has only whole numbers or only nulls."""
     wider: dict[SourceArray, SourceArray] = {}
     for columns in _in_like_tables(arrays):
-        if numbers := [column for column in columns if column.content == "numbers"]:
-            widest = max(numbers, key=lambda column: column.dtype.kind == "f")
-            wider |= {column: wide for column in columns if (wide := column.like(widest)) is not column}
+        wider |= {column: wide for column, wide in zip(columns, in_one_type(columns)) if wide is not column}
     return wider
 
 

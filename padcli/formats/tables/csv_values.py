@@ -40,10 +40,12 @@ class Style(NamedTuple):
     regex: str  # that each cell must match
     convert: Callable[[Texts], Any]
 
-    def values(self, texts: Texts) -> Any:
-        """The texts as an Arrow array of its dtype, or None if some do not fit."""
+    def values(self, texts: Texts, known: Any = None) -> Any:
+        """The texts as an Arrow array of its dtype, or None if some do not fit. `known` saves converting them."""
         if pc.all(self.matches(texts)).as_py() is False:
             return None
+        if known is not None:
+            return known
         try:
             values = self.convert(texts)
         except pa.ArrowInvalid:
@@ -116,16 +118,18 @@ _BOOLEANS = Style("a boolean", np.dtype(bool), "(?i:true|false)", lambda texts: 
 _ZONE = r"(?:Z| ?UTC|[+-]\d\d:?(?:\d\d)?)"
 ISO_STYLE = Style("a date", TIMES, f"{ISO_DATE}(?:{_ISO_CLOCK})?", partial(_as_iso_times, None))
 _ZONED_STYLE = Style("a time", TIMES, ISO_DATE + _ISO_CLOCK + _ZONE, partial(_as_iso_times, "UTC"))
+_YEAR_FIRST = _dates("a date", r"\d{4}[/-]\d\d?[/-]\d\d?", "%Y %m %d")
 _DATES = (
     ISO_STYLE,
     _ZONED_STYLE,
-    _dates("a date", r"\d{4}[/-]\d\d?[/-]\d\d?", "%Y %m %d"),
+    _YEAR_FIRST,
     _dates("day/month/year", r"\d\d?[/.-]\d\d?[/.-]\d{4}", "%d %m %Y"),
     _dates("month/day/year", r"\d\d?[/-]\d\d?[/-]\d{4}", "%m %d %Y"),
     _dates("a date", r"\d\d?[ -][A-Za-z]+[ -]\d{4}", "%d %b %Y"),
     _dates("a date", r"[A-Za-z]+ \d\d?, \d{4}", "%b %d %Y"),
 )
 STYLES = (*_NUMBERS, _BOOLEANS, *_DATES)
+_STRICTER = {_YEAR_FIRST: ISO_STYLE, _POINT_FLOATS: FLOAT_STYLE}  # it gives the same values where both fit, and sooner
 
 
 def as_texts(texts: list[str]) -> Any:
@@ -208,9 +212,9 @@ class Typing:
             return
         if self.candidates is None:
             self.candidates = _candidates(texts.drop_null()[:256].unique())
-        values = {}
+        values: dict[Style, Any] = {}
         for style in self.fitting:
-            if (converted := style.values(texts)) is None:
+            if (converted := style.values(texts, values.get(_STRICTER.get(style, style)))) is None:
                 at = style.first_misfit(texts)
                 self.misfits[style] = Cell(first_row + at, texts[at].as_py())
             elif style is INTEGER_STYLE and _is_plain(converted, texts):

@@ -47,7 +47,7 @@ def test_a_blank_line_in_one_column_may_be_a_null():
     write(a_csv="x\n1.5\n\n3.5\n")
     assert_refused(pad_recordings(status=1), "line 3", "blank")
     write(a_csv="x\n1.5\n3.5\n\n\n")
-    pad_recordings()
+    assert "2 empty rows passed over" in pad_recordings().stdout
     assert_padded([np.array([1.5, 3.5])])
 
 

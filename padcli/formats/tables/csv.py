@@ -174,7 +174,7 @@ def _plain_rows(dialect: Dialect, content: bytes) -> bytes | None:
     header, _, text = content.partition(b"\n")
     if b"\r" in content:
         header, text = header.removesuffix(b"\r"), text.replace(b"\r\n", b"\n")
-    text = text.rstrip(b"\n") + b"\n"
+    text = (text.rstrip(b"\n") if len(dialect.header) > 1 else text.removesuffix(b"\n")) + b"\n"
     if dialect.header_lines != 1 or b"\r" in header or b"\r" in text or dialect.has_empty_line(text):
         return None
     if not dialect.is_simple(text) or _may_have_decimal_commas(dialect, text):

@@ -88,12 +88,12 @@ class Dialect(NamedTuple):
         return UnsupportedError(f"line {line:,} has {problem}. {way}")
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row with the number of its line and a cell for every column. Blank lines are no rows."""
-        width, blank = len(self.header), 0
+        """Each row with the number of its line and a cell for every column. Most blank lines are no rows."""
+        width, blank, blanks = len(self.header), 0, 0
         named = max(at for at, name in enumerate(self.header) if name) + 1
         for line, cells, is_comment in self.lines():
             if not any(cells) and len(cells) < width:
-                blank = blank or line
+                blank, blanks = blank or line, blanks + 1
                 continue
             if is_comment and not self.has_hashes:
                 raise UnsupportedError(
@@ -111,6 +111,8 @@ class Dialect(NamedTuple):
                 way = f"Mend or remove that line, and put quotes around any cell that holds {self.separator!r}."
                 raise self._misquoted(line, problem, way)
             yield line, cells if len(cells) == width else (cells + [""] * width)[:width]
+        if width == 1:  # they may have been nulls, so the summary counts them
+            yield from [(blank, [""])] * blanks
 
     def line_of(self, row: int) -> int:
         """The line on which a row starts."""

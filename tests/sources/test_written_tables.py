@@ -61,8 +61,8 @@ def test_one_column_beside_its_index(text, column):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (",x,x\n,mean,max\nday,,\n1,1,2\n2,2,3\n", ["'x' twice"]),
-        (",x,y\n,mean,max\nday,,\n1,1,2\n2,2,3\n", ["line 2", "mean"]),
+        (",x,x\n,mean,max\nday,,\n1,1,2\n2,2,3\n", ["header takes several lines"]),
+        (",x,y\n,mean,max\nday,,\n1,1,2\n2,2,3\n", ["header takes several lines"]),
         (",hr,hr\n,x,max\nday,,\n1,1,2\n2,2,3\n", ["header takes several lines"]),
         ("x,y\n1,2\n# paused,\n3,4\n", ["line 3"]),
         ("y,x\n1,2\n# 3,4\n5,6\n", ["line 3", "#"]),

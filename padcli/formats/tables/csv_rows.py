@@ -222,7 +222,8 @@ def dialect_of(file: str, start: bytes, asked: frozenset[str] | None) -> Dialect
     """The layout of a file that starts with these bytes. `asked` has the names that the policy may read."""
     first, *lines = start.split(b"\n", _LINES_COMPARED + 1)[: _LINES_COMPARED + 1]
     lines = [line for line in lines if line]
-    if lines and (plain := _plain_header(first, asked)) and not lines[0].startswith(b"#"):
+    plain = _plain_header(first, asked)
+    if plain and lines and not lines[0].startswith((b"#", plain[0].encode())) and not first.startswith(b"#"):
         separator, header = plain
         if len(header) == 1:
             fits = not any(mark.encode() in line for line in lines for mark in _SEPARATORS)
@@ -268,16 +269,20 @@ def _searched_dialect(file: str, asked: Collection[str]) -> Dialect:
             fits = 2 * sum(len(other) == len(cells) for _, other, _ in below) >= len(below)
             has_hashes = len(below) > 1 and all(is_comment for _, _, is_comment in below)
             dialect = Dialect(file, separator, tuple(cells), line + "".join(cells).count("\n"), has_hashes)
-            choices.append(((named, fits, len(cells) if fits else 0), dialect, rows[max(at - 1, 0) : at], below[:1]))
+            is_remark = rows[at][2] and len(below) > 1 and _are_names(below[0][1]) and _is_data(below[1][1])
+            merit = named, fits, len(cells) if fits else 0, not is_remark
+            choices.append((merit, dialect, rows[max(at - 1, 0) : at], below[:2]))
     if not choices:
         raise failure or UnsupportedError("it is empty. Restore it, or leave it out with exclude.")
     _, dialect, above, below = max(choices, key=lambda choice: choice[0])
     is_below_names = above and _filled(above[0][1]) == len(dialect.header) > 1 and not _is_data(above[0][1])
-    if is_below_names and below and not any(below[0][1][1:]):  # which is where pandas puts the name of the index
-        raise UnsupportedError(
-            f"its header takes several lines, up to line {below[0][0]:,}, as pandas writes columns of two levels. Save "
-            "it with one name for each column."
-        )
+    is_above_names = len(below) > 1 and not dialect.header[0] and not below[0][1][0] and _are_names(below[0][1])
+    for line, cells, _ in below[:1] if is_below_names else below[1:] if is_above_names else ():
+        if cells[0] and not any(cells[1:]):  # the name of the index
+            raise UnsupportedError(
+                f"its header takes several lines, up to line {line:,}, as pandas writes columns of two levels. Save "
+                "it with one name for each column."
+            )
     return dialect
 
 
@@ -285,6 +290,10 @@ def _filled(cells: Sequence[str]) -> int:
     """How many cells hold something. The first counts too if it alone is empty, as above an index with no name."""
     count = sum(map(bool, cells))
     return len(cells) if count == len(cells) - 1 > 0 and not cells[0] else count
+
+
+def _are_names(cells: Sequence[str]) -> bool:
+    return _filled(cells) == len(cells) and not any(map(_NUMBER.fullmatch, cells))
 
 
 def _is_data(cells: Sequence[str]) -> bool:

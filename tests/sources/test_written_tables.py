@@ -75,6 +75,20 @@ def test_what_cannot_be_read_rightly_is_refused(text, words):
     assert_refused(pad_recordings("day" if "/" in text else "x", dtype="int64", status=1), *words)
 
 
+def test_a_comment_above_the_header_may_hold_the_separator():
+    write(a_csv="# made by us, v1\nx,t\n70,36\n71,37\n", b_csv="# made by us, v1\nx,t\n72,38\n")
+    cli.pad("data")
+    assert_padded([np.array([70, 71]), np.array([72])])
+
+
+def test_a_last_row_that_only_looks_like_totals():
+    write(a_csv="t,x\n1,1\n2,1\n,2\n")
+    assert_refused(pad_recordings(status=1), "totals", "Write NA in its first cell")
+    write(a_csv="t,x\n1,1\n2,1\nNA,2\n", b_csv="t,x\n1,1\n,1\n,2\n")
+    pad_recordings()
+    assert_padded([np.array([1, 1, 2])] * 2)
+
+
 def test_stray_quotes_merge_no_rows_of_a_tab_separated_file():
     write(a_tsv='id\tnote\tx\na\t"5 inch\t1\nb\tplain\t2\n"c"\tsaid so"\t3\n')
     pad_field(group_by="id", from_="x")

@@ -267,17 +267,23 @@ def _shows_a_mark(dialect: Dialect) -> bool:
 
 
 def _refuse_totals(table: _CsvTable, last_row: dict[int, str]) -> None:
-    """Raise if the last row is called a total, or has no first cell and a number that is the sum of those above."""
+    """Raise if the last row is called a total, or alone has no first cell, and has the sum of the numbers above."""
     dialect = table.dialect
     if last_row[0] and not _TOTAL.fullmatch(last_row[0]):
         return
     line, cells = max(row for row in dialect.rows() if any(row[1]))
-    summed = [at for at, verdict in table.verdicts.items() if last_row[at] and verdict.style is not None]
-    if _TOTAL.fullmatch(next(filter(None, cells))) or any(_ends_with_its_sum(table, at) for at in summed):
-        raise UnsupportedError(
-            f"its last row, on line {line:,}, holds totals: {dialect.separator.join(cells)[:60]!r} under "
-            f"{dialect.separator.join(dialect.header)[:60]!r}. Move that row up if it is data, and otherwise remove it."
-        )
+    way = "Move that row up if it is data"
+    if not _TOTAL.fullmatch(next(filter(None, cells))):
+        summed = [at for at, verdict in table.verdicts.items() if last_row[at] and verdict.style is not None]
+        if not any(_ends_with_its_sum(table, at) for at in summed):
+            return
+        if any(any(other) and not other[0] for number, other in dialect.rows() if number < line):
+            return
+        way = "Write NA in its first cell if it is data"
+    raise UnsupportedError(
+        f"its last row, on line {line:,}, holds totals: {dialect.separator.join(cells)[:60]!r} under "
+        f"{dialect.separator.join(dialect.header)[:60]!r}. {way}, and otherwise remove it."
+    )
 
 
 def _ends_with_its_sum(table: _CsvTable, column: int) -> bool:

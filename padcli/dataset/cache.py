@@ -98,10 +98,11 @@ class ArrayCache:
         for array in arrays:
             if rows := self.nulls(array):
                 more = f" and in {len(rows) - 1:,} more" if len(rows) > 1 else ""
+                name = inline([escaped(array.inner or array.path)])
                 way = "use missing: drop to leave such sequences out"
                 # As in a tokenizer's word_ids, where a drop would leave little.
-                if array.shape and 2 * len(rows) > array.shape[0]:
-                    way = f"leave it out of the fields, as with exclude: {inline([escaped(array.inner or array.path)])}"
+                if array.content == "vlen" and 2 * len(rows) > array.shape[0]:
+                    way = f"take it out of the policy's fields, or with no such fields set exclude: {name}"
                 is_number = array.content == "numbers" and not (array.is_table and array.time_unit)
                 first = "Give its field dtype: float32 to read it as NaN, or fill it in" if is_number else "Fill it in"
                 if array.content == "vlen" and array.dtype.kind != "f" and not array.time_unit:

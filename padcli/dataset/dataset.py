@@ -16,6 +16,7 @@ from padcli.errors import DataError, PolicyError
 from padcli.formats.base import SourceArray
 from padcli.formats.listing import broken_among
 from padcli.formats.sequences import Sequences
+from padcli.formats.views import IN_UTC
 from padcli.kernel.elements import voted_dtype
 from padcli.plan.lengths import ShapeTable
 from padcli.policy.settings import Location
@@ -108,10 +109,10 @@ class FieldSequences(NamedTuple):
             return
         if len(units) > 1:
             first, second, *_ = (f"{unit or 'plain numbers'} in {where}" for unit, where in sorted(units.items()))
+            zones = ", and all with a time zone or all with none" if any(IN_UTC in unit for unit in units) else ""
             raise DataError(
-                f"Field '{field}' has {first} but {second}, so equal numbers would mean different times. "
-                "Save them all in one unit, and all with a time zone or all with none. Or pad them in separate "
-                "runs."
+                f"'{field}' has {first} but {second}, so equal numbers would mean different times. "
+                f"Save them all in one unit{zones}. Or pad them in separate runs."
             )
 
 

@@ -112,6 +112,15 @@ def test_a_gap_among_whole_numbers_is_nan_in_a_float_field(suffix):
     assert_padded(floats([80, NAN, 82]))
 
 
+def test_a_gap_rounds_no_whole_number():
+    write(a_csv=f"x,t\n{2**24 + 1},1\n,2\n", b_csv=f"x,t\n{2**60 + 1},1\n")
+    assert_refused(pad_field("data/a.csv", from_="{id}.csv/x", dtype="float32", status=1), "dtype: float64")
+    write(a_csv=f"x,t\n{2**60 + 1},1\n,2\n")
+    assert_refused(pad_recordings(dtype="float64", status=1), "With no dtype, use missing: drop")
+    pad_recordings(top={"missing": "drop"})
+    assert_padded([np.array([2**60 + 1])])
+
+
 def test_missing_drop_comes_before_nan():
     write(a_csv=VITALS["csv"], b_csv="x,t\n1,1\n")
     pad_recordings(dtype="float32", top={"missing": "drop"})
@@ -185,6 +194,7 @@ def test_what_may_group(key):
 
 def test_a_sort_key_may_be_empty_in_one_shard():
     write(a_csv="id,t,x\n1,2024-03-02,1\n1,2024-03-01,2\n", b_csv="id,t,x\n2,,3\n")
+    assert_refused(pad_field(group_by="id", top={"sort_by": "t"}, status=1), "b.csv/t", "missing: drop")
     pad_field(group_by="id", top={"sort_by": "t", "missing": "drop"})
     assert_padded([np.array([2, 1])])
 

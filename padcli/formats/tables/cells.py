@@ -93,9 +93,10 @@ class Descent:
 def _as_floats(integers: Array, dtype: DType) -> Array:
     floats, misfit = checked_cast(integers, dtype)
     if misfit is not None:
+        way = "Give its field dtype: float64, or use" if abs(int(integers[misfit])) <= 2**53 else "With no dtype, use"
         raise UnsupportedError(
-            f"it has the value {integers[misfit]}, which {dtype.name} cannot hold exactly. Give its field a wider "
-            "dtype, or save it as whole numbers with no nulls."
+            f"it has the value {integers[misfit]}, which {dtype.name} cannot hold exactly. {way} missing: drop to "
+            "leave out the sequences with nulls, or fill those in."
         )
     return floats
 

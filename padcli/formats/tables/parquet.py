@@ -52,7 +52,7 @@ def _batches(parquet: Any, number: int, leaf: Leaf) -> Iterator[Any]:
     """One leaf of the row group of this number, in record batches of a bounded size."""
     group = parquet.metadata.row_group(number)
     if group.num_rows:
-        chunk = group.column(leaf.number)  # `parquet.schema` would make a cycle, and workers never collect those
+        chunk = group.column(leaf.number)  # `parquet.schema` would make a cycle, which lasts until the task ends
         rows = max(group.num_rows * _VALUES_AT_ONCE // max(chunk.num_values, 1), 1)
         yield from parquet.iter_batches(rows, [number], [chunk.path_in_schema], use_threads=False)
 
@@ -63,7 +63,7 @@ def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch)
 
 def _open(file: str) -> Any:
     source = pa.OSFile(os.fsencode(file))  # a plain path might be taken for a URL
-    status = os.fstat(source.fileno())
+    status = os.stat(file)
     footer = _footer(file, (status.st_ino, status.st_size, status.st_ctime_ns))
     return ParquetFile(source, metadata=footer, buffer_size=_READ_BYTES, **_OPTIONS)
 

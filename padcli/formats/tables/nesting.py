@@ -128,7 +128,7 @@ def cells_of(batch: Any, leaf: Leaf, mapped: MappedFile | None = None) -> Cells:
             tensor = array.type if isinstance(array.type, pa.FixedShapeTensorType) else None
             array = array.storage
         if types.is_dictionary(array.type):
-            array = _plain_texts(array.dictionary).take(array.indices)
+            array = _without_views(array.dictionary).take(array.indices)
         if array.null_count:
             absent = nulls_of(array) if absent is None else absent | nulls_of(array)
         if types.is_struct(array.type):
@@ -165,9 +165,11 @@ def _items(lists: Any) -> tuple[Ints, Any]:
     return offsets - offsets[0], lists.values.slice(offsets[0], offsets[-1] - offsets[0])
 
 
-def _plain_texts(array: Any) -> Any:
+def _without_views(array: Any) -> Any:
     """An array of string views, as polars writes them, as one of strings: pyarrow cannot take from the former."""
-    return array.cast(pa.large_string()) if types.is_string_view(array.type) else array
+    if not types.is_string_view(array.type):
+        return array
+    return pa.array(array.to_pylist(), pa.large_string())  # pyarrow 16 cannot cast them either
 
 
 def _as_texts(array: Any) -> Array:
@@ -177,7 +179,7 @@ def _as_texts(array: Any) -> Array:
 
         array = array.cast(pa.timestamp(array.type.unit)) if types.is_timestamp(array.type) else array
         array = pc.replace_substring_regex(array.cast(pa.string()), r"\.0+$|(\.\d*[1-9])0+$", r"\1")
-    return np.asarray(_plain_texts(array).to_numpy(zero_copy_only=False), object)
+    return np.asarray(array.to_numpy(zero_copy_only=False), object)
 
 
 def values_of(array: Any, dtype: DType) -> Array:

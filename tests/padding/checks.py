@@ -90,6 +90,9 @@ def _check_counts(reference, manifest, parts, out):
     assert manifest.get("targets_lost", {}) == {name: reference.targets_lost(placed, name) for name in reference.labels}
     ragged_labels = [name for name in reference.labels if reference.ragged[name]]
     assert manifest.get("targets", {}) == {name: reference.targets_kept(placed, name) for name in ragged_labels}
+    floats = [name for name in reference.fields if reference.dtype(name).kind == "f"]
+    filled = [name for name in floats if reference.fields[name]["fill_nan"] is not None]
+    assert manifest.get("nans_filled", {}) == {name: reference.nans_filled(placed, name) for name in filled}
     assert sum(manifest["dropped_by"].values()) == len(dropped)
     varying = [
         name for name, axis in reference.axes.items() if axis["buckets"] or axis["length"] in ("batch", "bucket")
@@ -118,7 +121,8 @@ def _check_arrangement(reference, manifest, batches, rows):
     def keys(batches):
         return [(widths, [list(map(reference.key, row)) for row in mine]) for widths, mine in batches]
 
-    everything = rows if reference.packed else [[piece] for piece in reference.pieces]
+    placed = {reference.key(row[0]): row for row in rows}  # a follower's length depends on a random cut
+    everything = rows if reference.packed else [placed.get(reference.key(one), [one]) for one in reference.pieces]
     assert keys(batches) == keys(reference.batches(reference.ordered(everything), buckets))
 
 
@@ -199,9 +203,9 @@ def check_resolved_policy(out="out"):
             assert_same(again[name], array, name)
 
 
-def check_in_memory(data, policy, filler=0):
-    reference = Reference(data, policy)
-    rows = len(padcli.pad_sequences(data, **policy)[0][next(iter(data))]) + filler if filler else None
+def check_in_memory(data, policy, filler=0, reference=None):
+    reference = reference or Reference(data, policy)
+    rows = len(padcli.pad_sequences(data, **policy)[0][next(iter(reference.fields))]) + filler if filler else None
     result = padcli.pad_sequences(data, rows=rows, **policy)
     arrays = {"_segments" if reference.packed else "_index": result.indices, **result[0]}
     arrays |= {f"{name}.lengths": lengths for name, lengths in result[1].items()}
@@ -209,6 +213,7 @@ def check_in_memory(data, policy, filler=0):
         cut = any(map(reference.is_cut, reference.ragged[name].values()))
         kinds = [kind for kind in ("mask", "positions") if field[kind]]
         kinds += ["segments"] * field["segments"] if reference.packed else ["original_lengths", "starts"] * cut
+        kinds += ["inner_lengths"] * (name in reference.lists and list(reference.ragged[name]) == [0, 1])
         arrays |= {f"{name}.{kind}": getattr(result, kind)[name] for kind in kinds}
     found = reference.check_part(arrays, reference.limits, (len(reference.rows_in(arrays)) + filler,))
     reference.check_all_placed(found)

@@ -1,4 +1,4 @@
-"""Fields made of several: `concatenate`, `fill`, `shorten` and `where`, held to a loop over lists."""
+"""Fields made of several: `concatenate`, `fill`, `shorten` and `where`."""
 
 import json
 from pathlib import Path
@@ -7,10 +7,8 @@ import numpy as np
 import pytest
 
 import padcli
-from tests.padding.checks import check_output, check_resolved_policy, check_unpad
 from tests.support import cli
-from tests.support.datasets import CONTAINERS, objects, offsets_of
-from tests.support.reference import Reference
+from tests.support.datasets import offsets_of
 
 X = -100
 PAIR = {"prompt": [[5, 6, 7, 8], [5]], "reply": [[9], [7, 8, 9]]}
@@ -34,92 +32,6 @@ def refusal(columns, policy, status=None):
     result = cli.pad("data", policy=policy, status=status)
     assert result.status
     return result.stderr
-
-
-def pattern_of(item):
-    return item["from"] if isinstance(item, dict) else item
-
-
-def shortened(example, fields, shorten, limits):
-    """The indices that each column keeps, with one element taken at a time."""
-    kept = {name: list(range(len(values))) for name, values in example.items()}
-    items = {name: list(map(pattern_of, field["concatenate"])) for name, field in fields.items()}
-    order = [item for own in items.values() for item in own]
-    while True:
-        lengths = {name: sum(len(kept.get(item, [0])) for item in own) for name, own in items.items()}
-        long = [name for name, field in fields.items() if lengths[name] > limits[field["dims"][0]]]
-        listed = [item for name in long for item in items[name] if item in shorten]
-        able = [item for item in listed if len(kept[item]) > shorten[item]["keep_at_least"]]
-        if not able:
-            return kept
-        item = min(able, key=lambda item: (-len(kept[item]), len(example[item]), order.index(item)))
-        kept[item].pop(-1 if shorten[item]["truncate"] == "keep_start" else 0)
-
-
-def composed(example, field, kept):
-    values, place = [], 0
-    for item in field["concatenate"]:
-        settings = item if isinstance(item, dict) else {}
-        whole = [item] if isinstance(item, int) else example[pattern_of(item)]
-        for at in kept.get(pattern_of(item), [0]):
-            flags = [example[mask][place + at] for mask in field.get("where", ())]
-            flags += [example[settings["where"]][at]] if "where" in settings else []
-            values.append(settings.get("fill", whole[at]) if all(flags) else X)
-        place += len(whole)
-    return np.array(values, np.int32)
-
-
-LAYOUTS = [
-    {"truncate": "keep_start"},
-    {"truncate": "keep_end", "protect_start": 1, "pad_side": "left"},
-    {"truncate": "random", "buckets": 3},
-    {"truncate": "drop", "pack": True},
-    {"truncate": "split", "overlap": 2},
-    {"pack": "concat"},
-]
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_composed_fields_equal_a_loop(seed):
-    rng, layout = np.random.default_rng(seed), LAYOUTS[seed % len(LAYOUTS)]
-    examples = []
-    for _ in range(60 if seed % 5 == 0 else 8):
-        example = {name: rng.integers(3, 99, rng.integers(9)) for name in "abc"}
-        whole = len(example["a"]) + len(example["b"]) + 2
-        sizes = {"of_b": len(example["b"]), "one": whole, "two": whole}
-        examples.append(example | {name: rng.random(size) < 0.8 for name, size in sizes.items()})
-    labels = [X, {"from": "a", "fill": X} if seed % 4 < 2 else "a", {"from": "b", "where": "of_b"}, 2]
-    fields = {
-        "x": {"concatenate": [1, "a", "b", 2], "dims": ["t"]},
-        "y": {"concatenate": labels, "dims": ["t"], "where": ["one", "two"], "ignore": X, "pad_value": X},
-    }
-    fields["y"] |= {"if_no_target": "keep"} | ({"boundary_value": None} if "pack" in layout else {})
-    axes = {"t": layout | {"length": int(rng.integers(4, 13))}}
-    if "pack" not in layout:
-        fields["z"] = {"concatenate": ["a", "c", 3, "c"], "dims": ["u"]}
-        axes["u"] = {"length": int(rng.integers(4, 13)), "truncate": "keep_start", "follows": False}
-    listed = [] if seed % len(LAYOUTS) > 3 else [name for name in "abc"[: len(fields)] if rng.random() < 0.8]
-    ends, floors = rng.choice(["keep_start", "keep_end"], 3).tolist(), rng.integers(1, 5, 3).tolist()
-    shorten = {name: {"truncate": end, "keep_at_least": floor} for name, end, floor in zip(listed, ends, floors)}
-    policy = {"fields": fields, "axes": axes, "shorten": shorten, "batch": {"size": 4, "order": "source"}}
-    arrays = {
-        name: objects([one[name].astype("i4" if name in "abc" else "u1") for one in examples]) for name in examples[0]
-    }
-    CONTAINERS[["hdf5", "npz"][seed // 6]]("data/shard", arrays)
-    cli.pad("data", policy=policy)
-
-    limits = {name: axis["length"] for name, axis in axes.items()}
-    whole, data = (
-        {
-            name: [composed(one, field, shortened(one, fields, rules, limits)) for one in examples]
-            for name, field in fields.items()
-        }
-        for rules in ({}, shorten)
-    )
-    reference = Reference(data, policy, before_shorten=whole)
-    check_unpad(reference, check_output(reference))
-    check_resolved_policy()
-    np.testing.assert_equal(list(padcli.batches("data", policy)), list(padcli.open("out")))
 
 
 def test_a_prompt_and_its_reply():

@@ -121,7 +121,6 @@ def test_real_elements_are_normalised_and_padding_is_not(dims, dtype, centre, se
     if "fill_nan" in settings:
         kept = [row[tuple(slice(None if axis == "_" else -5, None) for axis in dims)] for row in scaled]
         assert f"x: {sum(np.isnan(row).sum() for row in kept)} NaNs replaced by 2" in summary
-        scaled = [np.nan_to_num(row, nan=2) for row in scaled]
     check_output(Reference(data | {"x": scaled}, policy))
     check_resolved_policy()
     np.testing.assert_equal(list(padcli.batches("data", located)), list(padcli.open("out")))

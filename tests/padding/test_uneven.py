@@ -1,6 +1,4 @@
-"""Lists of uneven lists, such as documents of sentences, against a plain loop."""
-
-from itertools import count
+"""Lists of uneven lists, such as documents of sentences."""
 
 import numpy as np
 import pytest
@@ -8,63 +6,10 @@ import pytest
 import padcli
 from tests.support import cli
 from tests.support.datasets import assert_refused, pad_field
-from tests.support.tables import TABLES, save_parquet
+from tests.support.tables import save_parquet
 
 DIMS = ["sentences", "words"]
 DOCUMENTS = [[[1, 2], [3], [4, 5, 6]], [[7]]]
-
-
-def kept_sentences(document, width, rule, protected):
-    if len(document) <= width:
-        return document
-    rest, room = document[protected:], width - protected
-    start = {"keep_start": 0, "keep_end": len(rest) - room, "keep_center": (len(rest) - room) // 2}[rule]
-    return document[:protected] + rest[start : start + room]
-
-
-@pytest.mark.parametrize("seed", range(24))
-def test_documents_of_sentences(seed):
-    random, numbers, cell = np.random.default_rng(seed), count(1), (2,) if seed % 4 == 0 else ()
-
-    def sentence():
-        return [[next(numbers), 7] if cell else next(numbers) for _ in range(random.integers(5))]
-
-    documents = [[sentence() for _ in range(random.integers(6))] for _ in range(7)]
-    documents.append([[[5, 5]] if cell else [5], []])
-    outer, inner, protected = int(random.integers(2, 6)), int(random.integers(1, 5)), int(random.integers(2))
-    rule, side = str(random.choice(["keep_start", "keep_end", "keep_center"])), str(random.choice(["left", "right"]))
-    axes = {"sentences": {"length": outer, "truncate": rule, "pad_side": side, "protect_start": protected}}
-    axes["words"] = {"length": inner, "truncate": "keep_start"}
-    settings = {"dims": DIMS, "pad_value": -1, "mask": True, "ignore": 7, "if_no_target": "keep", "axes": axes}
-
-    expected, lengths = np.full((8, outer, inner, *cell), -1), np.zeros((8, outer), int)
-    for row, document in enumerate(documents):
-        kept = kept_sentences(document, outer, rule, protected)
-        for place, words in enumerate(kept, 0 if side == "right" else outer - len(kept)):
-            lengths[row, place] = len(words[:inner])
-            expected[row, place, : len(words)] = np.reshape(words[:inner], (-1, *cell))
-    mask = np.arange(inner) < lengths[:, :, None]
-    real = np.concatenate([np.ravel(words) for document in documents for words in document])
-
-    save = TABLES[sorted(TABLES)[seed % len(TABLES)]]
-    for shard in range(2):
-        save(f"data/part-{shard}", {"x": documents[4 * shard :][:4]})
-    policy = {"fields": {"x": {}}, **settings}
-    cli.pad("data", "--format", "hdf5" if seed % 5 == 0 else "npy", policy=policy)
-    in_memory = padcli.pad_sequences(documents, **settings)
-    results = [cli.arrays(), {"x": in_memory[0], "x.mask": in_memory.mask, "x.inner_lengths": in_memory.inner_lengths}]
-    if seed % 6 == 0:
-        results.append(padcli.batches("data", policy | {"batch": {"size": 8}}, workers=1)[0])
-    for found in results:
-        np.testing.assert_array_equal(found["x"], expected, strict=True)
-        np.testing.assert_array_equal(found["x.mask"], mask, strict=True)
-        np.testing.assert_array_equal(found["x.inner_lengths"], lengths, strict=True)
-    boxes = [[min(len(document), outer), min(max(map(len, document), default=0), inner)] for document in documents]
-    assert results[0]["x.lengths"].tolist() == in_memory[1].tolist() == boxes
-    report = cli.manifest()["axes"]["words"]
-    assert (report["kept"], report["padding"]) == (mask.sum(), (~mask).sum())
-    assert report["elements"] == sum(len(words) for document in documents for words in document)
-    assert cli.manifest()["targets_lost"]["x"] == (real != 7).sum() - (expected[mask] != 7).sum()
 
 
 def test_they_need_no_policy():

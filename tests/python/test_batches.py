@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import padcli
-from tests.padding.cases import random_case, sequences
+from tests.padding.cases import sequences
 from tests.padding.checks import saved
 from tests.python.support import assert_same_batches, numbers
 from tests.support.datasets import CONTAINERS, LAYOUTS, new_path, objects, offsets_of, ragged
@@ -26,20 +26,6 @@ def policy_for(data=DATA, **settings):
 def opened(source, policy, **options):
     padcli.pad(source, "out", policy, workers=1)
     return padcli.open("out", **options)
-
-
-@pytest.mark.parametrize("seed", range(300, 350))
-def test_a_mix_of_settings_equals_pad_and_open(seed):
-    data, policy = random_case(seed)
-    policy = saved(data, policy, files=seed % 3 == 0 and len(data["tokens"]) < 40)
-    options = {"filler": seed % 2, "rank": seed % 4 // 3, "world_size": seed % 4 // 3 * 2 + 1}
-    expected = list(opened("data", policy, **options))
-    batches = padcli.batches("data", policy, **options)
-    assert_same_batches(batches, expected)
-    picks = np.random.default_rng(seed).integers(0, len(expected), 5).tolist()
-    assert_same_batches([batches[pick] for pick in picks], [expected[pick] for pick in picks])
-    assert_same_batches(batches.__getitems__(picks), [expected[pick] for pick in picks])
-    assert batches.manifest == padcli.pad("data", "out", policy, dry_run=True)
 
 
 def flat(save, layout="offsets"):

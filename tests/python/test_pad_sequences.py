@@ -8,29 +8,14 @@ import numpy as np
 import pytest
 
 from padcli import DataError, PadError, PolicyError, pad_sequences, unpad_sequences
-from tests.padding.cases import large_cases, random_case, sequences
+from tests.padding.cases import large_cases, sequences
 from tests.padding.checks import check_in_memory
 from tests.padding.jobs import EXAMPLES, JOBS, MISFITS
 from tests.support.cli import ROOT
-from tests.support.reference import Reference, assert_same
+from tests.support.reference import assert_same
 
 LARGE_BYTES = 2**23  # from which a result is painted in several tiles, by threads
 LARGE = large_cases(LARGE_BYTES)
-
-
-@pytest.mark.parametrize("first", range(0, 300, 50))
-def test_a_mix_of_settings_equals_the_reference_and_unpads(first):
-    for seed in range(first, first + 50):
-        data, policy = random_case(seed, files=False)
-        (padded, lengths), reference = check_in_memory(data, policy, filler=seed % 3), Reference(data, policy)
-        shifted = any(a["truncate"] == "random" or a["pad_before"] or a["follows"] for a in reference.axes.values())
-        if reference.packed or shifted:
-            continue
-        for name in lengths:
-            axes = {axis: {"pad_side": reference.axes[axis]["pad_side"]} for axis in reference.ragged[name].values()}
-            found = unpad_sequences(padded[name], lengths[name], dims=reference.fields[name]["dims"], axes=axes)
-            for sequence, piece in zip(found, reference.pieces):
-                assert_same(sequence, reference.kept(piece, name))
 
 
 @pytest.mark.parametrize("name", LARGE)

@@ -1,4 +1,4 @@
-"""Tables that are joined by id, grouped across shards and put in order, against a plain loop."""
+"""Tables that are joined by id, grouped across shards and put in order."""
 
 from pathlib import Path
 
@@ -17,55 +17,7 @@ from tests.support.datasets import (
     save_npz,
     saved_ids,
 )
-from tests.support.tables import save_csv, save_ipc, save_jsonl, save_parquet
-
-
-def naive_order(keys, descending):
-    """Stable, with NaN last."""
-    known = sorted((at for at, key in enumerate(keys) if key == key), key=keys.__getitem__, reverse=descending)
-    return known + [at for at, key in enumerate(keys) if key != key]
-
-
-@pytest.mark.parametrize("seed", range(28))
-def test_long_tables_shuffled_over_shards_with_a_table_of_labels(seed):
-    random = np.random.default_rng(seed)
-    save, save_labels = (random.choice([save_parquet, save_ipc, save_jsonl, save_csv]) for _ in range(2))
-    names = random.choice(random.choice([20, 2**40]), 9, replace=False).tolist()
-    if seed % 3 == 0:
-        names = [f"p{name}" for name in names]
-    times = (
-        [0.0, -0.0, 1.5, -2.0, 2.0**60, 2.0**60 + 256, 1e-300, np.inf, np.nan]
-        if seed % 2
-        else [-5, 0, 3, 2**62, -(2**62)]
-    )
-    count = random.integers(12, 40)
-    events = [(names[random.integers(7)], times[random.integers(len(times))], number) for number in range(count)]
-    for shard, rows in enumerate(np.array_split(np.arange(count), random.integers(1, 4))):
-        save(f"data/events-{shard}", dict(zip(("who", "t", "x"), zip(*(events[row] for row in rows)))))
-    labels = {names[at]: int(at) for at in random.permutation(np.arange(1, 9))}
-    file = save_labels("data/outcomes/labels", {"patient": list(labels), "y": list(labels.values())}).name
-    events_file = next(Path("data").glob("events-0*")).name.replace("0", "*")
-    is_descending, is_key_a_field, width = bool(random.integers(2)), random.integers(2), int(random.integers(1, 6))
-    fields = {name: {"from": f"{events_file}/{name}", "group_by": "who"} for name in ["x", "t"][: 1 + is_key_a_field]}
-    fields["y"] = {"from": f"outcomes/{file}/y", "id_from": "patient", "dims": []}
-    policy = {"fields": fields, "across_shards": True, "missing": "drop", "sort_by": "t", "descending": is_descending}
-    policy |= {"length": width, "truncate": "keep_end", "pad_value": -1}
-    cli.pad("data", "--workers", 1 + seed % 2, policy=policy)
-
-    kept = sorted({who for who, _, _ in events} & labels.keys())
-    expected = []
-    for name in kept:
-        _, keys, values = zip(*(event for event in events if event[0] == name))
-        expected.append([values[at] for at in naive_order(keys, is_descending)][-width:])
-    found = cli.arrays()
-    assert [saved_ids()[number] for number in found["_index"]] == list(map(str, kept))
-    assert found["x"].tolist() == [row + [-1] * (width - len(row)) for row in expected]
-    assert found["y"].tolist() == [labels[name] for name in kept]
-    assert cli.manifest()["sequences"] == len({who for who, _, _ in events} | labels.keys())
-    if seed % 8 == 0:
-        assert [row["x"].tolist() for row in padcli.batches("data", policy, workers=1)] == found["x"].tolist()
-        assert cli.pad("data", "--dry-run", "--json", policy=policy).json["axes"] == cli.manifest()["axes"]
-
+from tests.support.tables import save_csv, save_parquet
 
 CLIPS = {
     "fields": {"x": {"from": "mel/{id}.npy"}, "y": {"from": "labels.csv/y", "id_from": "labels.csv/clip", "dims": []}}

@@ -25,10 +25,25 @@ class Reference(ReferencePieces):
 
     def kept(self, piece, name):
         """The elements of one field that a piece keeps."""
-        array = self.data[name][piece.number]
+        array = self._taken(self.data[name], piece, name)
+        array = np.array(self._scaled_values(array, name) if self.dtype(name).kind != "c" else array, self.dtype(name))
+        if name in self.real:
+            array[~self._taken(self.real[name], piece, name)] = self.fields[name]["pad_value"]
+        return array
+
+    def _taken(self, arrays, piece, name):
+        array = arrays[piece.number]
         for dim, axis in self.ragged[name].items():
             array = array.take(self._indices(piece, axis), dim)
-        return (array if self.dtype(name).kind == "c" else array.real).astype(self.dtype(name))
+        return array
+
+    def _scaled_values(self, array, name):
+        """After `normalize`, which here holds the statistics themselves, and `fill_nan`."""
+        field, array = self.fields[name], array.real
+        if isinstance(field["normalize"], dict):
+            mean, std = (np.expand_dims(field["normalize"][key], tuple(self.ragged[name])) for key in ("mean", "std"))
+            array = np.where(array == field["ignore"], array, (array - mean) / np.where(std, std, 1))
+        return array if field["fill_nan"] is None else np.where(np.isnan(array), field["fill_nan"], array)
 
     def dtype(self, name):
         return np.dtype(self.fields[name]["dtype"] or self.data[name][0].dtype).newbyteorder("=")
@@ -67,8 +82,11 @@ class Reference(ReferencePieces):
         axes, lengths = list(ragged.values()), [joined.shape[dim] for dim in ragged]
         marks, columns = {}, {"lengths": lengths}
         each = [piece.spans[axes[0]].length for piece in pieces]
+        real = self._taken(self.real[name], pieces[0], name) if name in self.real else np.ones(lengths, bool)
         if field["mask"]:
-            marks["mask"] = np.ones(lengths, bool)
+            marks["mask"] = real
+        if name in self.lists and list(ragged) == [0, 1]:
+            row[f"{name}.inner_lengths"] = self._padded(real.sum(axis=1), pieces[0], {0: axes[0]}, widths)
         if field["positions"]:
             marks["positions"] = np.concatenate([np.arange(length, dtype=np.int32) for length in each])
         if self.packed and field["segments"]:
@@ -247,6 +265,8 @@ class Reference(ReferencePieces):
     def report(self, parts, name):
         """The manifest's counts for an axis, given each part's widths and rows."""
         pieces = [piece for _, rows in parts for row in rows for piece in row]
+        if name in self.inner_axes:
+            return self._report_on_lists(parts, pieces, self.inner_axes[name])
         kept = {number: len(self._left(windows, name)) for number, windows in self._by_number([pieces]).items()}
         sizes = [max(sizes[name]) for sizes in self.sizes]
         cells = sum(widths[name] * len(rows) for widths, rows in parts)
@@ -256,6 +276,19 @@ class Reference(ReferencePieces):
             "kept": sum(kept.values()),
             "lost": sum(sizes) - sum(kept.values()),
             "padding": cells - sum(piece.spans[name].length for piece in pieces),
+            "truncated": sum(length < sizes[number] for number, length in kept.items()),
+        }
+
+    def _report_on_lists(self, parts, pieces, name):
+        """The counts for the inner axis of uneven lists, which are of real elements."""
+        sizes, (outer, inner) = [int(real.sum()) for real in self.real[name]], self.ragged[name].values()
+        in_rows = [int(self._taken(self.real[name], piece, name).sum()) for piece in pieces]
+        kept = dict(zip((piece.number for piece in pieces), in_rows))
+        return {
+            "elements": sum(sizes),
+            "kept": sum(kept.values()),
+            "lost": sum(sizes) - sum(kept.values()),
+            "padding": sum(widths[outer] * widths[inner] * len(rows) for widths, rows in parts) - sum(in_rows),
             "truncated": sum(length < sizes[number] for number, length in kept.items()),
         }
 

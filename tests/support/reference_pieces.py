@@ -12,6 +12,7 @@ AXIS |= {"max_length": None, "pad_before": 0, "pad_after": 0, "follows": None, "
 AXIS |= {"offset": 0, "partial": "keep"}
 FIELD = {"dims": None, "dtype": None, "pad_value": 0, "pad_mode": "constant", "mask": False, "positions": False}
 FIELD |= {"boundary_value": None, "segments": True, "ignore": None, "if_no_target": "error"}
+FIELD |= {"normalize": None, "fill_nan": None}
 
 
 class Span(NamedTuple):
@@ -30,14 +31,16 @@ def _with_defaults(defaults, policy, own):
 
 
 class ReferencePieces:
-    def __init__(self, data, policy, before_shorten=None):
-        self.before_shorten = before_shorten or data
+    def __init__(self, data, policy, before_shorten=None, missing=(), real=None, lists=()):
+        """`real` marks the cells of uneven lists in their boxes, and `lists` names the fields that came as lists."""
+        self.before_shorten, self.missing, self.real, self.lists = before_shorten or data, missing, real or {}, lists
         self.data, self.batch, self.output = data, policy.get("batch", {}), policy.get("output", {})
         self.fields = {name: _with_defaults(FIELD, policy, policy["fields"][name]) for name in data}
         self.ragged = {
             name: {dim: axis for dim, axis in enumerate(field["dims"]) if axis != "_"}
             for name, field in self.fields.items()
         }
+        self.inner_axes = {self.ragged[name][1]: name for name in self.real}
         names = [axis for ragged in self.ragged.values() for axis in ragged.values()]
         self.axes = {name: _with_defaults(AXIS, policy, policy.get("axes", {}).get(name, {})) for name in names}
         self.leaders = {name: axis["follows"] for name, axis in self.axes.items() if axis["follows"]}
@@ -56,15 +59,17 @@ class ReferencePieces:
                 field["boundary_value"] = field["ignore"]
         self.splitting = next((name for name, axis in self.axes.items() if axis["truncate"] == "split"), self.concat)
         self.count = len(next(iter(data.values())))
+        self.present = [number for number in range(self.count) if number not in missing]
         self.sizes = [
             {name: self._sizes(self.before_shorten, n, name) for name in self.axes} for n in range(self.count)
         ]
-        lengths = {n: {name: min(self._sizes(data, n, name)) for name in self.axes} for n in range(self.count)}
+        lengths = {n: {name: min(self._sizes(data, n, name)) for name in self.axes} for n in self.present}
         for name in self.leaders:
             for own in lengths.values():
                 own[name] = min(own[name], self._scaled(name, own[self.leaders[name]]))
         for name, axis in self.axes.items():
             lengths = {n: own for n, own in lengths.items() if own[name] >= axis["drop_shorter_than"]}
+        self.long_enough = list(lengths)
         self.limits = self._with_followers({name: self._limit(self.source(name), lengths) for name in self.axes})
         for name, axis in self.axes.items():
             if axis["truncate"] == "drop":
@@ -215,9 +220,20 @@ class ReferencePieces:
             kept += self._targets(name, number, {d: self._left(pieces, a) for d, a in self.ragged[name].items()})
         return kept
 
+    def targets_in_all(self, name):
+        return sum(int((self.before_shorten[name][n] != self.fields[name]["ignore"]).sum()) for n in self.present)
+
+    def nans_filled(self, rows, name):
+        nans = 0
+        for number, pieces in self._by_number(rows).items():
+            array = self.data[name][number]
+            for dim, axis in self.ragged[name].items():
+                array = array.take(self._left(pieces, axis), dim)
+            nans += int(np.isnan(array).sum())
+        return nans
+
     def targets_lost(self, rows, name):
-        total = sum(int((labels != self.fields[name]["ignore"]).sum()) for labels in self.before_shorten[name])
-        total += self._replaced_targets(rows, name)
+        total = self.targets_in_all(name) + self._replaced_targets(rows, name)
         for number, pieces in self._by_number(rows).items():
             total -= self._targets(name, number, {d: self._left(pieces, a) for d, a in self.ragged[name].items()})
         return total

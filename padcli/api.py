@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
-from padcli.arguments import as_flag, as_integer, as_path, as_sources, as_weights, wrong_type
+from padcli.base.arguments import as_flag, as_integer, as_path, as_sources, as_weights, wrong_type
 from padcli.errors import PolicyError, refuse_url
 from padcli.jobs.batches import Batches, Share, mixed
 from padcli.jobs.batches.epochs import DatasetEpoch

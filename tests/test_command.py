@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import padcli
-from padcli import machine
+from padcli.base import machine
+from padcli.base.machine import default_workers
 from padcli.cli.commands import padcli as group
-from padcli.machine import default_workers
 from tests.promises.support import FORKED, assert_holds, identities, padded, save
 from tests.support.cli import COMMAND, arrays, manifest, pad, run
 

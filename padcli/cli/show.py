@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from padcli.base.words import counted, some
 from padcli.cli import summary
 from padcli.jobs import show as job
 from padcli.jobs.output_reader import OutputReader
 from padcli.jobs.show import Kept, Place, Run, StoredRow, Vector
-from padcli.words import counted, some
 
 _COLUMNS = 80
 _BAR = 32

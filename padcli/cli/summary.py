@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from padcli.base.words import counted, percent, size, some
 from padcli.policy.render import as_yaml, inline
 from padcli.policy.settings import DIVIDERS
-from padcli.words import counted, percent, size, some
 
 if TYPE_CHECKING:
     from padcli.jobs.pad import PadResult

@@ -9,18 +9,18 @@ from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from padcli import words
-from padcli.arrays import Array, RowSet, as_bytes
+from padcli.base import words
+from padcli.base.arrays import Array, RowSet, as_bytes
+from padcli.base.disk import free_bytes, open_in_place, reserve, writable_map, write_at
+from padcli.base.storage import is_slow
+from padcli.base.words import escaped, shown, some
 from padcli.dataset.dividers import Divider, Division, inexact_id, read_divisions
 from padcli.dataset.spellings import as_texts, rounded_id
-from padcli.disk import free_bytes, open_in_place, reserve, writable_map, write_at
 from padcli.errors import DataError, PolicyError, naming_errors, nearest
 from padcli.formats.base import BLOCK_BYTES, Box, OpenFiles, SourceArray, Span, box_shape, whole_box
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import DecodedArray, Elements, Sequences, Unusable, repeated
 from padcli.policy.render import inline
-from padcli.storage import is_slow
-from padcli.words import escaped, shown, some
 from padcli.workers import TASK_BYTES, Workers, in_batches
 
 T = TypeVar("T")

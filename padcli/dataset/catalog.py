@@ -11,6 +11,8 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
+from padcli.base.stamps import stamp_of
+from padcli.base.words import escaped, shown, some
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.discover import SourceTree
 from padcli.dataset.mixups import Duplicates, refuse_declared_splits, refuse_mixed_splits
@@ -23,8 +25,6 @@ from padcli.formats.raw import as_raw, raw_advice
 from padcli.formats.refused import foreign_kind
 from padcli.formats.scratch import Scratch
 from padcli.policy.render import inline
-from padcli.stamps import stamp_of
-from padcli.words import escaped, shown, some
 
 
 class Catalog:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.arrays import Array, DType, Ints, Size, as_column
+from padcli.base.arrays import Array, DType, Ints, Size, as_column
 from padcli.dataset.dataset import Dataset
 from padcli.errors import DataError
 from padcli.kernel.copy import Reader, checked_cast, fitted

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import DType, Ints, flat_sizes
+from padcli.base.arrays import DType, Ints, flat_sizes
+from padcli.base.storage import is_slow
+from padcli.base.words import differing_parts
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.groups import Groups
 from padcli.dataset.reader import MOST_SPAN, Fetcher, FieldReader, slab_bytes
@@ -20,8 +22,6 @@ from padcli.formats.views import IN_UTC
 from padcli.kernel.elements import voted_dtype
 from padcli.plan.lengths import ShapeTable
 from padcli.policy.settings import Location
-from padcli.storage import is_slow
-from padcli.words import differing_parts
 
 _DTYPE_OF = attrgetter("dtype", "has_own_dtype")
 _TIME_UNIT_OF = attrgetter("time_unit")

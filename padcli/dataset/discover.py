@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 
+from padcli.base.words import shown, unnumbered
 from padcli.dataset.patterns import Exclusion, Pattern
 from padcli.dataset.walk import NOT_ARRAYS, Entry, Folder, Place, Visit, visit_tree
 from padcli.errors import DataError, PolicyError, refuse_url, unreadable
@@ -23,7 +24,6 @@ from padcli.formats.listing import (
     Format,
     SourceFile,
 )
-from padcli.words import shown, unnumbered
 
 _RAW_SUFFIXES = (".bin", ".raw", ".dat")
 

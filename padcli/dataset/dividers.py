@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, boundaries, run_bounds, stable_order
+from padcli.base.arrays import Array, Ints, boundaries, run_bounds, stable_order
 from padcli.dataset.spellings import as_array, as_texts, rounded_id
 from padcli.formats.base import Box, OpenFiles, SourceArray
 from padcli.policy.settings import Value

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, as_bytes, boundaries, run_bounds, stable_order
+from padcli.base.arrays import Array, DType, Ints, as_bytes, boundaries, run_bounds, stable_order
+from padcli.base.disk import reserve, writable_map
 from padcli.dataset import layouts
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.dividers import Divider, Division, coded_ids, grouped_order
 from padcli.dataset.layouts import Divided
 from padcli.dataset.spellings import as_texts, refuse_two_spellings
-from padcli.disk import reserve, writable_map
 from padcli.errors import AdvisedError, DataError
 from padcli.formats.base import OpenFiles, SourceArray, in_scratch
 from padcli.formats.scratch import ScratchFile

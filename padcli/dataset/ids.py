@@ -9,6 +9,7 @@ from collections.abc import Collection, Container, Iterable, Sequence
 from itertools import chain, islice
 from typing import Any
 
+from padcli.base.words import counted, shown
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.patterns import Pattern
@@ -17,7 +18,6 @@ from padcli.errors import DataError, PolicyError
 from padcli.formats.base import ARRAY_SUFFIX
 from padcli.policy.settings import Location
 from padcli.policy.stated import Policy
-from padcli.words import counted, shown
 
 Key = tuple[Any, ...]
 Scope = tuple[int, str]  # a source, and a container in it

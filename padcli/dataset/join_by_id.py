@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Ints
+from padcli.base.arrays import Ints
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset, FieldSequences, distinct_ids

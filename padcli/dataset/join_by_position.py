@@ -7,7 +7,8 @@ from operator import itemgetter
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, histogram
+from padcli.base.arrays import Ints, boundaries, histogram
+from padcli.base.words import counted, escaped
 from padcli.dataset import layouts
 from padcli.dataset.cache import ArrayCache, under_key
 from padcli.dataset.catalog import Catalog
@@ -24,7 +25,6 @@ from padcli.formats.sequences import Sequences, concatenated
 from padcli.policy.locations import MaskLocation
 from padcli.policy.render import inline
 from padcli.policy.settings import Location
-from padcli.words import counted, escaped
 
 
 def join_by_position(

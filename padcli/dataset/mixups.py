@@ -8,14 +8,14 @@ from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from padcli.base.storage import for_each_file
+from padcli.base.words import escaped, shown
 from padcli.dataset.discover import SourceTree
 from padcli.errors import DataError, PolicyError
 from padcli.formats import suffix_of
 from padcli.formats.base import SourceArray
 from padcli.formats.listing import SourceFile
 from padcli.policy.render import inline
-from padcli.storage import for_each_file
-from padcli.words import escaped, shown
 
 if TYPE_CHECKING:
     from padcli.formats.tables.folders import LoggedTable

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from padcli.base.words import counted, shown, some, unnumbered
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset
 from padcli.dataset.mixups import incomplete_series
@@ -13,7 +14,6 @@ from padcli.formats import index_beside
 from padcli.formats.base import SourceArray
 from padcli.formats.listing import NO_FORMAT, SourceFile
 from padcli.formats.refused import foreign_kind
-from padcli.words import counted, shown, some, unnumbered
 
 
 def require_every_source(dataset: Dataset, catalog: Catalog, exclude: Sequence[str]) -> None:

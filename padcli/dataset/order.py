@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, as_bytes, boundaries, run_bounds
+from padcli.base.arrays import Array, DType, Ints, as_bytes, boundaries, run_bounds
+from padcli.base.words import some
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset, FieldSequences
 from padcli.dataset.reader import Fetcher, FieldReader
@@ -23,7 +24,6 @@ from padcli.policy.locations import Locations
 from padcli.policy.render import inline
 from padcli.policy.settings import Field, Location, Settings
 from padcli.policy.stated import Policy
-from padcli.words import some
 
 T = TypeVar("T")
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import xxhash
 
-from padcli.arrays import Ints
+from padcli.base.arrays import Ints
+from padcli.base.words import counted, differing_parts, escaped, some
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import require_numbers
@@ -19,7 +20,6 @@ from padcli.formats.base import BLOCK_BYTES, OpenFiles, SourceArray
 from padcli.kernel.copy import fitted
 from padcli.policy.render import inline
 from padcli.policy.settings import Location, Value
-from padcli.words import counted, differing_parts, escaped, some
 from padcli.workers import TASK_BYTES, in_batches
 
 JOINED = "Fields are joined by position, shard by shard"

@@ -11,7 +11,7 @@ from weakref import ref
 
 import numpy as np
 
-from padcli.arrays import (
+from padcli.base.arrays import (
     Array,
     DType,
     Ints,
@@ -24,13 +24,13 @@ from padcli.arrays import (
     run_bounds,
     sequence_strides,
 )
-from padcli.disk import read_at
+from padcli.base.disk import read_at
+from padcli.base.stamps import Stamps, changed_source
+from padcli.base.storage import MOST_THREADS, is_slow, overlapped, threads_for
 from padcli.errors import naming_errors, unreadable
 from padcli.formats.base import BoxReader, OpenFiles, SourceArray, whole_box
 from padcli.formats.sequences import Sequences
 from padcli.kernel.copy import BoxData, Strided
-from padcli.stamps import Stamps, changed_source
-from padcli.storage import MOST_THREADS, is_slow, overlapped, threads_for
 from padcli.workers import in_batches
 
 _CROWD = 64  # sequences a file, from which mapping it pays

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import Array
+from padcli.base.arrays import Array
 from padcli.errors import DataError
 from padcli.formats.base import SourceArray
 

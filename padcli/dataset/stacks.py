@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from padcli.arrays import DType, as_bytes
+from padcli.base.arrays import DType, as_bytes
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.dataset import FieldSequences, require_numbers
 from padcli.dataset.groups import exactly, shared_dtype

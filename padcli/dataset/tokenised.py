@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, boundaries
+from padcli.base.arrays import Array, Ints, boundaries
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset
 from padcli.dataset.dividers import PADDED

@@ -9,14 +9,14 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from padcli.base.disk import MANIFEST, RECORDS
+from padcli.base.storage import for_each_file
+from padcli.base.words import shown
 from padcli.dataset.patterns import Exclusion
-from padcli.disk import MANIFEST, RECORDS
 from padcli.errors import PadError, unreadable
 from padcli.formats import BY_COMMON_SUFFIX, BY_SUFFIX, by_signature, read_folder, suffix_of
 from padcli.formats.base import MOST_DEPTH
 from padcli.formats.listing import FolderEntries, Format, in_walking_order
-from padcli.storage import for_each_file
-from padcli.words import shown
 
 # Not worth opening to see what they are, as there may be one beside each sequence.
 NOT_ARRAYS = {"txt", "md", "yaml", "yml", "lab", "textgrid", "log", "py"}

@@ -11,11 +11,11 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Protocol, cast
 
+from padcli.base.words import shown
 from padcli.errors import REFUSED, naming_errors
 from padcli.formats.base import SourceArray
 from padcli.formats.listing import FolderEntries, Format, Listing, SourceFile, mark_backups
 from padcli.formats.scratch import Scratch
-from padcli.words import shown
 from padcli.workers import Workers
 
 

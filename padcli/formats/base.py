@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from padcli.arrays import Array, DType, Ints, RowSet, Shape
+from padcli.base.arrays import Array, DType, Ints, RowSet, Shape
+from padcli.base.tiling import Tiling
+from padcli.base.words import shown
 from padcli.errors import naming_errors
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.kernel.elements import NUMBER_KINDS
-from padcli.kernel.output_arrays import Tiling
 from padcli.policy.settings import Location
-from padcli.words import shown
 
 if TYPE_CHECKING:
     from padcli.formats.sequences import DecodedArray

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.arrays import Array, DType, Ints, RowSet, Shape
+from padcli.base.arrays import Array, DType, Ints, RowSet, Shape
 from padcli.errors import naming_errors
 from padcli.formats.base import Box, BoxReader, OpenFiles, SourceArray, Span, box_shape, covering_boxes, whole_box
 from padcli.formats.scratch import Scratch, ScratchFile

@@ -12,14 +12,14 @@ from typing import ClassVar
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.arrays import DType, Ints, boundaries
+from padcli.base.arrays import DType, Ints, boundaries
+from padcli.base.words import shown
 from padcli.errors import PolicyError, UnsupportedError, naming_errors
 from padcli.formats.base import BoxReader, OpenFiles, SourceArray, Span
 from padcli.formats.listing import BrokenArray, Listing, SourceFile
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import Elements, Sequences
 from padcli.policy.settings import Location
-from padcli.words import shown
 from padcli.workers import Workers
 
 _HEADER = struct.Struct("<9xQBQ")  # the version, the dtype's code and the number of sequences

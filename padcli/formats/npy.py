@@ -11,7 +11,9 @@ from typing import IO, NamedTuple
 
 from numpy.lib import format as npy_format
 
-from padcli.arrays import Array, DType, Shape
+from padcli.base.arrays import Array, DType, Shape
+from padcli.base.stamps import stamp_of
+from padcli.base.storage import is_slow, overlapped
 from padcli.errors import UnsupportedError
 from padcli.formats.base import BoxReader, Content, OpenFiles, SourceArray, Span, content_of, reader_of
 from padcli.formats.listing import BrokenArray, Listing, SourceFile
@@ -19,8 +21,6 @@ from padcli.formats.raw import has_header, raw_advice
 from padcli.formats.scratch import Scratch, ScratchFile, SmallCopies
 from padcli.formats.sequences import Elements
 from padcli.formats.views import unfolded
-from padcli.stamps import stamp_of
-from padcli.storage import is_slow, overlapped
 from padcli.workers import IMPORTED_BY_TASKS, Workers, in_batches
 
 IMPORTED_BY_TASKS.update(["padcli.formats.objects"])

@@ -10,7 +10,8 @@ from typing import IO, ClassVar
 
 import numpy as np
 
-from padcli.arrays import Array, Shape
+from padcli.base.arrays import Array, Shape
+from padcli.base.words import shown
 from padcli.errors import naming_errors
 from padcli.formats import npy
 from padcli.formats.base import (
@@ -39,7 +40,6 @@ from padcli.formats.zips import (
     open_member,
     read_member,
 )
-from padcli.words import shown
 from padcli.workers import IMPORTED_BY_TASKS, Workers
 
 IMPORTED_BY_TASKS.update(["padcli.formats.zarr", "zarr"])

@@ -19,7 +19,7 @@ from typing import IO, Any
 import numpy as np
 from msgspec import Struct
 
-from padcli.arrays import Array, DType, Ints, Shape, boundaries
+from padcli.base.arrays import Array, DType, Ints, Shape, boundaries
 from padcli.formats.base import SourceArray, in_scratch
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import Elements, Sequences, Unusable

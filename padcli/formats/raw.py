@@ -9,6 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from padcli.base.words import escaped, shown
 from padcli.errors import DataError, PolicyError, naming_errors
 from padcli.formats import COMPRESSED, FORMATS, by_signature
 from padcli.formats.base import SourceArray
@@ -17,7 +18,6 @@ from padcli.formats.refused import foreign_kind
 from padcli.formats.scratch import Scratch
 from padcli.policy.render import inline
 from padcli.policy.settings import Location
-from padcli.words import escaped, shown
 from padcli.workers import Workers
 
 _TELLING_BYTES = 6  # a shorter header might be the first values

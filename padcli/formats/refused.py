@@ -7,10 +7,10 @@ might need it. The containers of other libraries are known by their suffix, and 
 import os
 from collections.abc import Sequence
 
+from padcli.base.words import shown, unused
 from padcli.formats import is_torch_zip
 from padcli.formats.listing import BrokenArray, Listing, SourceFile
 from padcli.formats.scratch import Scratch
-from padcli.words import shown, unused
 from padcli.workers import Workers
 
 _OTHER_CONTENTS = "; for a list of arrays write *x in place of **x, and for one array x"

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from typing import IO, Self
 
-from padcli.disk import open_in_place
+from padcli.base.disk import open_in_place
 
 _SMALL_BYTES = 2**13
 _SMALL_ON_SLOW_STORAGE = 2**16

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import astuple
 
-from padcli.arrays import Array, InnerLists, Ints, RowSet, Shape, as_column, c_strides
+from padcli.base.arrays import Array, InnerLists, Ints, RowSet, Shape, as_column, c_strides
 from padcli.errors import DataError
 from padcli.formats.base import SourceArray
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Shape
+from padcli.base.arrays import Array, DType, Shape
 from padcli.errors import UnsupportedError, naming_errors
 from padcli.formats.base import (
     Box,

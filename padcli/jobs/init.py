@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from padcli.base.words import counted
 from padcli.jobs.pad import plan_only
 from padcli.policy.render import as_yaml
 from padcli.policy.stated import Policy
-from padcli.words import counted
 from padcli.workers import Workers
 
 _ABOUT_FIELDS = "In dims, a word is a ragged axis and _ is fixed. Also: pad_value, pad_mode, mask, positions."

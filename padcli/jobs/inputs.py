@@ -6,23 +6,22 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from padcli.base.disk import MANIFEST, RECORDS
+from padcli.base.stamps import SourcesInfo, Stamps, changed_source, is_gone
+from padcli.base.words import shown
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog, raw_matches
 from padcli.dataset.discover import SourceTree, absolute
 from padcli.dataset.ids import ids_file
 from padcli.dataset.patterns import Pattern, names_asked_for
 from padcli.dataset.tokenised import looked_for
-from padcli.disk import MANIFEST, RECORDS
 from padcli.errors import DataError, PadError, PolicyError
 from padcli.formats import flush_open_files, is_store
 from padcli.kernel.output_arrays import PadValues
-from padcli.outputs.manifest import SourcesInfo
 from padcli.outputs.staging import owned_files
 from padcli.policy.locations import locations_of
 from padcli.policy.resolve import resolve
 from padcli.policy.stated import Policy
-from padcli.stamps import Stamps, changed_source, is_gone
-from padcli.words import shown
 from padcli.workers import Workers
 from padcli.workers.local import LocalWorkers
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import boundaries, histogram
+from padcli.base.arrays import boundaries, histogram
 from padcli.jobs.inputs import Inputs
 from padcli.jobs.survey import Survey, open_sources
 from padcli.plan.lengths import AxisLengths, axis_lengths

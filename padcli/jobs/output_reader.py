@@ -10,9 +10,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, Shape, as_bytes
+from padcli.base.arrays import Array, Ints, Shape, as_bytes
+from padcli.base.disk import IDS, MANIFEST
+from padcli.base.storage import is_slow
+from padcli.base.words import shown, some
 from padcli.dataset.reader import Fetcher, FileMaps, Kept, Ledger, Run, most_maps
-from padcli.disk import IDS, MANIFEST
 from padcli.errors import DataError, naming_errors
 from padcli.formats import FORMATS, list_arrays
 from padcli.formats.base import SourceArray
@@ -23,8 +25,6 @@ from padcli.outputs.manifest import PartInfo, read_manifest
 from padcli.outputs.parts import CONTAINERS
 from padcli.plan.pieces import Pieces, Spans
 from padcli.policy.settings import Settings
-from padcli.storage import is_slow
-from padcli.words import shown, some
 from padcli.workers import InProcess
 
 _SMALL_BYTES = 2**16  # batches that take no more together are parts of one copy, as each copy has its cost

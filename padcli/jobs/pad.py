@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 import xxhash
 from msgspec.structs import replace
 
-from padcli.disk import IDS, MANIFEST, RECORDS, free_bytes, write_file
+from padcli.base.disk import IDS, MANIFEST, RECORDS, free_bytes, write_file
+from padcli.base.stamps import Stamps, blaming_changes, stamp_of
+from padcli.base.words import size
 from padcli.errors import DataError, refuse_url, writing
 from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs, stated_files
@@ -27,9 +29,7 @@ from padcli.outputs.parts import PartArrays, Progress, lack_of_room, write_parts
 from padcli.outputs.staging import Staging, new_scratch, read_state, refuse_foreign, stamps_of, tidy
 from padcli.plan.planner import FEWER_ROWS
 from padcli.policy.stated import Policy
-from padcli.stamps import Stamps, blaming_changes, stamp_of
 from padcli.version import __version__
-from padcli.words import size
 from padcli.workers import Workers
 from padcli.workers.local import uninterrupted
 

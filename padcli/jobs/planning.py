@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.arrays import Array, DType, Ints, as_column, product
+from padcli.base.arrays import Array, DType, Ints, as_column, product
+from padcli.base.words import counted, some
 from padcli.errors import DataError, PolicyError
 from padcli.jobs.survey import Survey
 from padcli.kernel.boxes import Boxes, shares_of
@@ -25,7 +26,6 @@ from padcli.policy.names import inputs_of
 from padcli.policy.render import inline
 from padcli.policy.settings import mask_patterns
 from padcli.version import __version__
-from padcli.words import counted, some
 from padcli.workers import TASK_BYTES, Workers
 
 BoxFunction = Callable[[Reader, Boxes], Array]

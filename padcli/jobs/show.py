@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, Shape, as_column
+from padcli.base.arrays import Array, Ints, Shape, as_column
+from padcli.base.disk import IDS
+from padcli.base.words import counted, shown, some
 from padcli.dataset.spellings import by_value, comparable
-from padcli.disk import IDS
 from padcli.errors import PolicyError
 from padcli.jobs.output_reader import OutputReader, pieces_in
 from padcli.kernel.boxes import Row, left_padding, source_boxes
 from padcli.outputs.manifest import PartInfo
 from padcli.plan.pieces import Pieces, concatenated
-from padcli.words import counted, shown, some
 
 Run = tuple[int, int]  # the start and the stop of some elements of a sequence
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padcli.arrays import DType, Sizes, flat_sizes
+from padcli.base.arrays import DType, Sizes, flat_sizes
+from padcli.base.stamps import blaming_changes
 from padcli.errors import DataError
 from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs
@@ -18,7 +19,6 @@ from padcli.kernel.moments import Features, Moments
 from padcli.policy.settings import Value
 from padcli.policy.stated import Policy
 from padcli.policy.statistics import has_statistics, require_pooled_dimension
-from padcli.stamps import blaming_changes
 from padcli.workers import TASK_BYTES, Workers
 
 _NUMBERS_A_READ = 2**19

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.arrays import DType
+from padcli.base.arrays import DType
+from padcli.base.words import some
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.composed import ComposedFields
@@ -33,7 +34,6 @@ from padcli.policy.render import as_document
 from padcli.policy.resolve import resolve
 from padcli.policy.settings import VARYING, Field, SameAs, Settings
 from padcli.policy.stated import Policy
-from padcli.words import some
 from padcli.workers import Workers
 
 if TYPE_CHECKING:

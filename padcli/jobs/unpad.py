@@ -14,7 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, Shape, Sizes, as_bytes, as_column, boundaries, joined_sizes, product
+from padcli.base.arrays import Array, Ints, Shape, Sizes, as_bytes, as_column, boundaries, joined_sizes, product
+from padcli.base.stamps import Stamps, blaming_changes
+from padcli.base.tiling import Tiling
+from padcli.base.words import shown
 from padcli.dataset.reader import MOST_SPAN, Fetcher, FieldReader, slab_bytes
 from padcli.errors import DataError, naming_errors, writing
 from padcli.formats.base import OpenFiles, SourceArray, in_scratch
@@ -24,7 +27,7 @@ from padcli.jobs.output_reader import OutputReader
 from padcli.jobs.verify import blocks_of, damage
 from padcli.kernel.boxes import Boxes, Row, joined_boxes, kept_boxes, with_run
 from padcli.kernel.copy import Strided, gathered
-from padcli.kernel.output_arrays import OutputArray, Tiling, table
+from padcli.kernel.output_arrays import OutputArray, table
 from padcli.kernel.painters import RaggedPainter
 from padcli.outputs.fill import Workspace, tile_groups
 from padcli.outputs.manifest import Manifest, PartInfo
@@ -32,8 +35,6 @@ from padcli.outputs.parts import PartArrays, write_parts
 from padcli.outputs.staging import new_folder
 from padcli.plan.pieces import Pieces, concatenated, rejoin
 from padcli.policy.settings import Output
-from padcli.stamps import Stamps, blaming_changes
-from padcli.words import shown
 from padcli.workers import Workers
 
 

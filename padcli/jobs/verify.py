@@ -6,9 +6,9 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
+from padcli.base.storage import for_each_file
 from padcli.jobs.inputs import changed_since
 from padcli.outputs.manifest import Block, Manifest, checksum_of, read_manifest
-from padcli.storage import for_each_file
 from padcli.workers import Workers
 
 

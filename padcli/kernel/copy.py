@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from padcli.arrays import (
+from padcli.base.arrays import (
     Array,
     DType,
     Ints,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, Size, Sizes, as_bytes, as_column, pick, product
+from padcli.base.arrays import Array, DType, Ints, Size, Sizes, as_bytes, as_column, pick, product
 from padcli.kernel.boxes import Boxes
 from padcli.kernel.copy import BoxData, Reader, Strided, dense_boxes, transfer
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, Shape
+from padcli.base.arrays import Array, DType, Ints, Shape
 from padcli.errors import AdvisedError
 
 Kind = tuple[DType, bool]  # a dtype, and whether the numbers have it of their own, as Python's do not

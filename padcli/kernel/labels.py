@@ -4,18 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from padcli.arrays import (
-    Array,
-    DType,
-    InnerLists,
-    Ints,
-    Size,
-    as_column,
-    pick,
-    product,
-    run_bounds,
-    stable_order,
-)
+from padcli.base.arrays import Array, DType, InnerLists, Ints, Size, as_column, pick, product, run_bounds, stable_order
 from padcli.kernel.boxes import Boxes, in_slabs, row_of, shares_of, source_boxes, with_run
 from padcli.kernel.copy import Reader, fitted, gathered
 from padcli.kernel.uneven import UnevenReader

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, Shape, Sizes, as_bytes, as_column, boundaries, c_strides, product
+from padcli.base.arrays import Array, DType, Ints, Shape, Sizes, as_bytes, as_column, boundaries, c_strides, product
 from padcli.kernel.boxes import Boxes
 from padcli.kernel.copy import BoxData, MisfitError, Reader, Strided, checked_cast, fitted, transfer
 from padcli.kernel.labels import not_ignored

@@ -1,12 +1,12 @@
 """The arrays of a part, which are each field's data, mask, positions and sidecars, and the tiles they are made of."""
 
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, DType, InnerLists, Ints, Shape, flat_sizes, run_bounds
+from padcli.base.arrays import Array, DType, InnerLists, Ints, Shape, flat_sizes, run_bounds
+from padcli.base.tiling import Tiling
 from padcli.errors import DataError
 from padcli.kernel.boxes import Row, row_of
 from padcli.kernel.copy import Reader, fitted
@@ -16,66 +16,9 @@ from padcli.kernel.uneven import InnerPainter, UnevenReader
 from padcli.plan.pieces import Part
 from padcli.policy.settings import Field, Settings
 
-TILE_BYTES = 2**20
 _INT64 = np.dtype(np.int64)
 _MOST_POSITIONS = 2**31  # they are int32
 _SPAN_COLUMNS = {"lengths": "length", "original_lengths": "original", "starts": "start"}  # that each sidecar holds
-
-
-class Tile(NamedTuple):
-    """Some whole rows of an array, or a window of one row."""
-
-    place: Shape  # among the tiles
-    extent: Shape
-    offset: int  # in the array, in bytes
-    first_row: int
-    rows: int
-    origin: Shape  # in the row
-
-
-class Tiling(NamedTuple):
-    """Each tile is one stretch of the array's bytes. The first `leading` dimensions count rows."""
-
-    shape: Shape
-    itemsize: int
-    leading: int
-    chunk: Shape
-
-    @classmethod
-    def of(cls, shape: Shape, itemsize: int, leading: int, most_bytes: int = TILE_BYTES) -> "Tiling":
-        """The tiling with the largest tiles that are no larger than `most_bytes`."""
-        chunk, room = [], most_bytes // itemsize
-        for size in reversed(shape):
-            steps = -(-size // max(room, 1))
-            chunk.append(-(-size // steps) if size else 1)  # even steps leave the least over
-            room = room // chunk[-1] if steps <= 1 else 0
-        return cls(shape, itemsize, leading, tuple(reversed(chunk)))
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.itemsize
-
-    @property
-    def tiles(self) -> int:
-        return math.prod(-(-size // step) for size, step in zip(self.shape, self.chunk))
-
-    def tile(self, number: int) -> Tile:
-        index: Shape = ()
-        for size, step in zip(reversed(self.shape), reversed(self.chunk)):
-            number, at = divmod(number, -(-size // step))
-            index = (at, *index)
-        corner = tuple(at * step for at, step in zip(index, self.chunk))
-        extent = tuple(min(step, size - low) for size, step, low in zip(self.shape, self.chunk, corner))
-        flat = 0
-        for size, low in zip(self.shape, corner):
-            flat = flat * size + low
-        first_row, rows = flat // math.prod(self.shape[self.leading :]), math.prod(extent[: self.leading])
-        return Tile(index, extent, flat * self.itemsize, first_row, rows, corner[self.leading :])
-
-    def slices(self, tile: Tile) -> tuple[slice, ...]:
-        """The index that picks a tile from the array."""
-        corner = (at * step for at, step in zip(tile.place, self.chunk))
-        return tuple(slice(low, low + size) for low, size in zip(corner, tile.extent))
 
 
 class PadValues(NamedTuple):

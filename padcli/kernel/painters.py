@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from padcli.arrays import (
+from padcli.base.arrays import (
     Array,
     Ints,
     Shape,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, boundaries, index_in_run
+from padcli.base.arrays import Array, DType, Ints, boundaries, index_in_run
 from padcli.errors import DataError, PolicyError
 from padcli.kernel.copy import Reader, whole_sequences
 from padcli.plan.lengths import ShapeTable, axis_lengths

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import (
+from padcli.base.arrays import (
     Array,
     InnerLists,
     Ints,

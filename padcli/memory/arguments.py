@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arguments import as_integer
-from padcli.arrays import Array, DType, Ints
+from padcli.base.arguments import as_integer
+from padcli.base.arrays import Array, DType, Ints
 from padcli.errors import DataError, PolicyError
 from padcli.kernel.elements import as_numpy
 from padcli.kernel.output_arrays import PadValues

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import (
+from padcli.base.arrays import (
     Array,
     DType,
     InnerLists,

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arguments import as_integer
-from padcli.arrays import Array, Ints, boundaries, run_bounds, stable_order
+from padcli.base.arguments import as_integer
+from padcli.base.arrays import Array, Ints, boundaries, run_bounds, stable_order
 from padcli.errors import DataError, PolicyError
 from padcli.kernel.copy import fitted
 from padcli.memory.arguments import as_array, check_lengths, whole_lengths

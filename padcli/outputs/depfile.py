@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from padcli.disk import replace_file
+from padcli.base.disk import replace_file
 from padcli.errors import DataError
 
 # Make has no spelling for a control character, ; or \, and it reads a(b) as a member of an archive.

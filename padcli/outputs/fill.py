@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.lib import format as npy_format
 
-from padcli.arrays import Array, DType, Shape, as_bytes
-from padcli.disk import open_in_place, read_at, sync
-from padcli.kernel.output_arrays import TILE_BYTES, OutputArray, Tile, Tiling
+from padcli.base.arrays import Array, DType, Shape, as_bytes
+from padcli.base.disk import open_in_place, read_at, sync
+from padcli.base.tiling import TILE_BYTES, Tile, Tiling
+from padcli.kernel.output_arrays import OutputArray
 from padcli.outputs.manifest import Block
 from padcli.outputs.writer import Segment, set_size, write_stretch
 

@@ -10,9 +10,10 @@ import deflate
 import h5py
 import numpy as np
 
-from padcli.arrays import DType, as_bytes
-from padcli.disk import open_in_place, sync
-from padcli.kernel.output_arrays import OutputArray, Tile, Tiling
+from padcli.base.arrays import DType, as_bytes
+from padcli.base.disk import open_in_place, sync
+from padcli.base.tiling import Tile, Tiling
+from padcli.kernel.output_arrays import OutputArray
 from padcli.outputs.fill import FilePlan, Workspace, WriteTask, painted_chunks, plan_stretches, tile_groups
 from padcli.outputs.manifest import Block, read_back
 

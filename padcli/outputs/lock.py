@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import xxhash
 
-from padcli.disk import RECORDS, sync
+from padcli.base.disk import RECORDS, sync
 from padcli.errors import DataError
 from padcli.workers.local import uninterrupted
 

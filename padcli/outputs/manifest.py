@@ -10,7 +10,8 @@ import msgspec
 import xxhash
 from msgspec import Struct
 
-from padcli.disk import MANIFEST
+from padcli.base.disk import MANIFEST
+from padcli.base.stamps import SourcesInfo
 from padcli.errors import DataError, refuse_url
 from padcli.plan.pieces import AxisReport
 from padcli.policy.settings import Format, Settings
@@ -85,17 +86,6 @@ class PartInfo(Struct):
     rows: int
     widths: dict[str, int]
     arrays: dict[str, ArrayInfo]
-
-
-class SourcesInfo(Struct, omit_defaults=True):
-    """Enough to tell later whether the sources are the same."""
-
-    paths: list[str]
-    exclude: list[str]
-    others: list[str]
-    fingerprint: str
-    raw: list[str] = []  # the patterns of the fields that read whole files
-    tables: list[str] = []  # the patterns of the CSV and JSON files that the policy names
 
 
 class Manifest(Struct, omit_defaults=True):

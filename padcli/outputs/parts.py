@@ -7,13 +7,13 @@ from contextlib import closing
 from itertools import chain
 from typing import NamedTuple
 
-from padcli.disk import free_bytes, sync
+from padcli.base.disk import free_bytes, sync
+from padcli.base.storage import is_slow, overlapped
 from padcli.kernel.output_arrays import OutputArray
 from padcli.outputs.fill import FilePlan, Workspace, plan_npy
 from padcli.outputs.manifest import Block, FileRecord, completed
 from padcli.outputs.writer import bypasses_cache
 from padcli.policy.settings import Output
-from padcli.storage import is_slow, overlapped
 from padcli.workers import Workers
 
 CONTAINERS = {"hdf5": "data.h5", "zarr": "data.zarr"}

@@ -17,13 +17,13 @@ from typing import Any
 
 import msgspec
 
-from padcli.disk import MANIFEST, RECORDS, replace_file, sync, write_file
+from padcli.base.disk import MANIFEST, RECORDS, replace_file, sync, write_file
+from padcli.base.stamps import ABSENT, stamp_of
+from padcli.base.storage import for_each_file
+from padcli.base.words import shown
 from padcli.errors import DataError, PolicyError
 from padcli.outputs.lock import locked
 from padcli.outputs.manifest import FileRecord, Manifest, as_json, is_inside, read_manifest, with_checksum
-from padcli.stamps import ABSENT, stamp_of
-from padcli.storage import for_each_file
-from padcli.words import shown
 from padcli.workers.local import uninterrupted
 
 STATE = "state.json"

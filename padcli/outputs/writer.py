@@ -23,8 +23,8 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from padcli.arrays import Array
-from padcli.disk import in_background, reserve, write_at
+from padcli.base.arrays import Array
+from padcli.base.disk import in_background, reserve, write_at
 
 CACHED_BYTES = 2**26  # an output up to this size stays in the cache, for whoever reads it next
 _PAGE = mmap.PAGESIZE

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numcodecs
 import xxhash
 
-from padcli.arrays import Array, Shape, as_bytes
-from padcli.disk import in_background, open_in_place, sync
-from padcli.kernel.output_arrays import OutputArray, Tile
+from padcli.base.arrays import Array, Shape, as_bytes
+from padcli.base.disk import in_background, open_in_place, sync
+from padcli.base.tiling import Tile
+from padcli.kernel.output_arrays import OutputArray
 from padcli.outputs.fill import FilePlan, Workspace, WriteTask, painted_chunks, tile_groups
 from padcli.outputs.manifest import Block
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, index_in_run, stable_order
+from padcli.base.arrays import Array, Ints, index_in_run, stable_order
 from padcli.errors import PolicyError
 from padcli.plan.pieces import Part, Pieces
 from padcli.plan.rng import permutation

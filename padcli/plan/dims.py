@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 from xxhash import xxh3_128_intdigest
 
-from padcli.arrays import Array, Ints
+from padcli.base.arrays import Array, Ints
 from padcli.errors import PolicyError
 from padcli.plan.lengths import ShapeTable
 from padcli.policy.render import as_document, as_yaml

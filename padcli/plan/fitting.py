@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, index_in_run, run_bounds
+from padcli.base.arrays import Array, Ints, index_in_run, run_bounds
 from padcli.errors import DataError, PolicyError
 from padcli.plan.lengths import ShapeTable, axis_lengths
 from padcli.plan.pieces import Pieces, Spans

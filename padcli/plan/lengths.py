@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, InnerLists, Ints
+from padcli.base.arrays import Array, InnerLists, Ints
+from padcli.base.words import counted
 from padcli.errors import DataError, PolicyError
 from padcli.plan.pieces import SequenceNamer
 from padcli.policy.settings import Settings
-from padcli.words import counted
 
 _IF_ALIGNED = "Only if they start together and differ just at their ends"
 

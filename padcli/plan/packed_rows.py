@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, boundaries, histogram, index_in_run, stable_order
+from padcli.base.arrays import Array, Ints, boundaries, histogram, index_in_run, stable_order
 from padcli.plan.arrange import row_order
 from padcli.plan.pieces import Pieces, Spans
 from padcli.plan.rng import permutation

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from padcli.arrays import Array, Ints, Shape, Size, boundaries, run_bounds
+from padcli.base.arrays import Array, Ints, Shape, Size, boundaries, run_bounds
+from padcli.base.words import percent
 from padcli.policy.settings import Settings
-from padcli.words import percent
 
 # Names a sequence for a message, given its number and a field.
 SequenceNamer = Callable[[int, str], str]

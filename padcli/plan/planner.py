@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from padcli.arrays import Ints
+from padcli.base.arrays import Ints
+from padcli.base.machine import memory_limit
+from padcli.base.words import percent, size
 from padcli.errors import DataError
-from padcli.machine import memory_limit
 from padcli.plan.arrange import arrange
 from padcli.plan.fitting import Fitting, Targets, count_windows, split, with_followers
 from padcli.plan.lengths import ShapeTable
@@ -16,7 +17,6 @@ from padcli.plan.related import refuse_cut_pointees
 from padcli.plan.uneven import inner_reports
 from padcli.plan.widths import as_fraction, choose_buckets, needed
 from padcli.policy.settings import Settings
-from padcli.words import percent, size
 
 # May refuse a plan before its rows are made. It is told the least number that will be full, and the axes' limits.
 RowsCheck = Callable[[int, Mapping[str, int]], None]

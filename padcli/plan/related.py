@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Ints, histogram
+from padcli.base.arrays import Ints, histogram
 from padcli.errors import PolicyError
 from padcli.plan.lengths import ShapeTable, axis_lengths
 from padcli.plan.widths import choose_limits

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from padcli.arrays import Array, Ints
+from padcli.base.arrays import Array, Ints
 
 
 def draws(numbers: Ints, seed: int, purpose: str) -> Array:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, histogram, run_bounds
+from padcli.base.arrays import Ints, boundaries, histogram, run_bounds
 from padcli.policy.settings import Settings
 
 HIGH_PADDING = 0.25

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from padcli.arrays import Ints
+from padcli.base.arrays import Ints
 
 
 def longest_first(lengths: Sequence[Ints], copies: Sequence[int], floors: Sequence[int], room: Ints) -> list[Ints]:

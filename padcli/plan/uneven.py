@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from padcli.arrays import InnerLists, Ints, Size, boundaries, index_in_run
+from padcli.base.arrays import InnerLists, Ints, Size, boundaries, index_in_run
 from padcli.errors import DataError, PolicyError
 from padcli.plan.lengths import ShapeTable
 from padcli.plan.pieces import AxisReport, Part, Pieces

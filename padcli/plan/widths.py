@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, boundaries, histogram
+from padcli.base.arrays import Array, Ints, boundaries, histogram
 from padcli.errors import PolicyError
 from padcli.plan.pieces import Pieces
 from padcli.policy.settings import Field, SameAs, Settings

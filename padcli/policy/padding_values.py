@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.arrays import DType
+from padcli.base.arrays import DType
 from padcli.policy.names import (
     IGNORE_INDEX,
     INPUT_IDS,

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from padcli.arrays import DType
+from padcli.base.arrays import DType
+from padcli.base.words import shown
 from padcli.policy.names import DURATIONS
 from padcli.policy.padding_values import with_padding_values
 from padcli.policy.rules import check_axis_name, check_rules
@@ -14,7 +15,6 @@ from padcli.policy.settings import CUTS, FOLLOWER_KEYS, VARYING, Axis, Batch, Fi
 from padcli.policy.stated import Policy
 from padcli.policy.statistics import entries_in
 from padcli.policy.values import keys_of
-from padcli.words import shown
 
 S = TypeVar("S", bound=Section)
 # For each setting that cannot apply everywhere: a test of an axis or field, and what that test asks for.

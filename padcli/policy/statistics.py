@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import Array, Shape
+from padcli.base.arrays import Array, Shape
+from padcli.base.words import shown, unused
 from padcli.errors import DataError, PolicyError
 from padcli.policy.settings import FIXED, Field
-from padcli.words import shown, unused
 
 
 def has_statistics(field: Field, shape: Shape) -> bool:

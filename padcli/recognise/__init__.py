@@ -25,6 +25,7 @@ from itertools import accumulate, chain
 
 from msgspec.structs import replace
 
+from padcli.base.words import counted, shown, some
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.groups import GroupsAcrossShardsError
@@ -47,7 +48,6 @@ from padcli.recognise.order import with_order
 from padcli.recognise.readings import GAPS, Reading, last_name, question
 from padcli.recognise.spelling import tried, usable_keys
 from padcli.recognise.tables import Tables
-from padcli.words import counted, shown, some
 
 __all__ = ["Reading", "recognise"]
 _MOST_READINGS = 3

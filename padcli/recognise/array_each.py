@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 
+from padcli.base.words import some
 from padcli.dataset.mixups import splits_in
 from padcli.formats.base import SourceArray
 from padcli.recognise.drafts import LABEL, Draft, Layout, Rank
 from padcli.recognise.grids import Candidates, Grid, Group
 from padcli.recognise.levels import HANDFUL, NUMBERED_SHARD, is_series
-from padcli.words import some
 
 _TABLE_SHARD = re.compile("data|file|train|test|val")  # tables are seldom a sequence each, so the bar is higher
 _NUMBERED_SEQUENCE = re.compile("(?<![a-z])(?:ep|demo|traj|rollout|seq|utt)[a-z]*[-_. ]?[0-9]+$", re.IGNORECASE)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from padcli.base.words import escaped
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.errors import DataError
@@ -15,7 +16,6 @@ from padcli.formats.base import SourceArray
 from padcli.policy.stated import Policy
 from padcli.recognise.readings import Reading
 from padcli.recognise.spelling import field_names
-from padcli.words import escaped
 
 INDEX = "_index.npy"
 _EPISODE, _TASK = "episode_index", "task_index"

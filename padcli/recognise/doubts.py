@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import DType, Ints
+from padcli.base.arrays import DType, Ints
+from padcli.base.words import some, unnumbered
 from padcli.dataset.dataset import Dataset
 from padcli.dataset.pairing import ID_NAME
 from padcli.errors import AdvisedError, PadError
@@ -20,7 +21,6 @@ from padcli.recognise.levels import FIELD_NAMES, HANDFUL, NUMBERED_SHARD, Level,
 from padcli.recognise.readings import Reading
 from padcli.recognise.shards import Proposal, fitting_dividers, rows_draft, shard_drafts
 from padcli.recognise.spelling import own_dtypes, tried
-from padcli.words import some, unnumbered
 
 _MOST_GUESSED_GRIDS = 4
 _TELLING = 3  # sequences, from which a size that never varies is no chance

@@ -7,7 +7,8 @@ from itertools import combinations
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, histogram, run_bounds, stable_order
+from padcli.base.arrays import Array, DType, Ints, histogram, run_bounds, stable_order
+from padcli.base.words import some, unnumbered
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.mixups import splits_in
@@ -25,7 +26,6 @@ from padcli.recognise.levels import (
     level_sets,
     words_in,
 )
-from padcli.words import some, unnumbered
 
 MOST_FIELDS = 1024
 _MOST_OPEN_LEVELS = 5

@@ -12,10 +12,10 @@ from typing import Literal
 
 import numpy as np
 
-from padcli.arrays import Ints
+from padcli.base.arrays import Ints
+from padcli.base.words import unnumbered
 from padcli.dataset.mixups import splits_in
 from padcli.formats.base import SourceArray
-from padcli.words import unnumbered
 
 FIELD_NAMES = frozenset(("x", "y", "src", "tgt", "input_ids", "labels"))
 STATISTICS = frozenset(("mean", "std", "var", "stats"))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import Array
+from padcli.base.arrays import Array
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import FieldSequences
 from padcli.dataset.order import has_own_order, other_columns, table_of

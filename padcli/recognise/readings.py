@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from padcli.arrays import Ints
+from padcli.base.arrays import Ints
+from padcli.base.words import counted, some, unused
 from padcli.dataset.cache import ArrayCache, under_key
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset
@@ -22,7 +23,6 @@ from padcli.formats.base import SourceArray
 from padcli.policy.render import inline
 from padcli.policy.settings import Field, Location
 from padcli.policy.stated import Policy
-from padcli.words import counted, some, unused
 
 UNREAD = "in no field of this reading"  # a reason for leaving arrays out
 GAPS = "whole numbers with nulls, which dtype: float32 reads as NaN"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from padcli.base.words import some
 from padcli.dataset import layouts
 from padcli.dataset.cache import under_key
 from padcli.dataset.dividers import OPEN_ENDED, PADDED, Divider, Division, joined_ends
@@ -17,7 +18,6 @@ from padcli.formats.base import SourceArray
 from padcli.recognise.drafts import LABEL, Draft, Layout, Rank
 from padcli.recognise.grids import Candidates, Grid, Group
 from padcli.recognise.levels import STATISTICS, divider_kinds, words_in
-from padcli.words import some
 
 Counts = dict[int, int]  # the sequences in each of a group's arrays, by its row of the grid
 _MOST_VARIANTS = 3

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import DType
+from padcli.base.arrays import DType
+from padcli.base.words import escaped
 from padcli.dataset.mixups import splits_in
 from padcli.dataset.patterns import Pattern
 from padcli.errors import PadError, PolicyError
@@ -21,7 +22,6 @@ from padcli.recognise.flaws import AS_FLOATS
 from padcli.recognise.grids import MOST_FIELDS, Group
 from padcli.recognise.levels import GENERIC, HANDFUL, NUMBERED_SHARD, SUFFIX, Level, is_series
 from padcli.recognise.readings import UNREAD, Reading, last_name
-from padcli.words import escaped
 
 _MOST_EXCLUDED = 256
 _ID, _OTHER = "\0=", "\0+"  # holes in a pattern, until they are named; no path has a null character

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from padcli.base.words import escaped, shown, some
 from padcli.dataset.dividers import Divider
 from padcli.dataset.groups import GroupsAcrossShardsError
 from padcli.dataset.pairing import ID_NAME
@@ -26,7 +27,6 @@ from padcli.recognise.keys import KeyName, key_name
 from padcli.recognise.levels import NUMBERED_SHARD, is_series
 from padcli.recognise.readings import Reading
 from padcli.recognise.spelling import field_names
-from padcli.words import escaped, shown, some
 
 Table = dict[str, SourceArray]  # its columns by name
 _MOST_JOINS = 2

@@ -7,8 +7,8 @@ from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from padcli.base.storage import overlapped, threads_to_decode
 from padcli.errors import DataError, unreadable
-from padcli.storage import overlapped, threads_to_decode
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -20,9 +20,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple, TypeVar
 
+from padcli.base.machine import default_workers, under_parallel_make
+from padcli.base.storage import most_threads
 from padcli.errors import PolicyError
-from padcli.machine import default_workers, under_parallel_make
-from padcli.storage import most_threads
 from padcli.workers import IMPORTED_BY_TASKS, STOP_SIGNALS, Reply, WorkerDiedError, Workers
 
 NUMBER_BYTES = 8  # of a task's number or a reply's size, in a pipe

@@ -2,7 +2,7 @@
 
 import pytest
 
-from padcli.kernel.output_arrays import TILE_BYTES
+from padcli.base.tiling import TILE_BYTES
 from tests.padding.cases import large_cases, sequences
 from tests.padding.checks import check_unpad, padded
 

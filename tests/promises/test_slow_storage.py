@@ -12,7 +12,7 @@ import pytest
 import zarr
 
 import padcli
-from padcli import storage
+from padcli.base import storage
 from padcli.dataset import order
 from padcli.workers import local
 from tests.promises.support import assert_no_litter, tree

@@ -12,8 +12,8 @@ import h5py
 import numpy as np
 from h5py import h5d, h5o, h5s, h5t, h5z
 
-from padcli.arrays import Array, Shape, as_bytes
-from padcli.disk import read_at
+from padcli.base.arrays import Array, Shape, as_bytes
+from padcli.base.disk import read_at
 from padcli.errors import DataError, UnsupportedError, naming_errors
 from padcli.formats.base import (
     BLOCK_BYTES,

@@ -16,7 +16,7 @@ import h5py
 import numpy as np
 from h5py import h5d, h5i, h5p, h5s, h5t, h5z
 
-from padcli.arrays import Array, Ints, run_bounds
+from padcli.base.arrays import Array, Ints, run_bounds
 from padcli.formats.hdf5.files import file_of
 
 _DESCRIPTOR = np.dtype([("length", "<u4"), ("collection", "<i8"), ("index", "<u4")])

@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, DType, as_bytes, boundaries
+from padcli.base.arrays import Array, DType, as_bytes, boundaries
+from padcli.base.words import shown
 from padcli.errors import UnsupportedError
 from padcli.formats.base import Content, SourceArray, Span
 from padcli.formats.listing import BrokenTable, Listing, SourceFile, in_order, naturally
@@ -23,7 +24,6 @@ from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.tables import hive
 from padcli.formats.tables.cells import FLOATS, INTEGERS, Leaf
 from padcli.formats.tables.column import Column, Table, content_of_leaf, dtype_of_leaf
-from padcli.words import shown
 from padcli.workers import Workers, in_batches
 
 SPAN_BYTES = 2**23

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints
+from padcli.base.arrays import Array, DType, Ints
 from padcli.errors import UnsupportedError
 from padcli.formats.views import IN_UTC
 from padcli.kernel.copy import checked_cast

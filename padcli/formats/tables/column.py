@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, cast
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.arrays import Array, DType, InnerLists, Ints, RowSet, Shape, as_bytes, boundaries
+from padcli.base.arrays import Array, DType, InnerLists, Ints, RowSet, Shape, as_bytes, boundaries
 from padcli.errors import UnsupportedError, naming_errors
 from padcli.formats.base import (
     Box,

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from padcli.arrays import boundaries
-from padcli.disk import open_in_place
+from padcli.base.arrays import boundaries
+from padcli.base.disk import open_in_place
 from padcli.errors import UnsupportedError
 from padcli.formats.base import OpenFiles, SourceArray, Span
 from padcli.formats.listing import Listing, SourceFile

@@ -19,12 +19,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from padcli.arrays import Array
+from padcli.base.arrays import Array
+from padcli.base.words import counted
 from padcli.errors import UnsupportedError, refusal
 from padcli.formats.tables.csv_values import as_texts
 from padcli.formats.tables.nesting import values_of
 from padcli.formats.tables.text import blocks_of_lines, not_utf8, open_text
-from padcli.words import counted
 
 Columns = list[Any]  # an Arrow array of trimmed strings for each of some columns
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from padcli.arrays import DType, boundaries
+from padcli.base.arrays import DType, boundaries
 from padcli.formats.tables.cells import FLOATS, TEXT, Cells, Leaf, dtype_of_times, time_unit
 from padcli.formats.tables.json_values import BadValueError
 from padcli.formats.tables.nesting import cells_of

@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from padcli.base.words import shown, unused
 from padcli.formats.listing import FolderEntries, in_walking_order
-from padcli.words import shown, unused
 
 _CACHED_SHARD = re.compile(r".*?-([\w.]+)(?:-[0-9]{5}-of-[0-9]{5})?\.arrow")  # a split has no hyphen in its name
 _ICEBERG_METADATA = re.compile(r"(?:v([0-9]+)|([0-9]+)-[-0-9a-f]{36})(?:\.gz)?\.metadata\.json")

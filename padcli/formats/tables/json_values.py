@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from padcli.arrays import Array, DType, Ints, boundaries
+from padcli.base.arrays import Array, DType, Ints, boundaries
 from padcli.formats.tables.cells import OTHER, TEXT, Cells, Descent, Leaf, Steps
 
 MOST_KEYS = 256  # an object with more is a map from data to values, and only its usual keys are columns

@@ -17,7 +17,10 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from padcli.arrays import as_bytes
+from padcli.base.arrays import as_bytes
+from padcli.base.stamps import stamp_of
+from padcli.base.storage import for_each_file
+from padcli.base.words import shown
 from padcli.errors import UnsupportedError
 from padcli.formats.base import OpenFiles, Span
 from padcli.formats.listing import Listing, SourceFile
@@ -46,9 +49,6 @@ from padcli.formats.tables.text import (
     not_utf8,
     open_text,
 )
-from padcli.stamps import stamp_of
-from padcli.storage import for_each_file
-from padcli.words import shown
 from padcli.workers import IMPORTED_BY_TASKS, Workers, in_batches
 
 IMPORTED_BY_TASKS.update(["padcli.formats.tables.csv_values"])

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from padcli.arrays import Array, DType, Ints, boundaries
+from padcli.base.arrays import Array, DType, Ints, boundaries
 from padcli.formats.tables.cells import OTHER, TEXT, Cells, Descent, Leaf, time_unit
 from padcli.formats.views import TIME_KINDS
 from padcli.workers import IMPORTED_BY_TASKS

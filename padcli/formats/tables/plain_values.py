@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from padcli.arrays import Array, Ints
+from padcli.base.arrays import Array, Ints
 from padcli.formats.tables import EXACT_IN_FLOAT32, Place, Store
 from padcli.formats.tables.cells import FLOATS, INTEGERS, TEXT
 from padcli.formats.tables.csv_values import (

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from padcli.base.storage import is_slow
 from padcli.errors import UnsupportedError, refusal
 from padcli.formats import cf
 from padcli.formats.base import SourceArray
@@ -22,7 +23,6 @@ from padcli.formats.views import unfolded
 from padcli.formats.zarr.array import SlowZarrArray, ZarrArray
 from padcli.formats.zarr.metadata import array_metadata
 from padcli.formats.zips import is_litter
-from padcli.storage import is_slow
 from padcli.workers import InProcess, Workers
 
 _ARRAY_METADATA = ("zarr.json", ".zarray")

@@ -20,7 +20,8 @@ import numpy as np
 from numcodecs.compat import ensure_contiguous_ndarray
 from numcodecs.errors import UnknownCodecError
 
-from padcli.arrays import Array, Shape
+from padcli.base.arrays import Array, Shape
+from padcli.base.storage import overlapped, threads_for
 from padcli.errors import LFS_POINTER, UnsupportedError, naming_errors, refusal
 from padcli.formats.base import (
     Box,
@@ -39,7 +40,6 @@ from padcli.formats.scratch import ScratchFile
 from padcli.formats.sequences import Elements
 from padcli.formats.zarr.metadata import Chunking, unknown
 from padcli.formats.zips import locate, member_start, read_member
-from padcli.storage import overlapped, threads_for
 from padcli.workers import IMPORTED_BY_TASKS
 
 IMPORTED_BY_TASKS.update(["zarr"])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.format import descr_to_dtype
 
-from padcli.arrays import DType, Shape
+from padcli.base.arrays import DType, Shape
 from padcli.errors import UnsupportedError
 from padcli.formats.base import Content, content_of
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from padcli.arguments import as_integer
-from padcli.arrays import Ints, index_in_run, stable_order
+from padcli.base.arguments import as_integer
+from padcli.base.arrays import Ints, index_in_run, stable_order
+from padcli.base.words import counted
 from padcli.errors import PolicyError
 from padcli.jobs.batches.epochs import DatasetEpoch, Epoch, Mixture, Passes
 from padcli.jobs.batches.source import Batch
-from padcli.words import counted
 
 
 class Share(NamedTuple):

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, run_bounds, stable_order
+from padcli.base.arrays import Ints, boundaries, run_bounds, stable_order
+from padcli.base.words import some
 from padcli.errors import PolicyError
 from padcli.jobs.batches.source import MOST_BATCHES, Batch, BatchSource, in_blocks
 from padcli.jobs.batches.transformers import check_source, for_transformers
 from padcli.jobs.batches.turns import as_whole_numbers, take_turns, until_used_up
 from padcli.plan.rng import epoch_seed
-from padcli.words import some
 
 _MIXED_BYTES = 2**25  # that all the parts of a mixture read ahead together
 _ITEM_BYTES = 2**10  # roughly, of the objects that make up an item

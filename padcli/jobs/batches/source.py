@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, Shape, boundaries
+from padcli.base.arrays import Array, Ints, Shape, boundaries
 from padcli.jobs.output_reader import OutputReader
 from padcli.outputs.manifest import Manifest
 from padcli.plan.arrange import row_order

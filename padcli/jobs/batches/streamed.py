@@ -12,7 +12,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, Shape, as_bytes, index_in_run
+from padcli.base.arrays import Array, Ints, Shape, as_bytes, index_in_run
+from padcli.base.stamps import blaming_changes
+from padcli.base.words import some
 from padcli.dataset.discover import absolute
 from padcli.dataset.reader import CheckingFetcher, FieldReader
 from padcli.errors import DataError, writing
@@ -30,8 +32,6 @@ from padcli.plan.pieces import Part, Pieces
 from padcli.plan.rng import epoch_seed
 from padcli.policy.settings import Settings
 from padcli.policy.stated import Policy
-from padcli.stamps import blaming_changes
-from padcli.words import some
 from padcli.workers import InProcess, Workers
 
 _BLOCK_BYTES = 2**23  # painted together

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from padcli.arrays import Array
+from padcli.base.arrays import Array
+from padcli.base.words import some
 from padcli.errors import DataError, PolicyError
 from padcli.jobs.batches.source import Batch, BatchSource
 from padcli.jobs.output_reader import pieces_in
@@ -32,7 +33,6 @@ from padcli.policy.names import (
     is_model_input,
 )
 from padcli.policy.settings import Settings
-from padcli.words import some
 
 _OWN_LABELS = (LABELS, *LABEL_ALIASES)  # those that the model itself takes
 _USE_CACHE = "use_cache"  # with a cache or a mask, models do not look for boundaries in position_ids

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from padcli.arrays import Array, Ints, boundaries, stable_order
+from padcli.base.arrays import Array, Ints, boundaries, stable_order
 
 _BLOCK = 2**17  # turns that are given out together
 _FAR = 2**62

@@ -4,7 +4,7 @@ The search stops once the rows are within a small slack of a lower bound. Its ef
 by the clock, so that the result does not depend on the machine's speed.
 """
 
-from padcli.arrays import Ints
+from padcli.base.arrays import Ints
 from padcli.plan.packing.linear import DEEPEST, linear_programme, solvable_grain
 from padcli.plan.packing.patterns import SLACK, Problem, RowPattern, best_fit, total_rows
 from padcli.plan.packing.rearrange import rearrange

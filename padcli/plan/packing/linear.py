@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from padcli.arrays import Array, Ints
+from padcli.base.arrays import Array, Ints
 from padcli.plan.packing.patterns import Problem, RowPattern, best_fit, repeated
 from padcli.plan.packing.rearrange import rearrange
 from padcli.plan.packing.slots import fill_slots

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, run_bounds
+from padcli.base.arrays import Ints, boundaries, run_bounds
 
 SLACK = 1e-4  # the share of rows that is not worth a search
 

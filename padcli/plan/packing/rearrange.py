@@ -9,7 +9,7 @@ from collections import Counter
 
 import numpy as np
 
-from padcli.arrays import Ints, boundaries, histogram, stable_order
+from padcli.base.arrays import Ints, boundaries, histogram, stable_order
 from padcli.plan.packing.patterns import SLACK, Problem, RowPattern, best_fit, repeated, total_rows
 from padcli.plan.packing.slots import fill_slots
 from padcli.plan.rng import draws

@@ -1,21 +1,28 @@
 """Tell whether files have changed. A file's *stamp* is its size and its time of last change."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import chain
+from typing import Any, Protocol
 
 import numpy as np
 import xxhash
+from msgspec import Struct
 
-from padcli.arrays import Ints
+from padcli.base.arrays import Ints
+from padcli.base.storage import is_slow, overlapped
+from padcli.base.words import shown
 from padcli.errors import DataError
-from padcli.storage import is_slow, overlapped
-from padcli.words import shown
-from padcli.workers import InProcess, Workers
 
 ABSENT = (-1, -1)
+
+
+class Mapper(Protocol):
+    """Workers, as far as stamping many files needs them."""
+
+    def map(self, function: Callable[[Sequence[Any]], Iterable[Ints]], items: Sequence[Any]) -> Iterable[Ints]: ...
 
 
 def stamp_of(path: str, follow_links: bool = True) -> tuple[int, int]:
@@ -39,13 +46,14 @@ def is_gone(path: str) -> bool:
 class Stamps:
     """The stamps that some files had when this was made."""
 
-    def __init__(self, files: Sequence[str], workers: Workers | None = None, known: Sequence[int] = ()) -> None:
+    def __init__(self, files: Sequence[str], workers: Mapper | None = None, known: Sequence[int] = ()) -> None:
         """Stamp the files now, unless `known` has each one's size and time from when it was read."""
         self.files = files
         if known:
             self.table = np.array(known, np.int64).reshape(-1, 2)
         else:
-            tables = (workers or InProcess()).map(partial(_stamps, is_slow(files, opens=False)), files)
+            stamp = partial(_stamps, is_slow(files, opens=False))
+            tables = workers.map(stamp, files) if workers else stamp(files)
             self.table = np.concatenate([np.zeros((0, 2), np.int64), *tables])
 
     @cached_property
@@ -62,7 +70,7 @@ class Stamps:
         """The files that had no stamp."""
         return [self.files[at] for at in (self.table == ABSENT).all(axis=1).nonzero()[0].tolist()]
 
-    def changed(self, workers: Workers | None = None) -> list[str]:
+    def changed(self, workers: Mapper | None = None) -> list[str]:
         """The files that are no longer as they were."""
         differs = (Stamps(self.files, workers).table != self.table).any(axis=1)
         return [self.files[at] for at in differs.nonzero()[0].tolist()]
@@ -90,3 +98,14 @@ def blaming_changes(check: Callable[[], None], kind: type[Exception] = DataError
     except kind:
         check()
         raise
+
+
+class SourcesInfo(Struct, omit_defaults=True):
+    """Enough to tell later whether the sources are the same."""
+
+    paths: list[str]
+    exclude: list[str]
+    others: list[str]
+    fingerprint: str
+    raw: list[str] = []  # the patterns of the fields that read whole files
+    tables: list[str] = []  # the patterns of the CSV and JSON files that the policy names

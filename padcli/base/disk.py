@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from padcli.arrays import Array, DType, Shape
+from padcli.base.arrays import Array, DType, Shape
 
 RECORDS = ".padcli"  # padcli's own records and scratch files; there from the start of a run
 MANIFEST = "manifest.json"

@@ -1,0 +1,1 @@
+"""What any layer may use: NumPy idioms, words for messages, and the machine's disks and limits."""

@@ -7,12 +7,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from padcli.base.arrays import Array, DType, Ints, Size, as_column
+from padcli.columns.copy import Reader, checked_cast, fitted
+from padcli.columns.derived import ConcatenatedReader, ConstantReader, Mask, MaskedReader, Run, merged_runs
+from padcli.columns.elements import common_dtype
+from padcli.columns.shapes import ShapeTable
 from padcli.dataset.dataset import Dataset
 from padcli.errors import DataError
-from padcli.kernel.copy import Reader, checked_cast, fitted
-from padcli.kernel.derived import ConcatenatedReader, ConstantReader, Mask, MaskedReader, Run, merged_runs
-from padcli.kernel.elements import common_dtype
-from padcli.plan.lengths import ShapeTable
 from padcli.plan.shorten import longest_first
 from padcli.policy.locations import Locations, Stretch
 from padcli.policy.settings import Field, Location, Settings

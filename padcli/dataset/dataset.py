@@ -11,6 +11,8 @@ import numpy as np
 from padcli.base.arrays import DType, Ints, flat_sizes
 from padcli.base.storage import is_slow
 from padcli.base.words import differing_parts
+from padcli.columns.elements import voted_dtype
+from padcli.columns.shapes import ShapeTable
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.groups import Groups
 from padcli.dataset.reader import MOST_SPAN, Fetcher, FieldReader, slab_bytes
@@ -19,8 +21,6 @@ from padcli.formats.base import SourceArray
 from padcli.formats.listing import broken_among
 from padcli.formats.sequences import Sequences
 from padcli.formats.views import IN_UTC
-from padcli.kernel.elements import voted_dtype
-from padcli.plan.lengths import ShapeTable
 from padcli.policy.settings import Location
 
 _DTYPE_OF = attrgetter("dtype", "has_own_dtype")

@@ -14,6 +14,8 @@ import numpy as np
 
 from padcli.base.arrays import Array, DType, Ints, as_bytes, boundaries, run_bounds, stable_order
 from padcli.base.disk import reserve, writable_map
+from padcli.columns.copy import checked_cast
+from padcli.columns.elements import common_dtype
 from padcli.dataset import layouts
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.dividers import Divider, Division, coded_ids, grouped_order
@@ -23,8 +25,6 @@ from padcli.errors import AdvisedError, DataError
 from padcli.formats.base import OpenFiles, SourceArray, in_scratch
 from padcli.formats.scratch import ScratchFile
 from padcli.formats.sequences import Sequences, concatenated
-from padcli.kernel.copy import checked_cast
-from padcli.kernel.elements import common_dtype
 from padcli.policy.settings import Location
 from padcli.workers import TASK_BYTES
 

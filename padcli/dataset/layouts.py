@@ -10,11 +10,11 @@ import numpy as np
 
 from padcli.base.arrays import Ints, RowSet, Shape, as_bytes, as_column, boundaries, c_strides
 from padcli.base.disk import open_in_place
+from padcli.columns.elements import shape_table
 from padcli.dataset.dividers import OPEN_ENDED, PADDED, Divider, Division, coded_ids
 from padcli.errors import AdvisedError, DataError
 from padcli.formats.base import SourceArray, covering_boxes, in_scratch
 from padcli.formats.sequences import Sequences, mixed_dimensions, repeated
-from padcli.kernel.elements import shape_table
 
 
 class Divided(NamedTuple):

@@ -9,6 +9,8 @@ import numpy as np
 
 from padcli.base.arrays import Array, DType, Ints, as_bytes, boundaries, run_bounds
 from padcli.base.words import some
+from padcli.columns.copy import MisfitError, whole_sequences
+from padcli.columns.shapes import ShapeTable
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset, FieldSequences
 from padcli.dataset.reader import Fetcher, FieldReader
@@ -17,9 +19,7 @@ from padcli.formats.base import SourceArray, in_scratch
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import Sequences
 from padcli.formats.views import IN_UTC
-from padcli.kernel.copy import MisfitError, whole_sequences
 from padcli.kernel.sorting import Sort, Unsorted, order_within, sorted_values
-from padcli.plan.lengths import ShapeTable
 from padcli.policy.locations import Locations
 from padcli.policy.render import inline
 from padcli.policy.settings import Field, Location, Settings

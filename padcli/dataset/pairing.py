@@ -8,6 +8,7 @@ import xxhash
 
 from padcli.base.arrays import Ints
 from padcli.base.words import counted, differing_parts, escaped, some
+from padcli.columns.copy import fitted
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import require_numbers
@@ -17,7 +18,6 @@ from padcli.dataset.patterns import Match, Pattern
 from padcli.dataset.spellings import as_texts, by_value
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import BLOCK_BYTES, OpenFiles, SourceArray
-from padcli.kernel.copy import fitted
 from padcli.policy.render import inline
 from padcli.policy.settings import Location, Value
 from padcli.workers import TASK_BYTES, in_batches

@@ -27,10 +27,10 @@ from padcli.base.arrays import (
 from padcli.base.disk import read_at
 from padcli.base.stamps import Stamps, changed_source
 from padcli.base.storage import MOST_THREADS, is_slow, overlapped, threads_for
+from padcli.columns.copy import BoxData, Strided
 from padcli.errors import naming_errors, unreadable
 from padcli.formats.base import BoxReader, OpenFiles, SourceArray, whole_box
 from padcli.formats.sequences import Sequences
-from padcli.kernel.copy import BoxData, Strided
 from padcli.workers import in_batches
 
 _CROWD = 64  # sequences a file, from which mapping it pays

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.base.arrays import Array, Ints, boundaries
+from padcli.columns.elements import as_sequence
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.dataset import Dataset
 from padcli.dataset.dividers import PADDED
@@ -15,7 +16,6 @@ from padcli.dataset.patterns import Pattern
 from padcli.errors import DataError, naming_errors
 from padcli.formats.base import OpenFiles, SourceArray, Span, whole_box
 from padcli.formats.sequences import Sequences
-from padcli.kernel.elements import as_sequence
 from padcli.policy.locations import Locations, location_in
 from padcli.policy.names import ATTENTION_MASK, INPUT_IDS, LOSS_MASKS, PACKED_LENGTHS, POSITION_IDS, is_labels
 from padcli.policy.render import inline

@@ -13,9 +13,9 @@ from msgspec import Struct
 from padcli.base.arrays import Array, DType, Ints, RowSet, Shape
 from padcli.base.tiling import Tiling
 from padcli.base.words import shown
+from padcli.columns.elements import NUMBER_KINDS
 from padcli.errors import naming_errors
 from padcli.formats.scratch import Scratch, ScratchFile
-from padcli.kernel.elements import NUMBER_KINDS
 from padcli.policy.settings import Location
 
 if TYPE_CHECKING:

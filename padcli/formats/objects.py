@@ -20,11 +20,11 @@ import numpy as np
 from msgspec import Struct
 
 from padcli.base.arrays import Array, DType, Ints, Shape, boundaries
+from padcli.columns.elements import NUMBER_KINDS, NotNumbersError, as_sequence, shape_table
 from padcli.formats.base import SourceArray, in_scratch
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import Elements, Sequences, Unusable
 from padcli.formats.views import HOLDS_TIMES, TIME_KINDS, ticks_in_scratch
-from padcli.kernel.elements import NUMBER_KINDS, NotNumbersError, as_sequence, shape_table
 from padcli.workers import in_batches
 
 _MOST_GROWTH = 128  # bytes of objects from a byte of pickle; a list of empty sets comes nearest

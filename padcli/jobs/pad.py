@@ -16,12 +16,12 @@ from msgspec.structs import replace
 from padcli.base.disk import IDS, MANIFEST, RECORDS, free_bytes, write_file
 from padcli.base.stamps import Stamps, blaming_changes, stamp_of
 from padcli.base.words import size
+from padcli.columns.copy import MisfitError
 from padcli.errors import DataError, refuse_url, writing
 from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs, stated_files
 from padcli.jobs.planning import PaddedDataset, plan_output
 from padcli.jobs.survey import Survey, open_sources
-from padcli.kernel.copy import MisfitError
 from padcli.outputs.fill import Workspace
 from padcli.outputs.lock import locked
 from padcli.outputs.manifest import FileRecord, Manifest, completed, read_manifest

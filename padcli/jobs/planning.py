@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from padcli.base.arrays import Array, DType, Ints, as_column, product
 from padcli.base.words import counted, some
+from padcli.columns.boxes import Boxes, shares_of
+from padcli.columns.copy import MisfitError, Reader, dense_boxes
+from padcli.columns.elements import not_ignored
 from padcli.errors import DataError, PolicyError
 from padcli.jobs.survey import Survey
-from padcli.kernel.boxes import Boxes, shares_of
-from padcli.kernel.copy import MisfitError, Reader, dense_boxes
-from padcli.kernel.labels import TargetCounter, count_targets, for_counting, not_ignored
+from padcli.kernel.labels import TargetCounter, count_targets, for_counting
 from padcli.kernel.output_arrays import FieldRows, OutputArray, index_array, table
 from padcli.outputs.manifest import FORMAT_VERSION, ArrayInfo, Manifest, PartInfo
 from padcli.outputs.parts import PartArrays

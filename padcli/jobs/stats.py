@@ -9,12 +9,12 @@ import numpy as np
 
 from padcli.base.arrays import DType, Sizes, flat_sizes
 from padcli.base.stamps import blaming_changes
+from padcli.columns.boxes import Boxes, in_slabs, shares_of
+from padcli.columns.copy import MisfitError, Reader
 from padcli.errors import DataError
 from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs
 from padcli.jobs.survey import Survey, open_sources
-from padcli.kernel.boxes import Boxes, in_slabs, shares_of
-from padcli.kernel.copy import MisfitError, Reader
 from padcli.kernel.moments import Features, Moments
 from padcli.policy.settings import Value
 from padcli.policy.stated import Policy

@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from padcli.base.arrays import DType
 from padcli.base.words import some
+from padcli.columns.copy import Reader
+from padcli.columns.shapes import ShapeTable
 from padcli.dataset.cache import ArrayCache
 from padcli.dataset.catalog import Catalog
 from padcli.dataset.composed import ComposedFields
@@ -21,11 +23,10 @@ from padcli.dataset.tokenised import is_packed_already, refuse_ignored_masks, wi
 from padcli.errors import PolicyError, QuestionError
 from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs
-from padcli.kernel.copy import Reader
 from padcli.kernel.moments import Scaling
 from padcli.kernel.output_arrays import PadValues
 from padcli.plan.dims import with_dims
-from padcli.plan.lengths import ShapeTable, fixed_sizes
+from padcli.plan.lengths import fixed_sizes
 from padcli.plan.uneven import check_uneven
 from padcli.policy.locations import locations_of
 from padcli.policy.names import INPUT_FEATURES

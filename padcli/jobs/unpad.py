@@ -18,6 +18,8 @@ from padcli.base.arrays import Array, Ints, Shape, Sizes, as_bytes, as_column, b
 from padcli.base.stamps import Stamps, blaming_changes
 from padcli.base.tiling import Tiling
 from padcli.base.words import shown
+from padcli.columns.boxes import Boxes, joined_boxes, with_run
+from padcli.columns.copy import Strided, gathered
 from padcli.dataset.reader import MOST_SPAN, Fetcher, FieldReader, slab_bytes
 from padcli.errors import DataError, naming_errors, writing
 from padcli.formats.base import OpenFiles, SourceArray, in_scratch
@@ -25,8 +27,7 @@ from padcli.formats.scratch import Scratch
 from padcli.formats.sequences import Sequences, repeated
 from padcli.jobs.output_reader import OutputReader
 from padcli.jobs.verify import blocks_of, damage
-from padcli.kernel.boxes import Boxes, Row, joined_boxes, kept_boxes, with_run
-from padcli.kernel.copy import Strided, gathered
+from padcli.kernel.boxes import Row, kept_boxes
 from padcli.kernel.output_arrays import OutputArray, table
 from padcli.kernel.painters import RaggedPainter
 from padcli.outputs.fill import Workspace, tile_groups

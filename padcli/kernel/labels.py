@@ -5,10 +5,13 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from padcli.base.arrays import Array, DType, InnerLists, Ints, Size, as_column, pick, product, run_bounds, stable_order
-from padcli.kernel.boxes import Boxes, in_slabs, row_of, shares_of, source_boxes, with_run
-from padcli.kernel.copy import Reader, fitted, gathered
+from padcli.columns.boxes import Boxes, in_slabs, shares_of, with_run
+from padcli.columns.copy import Reader, fitted, gathered
+from padcli.columns.elements import not_ignored
+from padcli.columns.shapes import ShapeTable
+from padcli.kernel.boxes import row_of, source_boxes
 from padcli.kernel.uneven import UnevenReader
-from padcli.plan.lengths import ShapeTable, fixed_sizes
+from padcli.plan.lengths import fixed_sizes
 from padcli.plan.pieces import Pieces, Plan, Spans, concatenated, pieces_of, rejoin
 from padcli.policy.settings import Settings, Value
 
@@ -205,10 +208,3 @@ def count_targets(reader: Reader, boxes: Boxes, ignore: Value | None) -> Ints:
                 sums = np.add.reduceat(is_target.view(np.uint8), offsets[:-1], dtype=narrowest)
                 np.add.at(counts[share], owner[part][which], sums.astype(np.int64))
     return counts
-
-
-def not_ignored(values: Array, ignore: Value | None) -> Array:
-    """Which of the values are targets."""
-    if ignore == "nan":
-        return np.asarray(values == values)
-    return np.asarray(values != (float(ignore) if isinstance(ignore, str) else ignore))

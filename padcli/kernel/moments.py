@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from padcli.base.arrays import Array, DType, Ints, Shape, Sizes, as_bytes, as_column, boundaries, c_strides, product
-from padcli.kernel.boxes import Boxes
-from padcli.kernel.copy import BoxData, MisfitError, Reader, Strided, checked_cast, fitted, transfer
-from padcli.kernel.labels import not_ignored
+from padcli.columns.boxes import Boxes
+from padcli.columns.copy import BoxData, MisfitError, Reader, Strided, checked_cast, fitted, transfer
+from padcli.columns.elements import not_ignored
 from padcli.policy.settings import Field, Value
 from padcli.policy.statistics import read_entry, require_pooled_dimension
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from padcli.base.arrays import Array, DType, InnerLists, Ints, Shape, flat_sizes, run_bounds
 from padcli.base.tiling import Tiling
+from padcli.columns.copy import Reader, fitted
 from padcli.errors import DataError
 from padcli.kernel.boxes import Row, row_of
-from padcli.kernel.copy import Reader, fitted
 from padcli.kernel.moments import ScaledReader, Scaling
 from padcli.kernel.painters import DataPainter, MaskPainter, Painter, SidecarPainter
 from padcli.kernel.uneven import InnerPainter, UnevenReader

@@ -22,8 +22,9 @@ from padcli.base.arrays import (
     run_bounds,
     stable_order,
 )
-from padcli.kernel.boxes import Boxes, Row, kept_boxes, left_padding, source_boxes
-from padcli.kernel.copy import Reader, Strided, copy_boxes, transfer
+from padcli.columns.boxes import Boxes
+from padcli.columns.copy import Reader, Strided, copy_boxes, transfer
+from padcli.kernel.boxes import Row, kept_boxes, left_padding, source_boxes
 from padcli.plan.pieces import Pieces
 
 

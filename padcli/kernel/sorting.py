@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.base.arrays import Array, DType, Ints, boundaries, index_in_run
+from padcli.columns.copy import Reader, whole_sequences
+from padcli.columns.shapes import ShapeTable
 from padcli.errors import DataError, PolicyError
-from padcli.kernel.copy import Reader, whole_sequences
-from padcli.plan.lengths import ShapeTable, axis_lengths
+from padcli.plan.lengths import axis_lengths
 from padcli.policy.settings import Settings
 
 

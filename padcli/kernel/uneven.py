@@ -19,8 +19,9 @@ from padcli.base.arrays import (
     pick,
     product,
 )
-from padcli.kernel.boxes import Boxes, Row, source_boxes
-from padcli.kernel.copy import BoxData, Reader, Strided, transfer
+from padcli.columns.boxes import Boxes
+from padcli.columns.copy import BoxData, Reader, Strided, transfer
+from padcli.kernel.boxes import Row, source_boxes
 from padcli.plan.pieces import Pieces
 
 

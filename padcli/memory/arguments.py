@@ -8,8 +8,8 @@ import numpy as np
 
 from padcli.base.arguments import as_integer
 from padcli.base.arrays import Array, DType, Ints
+from padcli.columns.elements import as_numpy
 from padcli.errors import DataError, PolicyError
-from padcli.kernel.elements import as_numpy
 from padcli.kernel.output_arrays import PadValues
 from padcli.policy.resolve import resolve
 from padcli.policy.settings import FIXED, LONE_FIELD, VARYING, Field, Location, Settings

@@ -22,9 +22,9 @@ from padcli.base.arrays import (
     pick,
     sequence_strides,
 )
+from padcli.columns.copy import BoxData, MisfitError, Strided, whole_sequences
+from padcli.columns.elements import NUMBER_KINDS, as_sequence, shape_table, voted_dtype
 from padcli.errors import DataError
-from padcli.kernel.copy import BoxData, MisfitError, Strided, whole_sequences
-from padcli.kernel.elements import NUMBER_KINDS, as_sequence, shape_table, voted_dtype
 
 _JOINED_BYTES = 2048  # sequences smaller than this on average are quicker to join than to copy one by one
 

@@ -14,16 +14,18 @@ from padcli.base.arguments import as_integer
 from padcli.base.arrays import Array, DType, InnerLists, Ints, as_column, histogram
 from padcli.base.machine import default_workers
 from padcli.base.tiling import Tiling
+from padcli.columns.boxes import Boxes
+from padcli.columns.copy import MisfitError, whole_sequences
+from padcli.columns.shapes import ShapeTable
 from padcli.errors import DataError, PolicyError
-from padcli.kernel.boxes import Boxes, Row, side_padding
-from padcli.kernel.copy import MisfitError, whole_sequences
+from padcli.kernel.boxes import Row, side_padding
 from padcli.kernel.labels import TargetCounter, count_targets, for_counting
 from padcli.kernel.moments import Scaling
 from padcli.kernel.output_arrays import FieldRows, OutputArray, companion, index_array
 from padcli.kernel.sorting import Sort, Unsorted, sorted_values
 from padcli.memory.arguments import as_array, as_fields, check_lengths, pad_values_for, settings_for, whole_lengths
 from padcli.memory.field import MemoryField
-from padcli.plan.lengths import ShapeTable, fixed_sizes
+from padcli.plan.lengths import fixed_sizes
 from padcli.plan.pieces import Part
 from padcli.plan.planner import make_plan
 from padcli.plan.uneven import check_uneven

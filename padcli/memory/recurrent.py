@@ -8,8 +8,8 @@ import numpy as np
 
 from padcli.base.arguments import as_integer
 from padcli.base.arrays import Array, Ints, boundaries, run_bounds, stable_order
+from padcli.columns.copy import fitted
 from padcli.errors import DataError, PolicyError
-from padcli.kernel.copy import fitted
 from padcli.memory.arguments import as_array, check_lengths, whole_lengths
 from padcli.policy.settings import Field
 from padcli.policy.values import checked

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from xxhash import xxh3_128_intdigest
 
 from padcli.base.arrays import Array, Ints
+from padcli.columns.shapes import ShapeTable
 from padcli.errors import PolicyError
-from padcli.plan.lengths import ShapeTable
 from padcli.policy.render import as_document, as_yaml
 from padcli.policy.settings import DIVIDERS, FIXED, Axis, Field, Settings
 from padcli.policy.stated import Policy

@@ -6,8 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from padcli.base.arrays import Array, Ints, index_in_run, run_bounds
+from padcli.columns.shapes import ShapeTable
 from padcli.errors import DataError, PolicyError
-from padcli.plan.lengths import ShapeTable, axis_lengths
+from padcli.plan.lengths import axis_lengths
 from padcli.plan.pieces import Pieces, Spans
 from padcli.plan.rng import draws
 from padcli.plan.widths import choose_limits, rounded, width_cap

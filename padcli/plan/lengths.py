@@ -1,28 +1,16 @@
 """From the fields' shapes to one length for each sequence on each axis."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from padcli.base.arrays import Array, InnerLists, Ints
+from padcli.base.arrays import Array, Ints
 from padcli.base.words import counted
+from padcli.columns.shapes import ShapeTable
 from padcli.errors import DataError, PolicyError
-from padcli.plan.pieces import SequenceNamer
 from padcli.policy.settings import Settings
 
 _IF_ALIGNED = "Only if they start together and differ just at their ends"
-
-
-class ShapeTable(NamedTuple):
-    """A dataset as the planner sees it."""
-
-    sequences: int
-    shapes: Mapping[str, Ints]  # (sequences, dimensions) for each field
-    missing: Ints  # sequences that some field lacks, and where their shapes are zeros
-    name: SequenceNamer
-    inner: Mapping[str, InnerLists] = {}  # of each field with uneven lists, whose shapes are those of boxes
-    before_shorten: Mapping[str, Ints] = {}  # the shapes of each field that `shorten` has cut
 
 
 class AxisLengths(NamedTuple):

@@ -1,6 +1,6 @@
 """The plan's types, and how the windows of a sequence are put together again."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,6 @@ from msgspec import Struct
 from padcli.base.arrays import Array, Ints, Shape, Size, boundaries, run_bounds
 from padcli.base.words import percent
 from padcli.policy.settings import Settings
-
-# Names a sequence for a message, given its number and a field.
-SequenceNamer = Callable[[int, str], str]
 
 
 class Spans(NamedTuple):

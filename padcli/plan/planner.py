@@ -7,10 +7,10 @@ import numpy as np
 from padcli.base.arrays import Ints
 from padcli.base.machine import memory_limit
 from padcli.base.words import percent, size
+from padcli.columns.shapes import ShapeTable
 from padcli.errors import DataError
 from padcli.plan.arrange import arrange
 from padcli.plan.fitting import Fitting, Targets, count_windows, split, with_followers
-from padcli.plan.lengths import ShapeTable
 from padcli.plan.packed_rows import in_concatenated_rows, in_packed_rows
 from padcli.plan.pieces import AxisReport, Part, Pieces, Plan, concatenated, pieces_of, rejoin
 from padcli.plan.related import refuse_cut_pointees

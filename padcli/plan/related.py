@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.base.arrays import Ints, histogram
+from padcli.columns.shapes import ShapeTable
 from padcli.errors import PolicyError
-from padcli.plan.lengths import ShapeTable, axis_lengths
+from padcli.plan.lengths import axis_lengths
 from padcli.plan.widths import choose_limits
 from padcli.policy.names import DURATIONS, RENAME_POINTER
 from padcli.policy.render import inline

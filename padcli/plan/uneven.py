@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from padcli.base.arrays import InnerLists, Ints, Size, boundaries, index_in_run
+from padcli.columns.shapes import ShapeTable
 from padcli.errors import DataError, PolicyError
-from padcli.plan.lengths import ShapeTable
 from padcli.plan.pieces import AxisReport, Part, Pieces
 from padcli.policy.settings import Axis, Settings
 

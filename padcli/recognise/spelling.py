@@ -11,12 +11,12 @@ import numpy as np
 
 from padcli.base.arrays import DType
 from padcli.base.words import escaped
+from padcli.columns.elements import MixedDtypesError
 from padcli.dataset.mixups import splits_in
 from padcli.dataset.patterns import Pattern
 from padcli.errors import PadError, PolicyError
 from padcli.formats.base import SourceArray
 from padcli.formats.sequences import Elements, Unusable
-from padcli.kernel.elements import MixedDtypesError
 from padcli.recognise.drafts import Draft, dividers_in
 from padcli.recognise.flaws import AS_FLOATS
 from padcli.recognise.grids import MOST_FIELDS, Group

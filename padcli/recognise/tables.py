@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from padcli.base.words import escaped, shown, some
+from padcli.columns.elements import not_ignored
 from padcli.dataset.dividers import Divider
 from padcli.dataset.groups import GroupsAcrossShardsError
 from padcli.dataset.pairing import ID_NAME
 from padcli.errors import PadError
 from padcli.formats.base import OpenFiles, SourceArray
-from padcli.kernel.labels import not_ignored
 from padcli.policy.names import ATTENTION_MASK, IGNORE_INDEX, INPUT_IDS, is_labels
 from padcli.policy.settings import Value
 from padcli.recognise.flaws import AS_FLOATS

@@ -12,6 +12,7 @@ from h5py import h5a, h5d, h5g, h5l, h5o, h5t
 
 from padcli.base.arrays import DType, Shape
 from padcli.base.words import shown, unused
+from padcli.columns.elements import NUMBER_KINDS
 from padcli.errors import UnsupportedError, naming_errors
 from padcli.formats import cf
 from padcli.formats.base import MOST_DEPTH, Content, SourceArray
@@ -22,7 +23,6 @@ from padcli.formats.hdf5.vlen import is_standard
 from padcli.formats.listing import BrokenArray, Listing, SourceFile, in_order
 from padcli.formats.scratch import Scratch
 from padcli.formats.views import TIME_KINDS, Member, View, leaves, unfolded
-from padcli.kernel.elements import NUMBER_KINDS
 from padcli.workers import TASK_BYTES, Workers, in_batches
 
 _LARGE_GROUP = 512  # links; a larger group is listed in shares of this size

@@ -15,6 +15,7 @@ import numpy as np
 from padcli.base.arrays import Array, Ints, Shape, as_bytes, index_in_run
 from padcli.base.stamps import blaming_changes
 from padcli.base.words import some
+from padcli.columns.copy import MisfitError
 from padcli.dataset.discover import absolute
 from padcli.dataset.reader import CheckingFetcher, FieldReader
 from padcli.errors import DataError, writing
@@ -24,7 +25,6 @@ from padcli.jobs.inputs import Inputs
 from padcli.jobs.planning import PaddedDataset, Planner
 from padcli.jobs.survey import Survey, open_sources
 from padcli.kernel.boxes import source_boxes
-from padcli.kernel.copy import MisfitError
 from padcli.kernel.output_arrays import OutputArray
 from padcli.kernel.painters import DataPainter
 from padcli.outputs.manifest import Manifest

@@ -10,13 +10,12 @@ import numpy as np
 
 from padcli.base.arrays import Array
 from padcli.base.words import some
+from padcli.columns.copy import checked_cast
+from padcli.columns.elements import as_numpy, not_ignored
 from padcli.errors import DataError, PolicyError
 from padcli.jobs.batches.source import Batch, BatchSource
 from padcli.jobs.output_reader import pieces_in
 from padcli.kernel.boxes import Row
-from padcli.kernel.copy import checked_cast
-from padcli.kernel.elements import as_numpy
-from padcli.kernel.labels import not_ignored
 from padcli.kernel.painters import MaskPainter
 from padcli.policy.names import (
     ATTENTION_MASK,

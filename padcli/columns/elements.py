@@ -7,8 +7,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from padcli.base.arrays import Array, DType, Ints, Shape
+from padcli.base.arrays import (
+    Array,
+    DType,
+    Ints,
+    Shape,
+)
 from padcli.errors import AdvisedError
+from padcli.policy.settings import Value
 
 Kind = tuple[DType, bool]  # a dtype, and whether the numbers have it of their own, as Python's do not
 NUMBER_KINDS = "biufc"
@@ -123,3 +129,10 @@ def shape_table(shapes: list[Shape]) -> Ints | tuple[int, int]:
     ndim = len(shapes[0]) if shapes else 1
     sizes = np.fromiter(chain.from_iterable(shapes), np.int64, len(shapes) * ndim)
     return sizes.reshape(len(shapes), ndim)
+
+
+def not_ignored(values: Array, ignore: Value | None) -> Array:
+    """Which of the values are targets."""
+    if ignore == "nan":
+        return np.asarray(values == values)
+    return np.asarray(values != (float(ignore) if isinstance(ignore, str) else ignore))

@@ -21,9 +21,9 @@ from padcli.base.arrays import (
     pick,
     product,
 )
+from padcli.columns.boxes import Boxes
+from padcli.columns.shapes import SequenceNamer
 from padcli.errors import DataError, PolicyError
-from padcli.kernel.boxes import Boxes
-from padcli.plan.pieces import SequenceNamer
 from padcli.policy.settings import Value
 
 # Beyond these, a box is worth a step of Python to itself.

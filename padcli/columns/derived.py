@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.base.arrays import Array, DType, Ints, Size, Sizes, as_bytes, as_column, pick, product
-from padcli.kernel.boxes import Boxes
-from padcli.kernel.copy import BoxData, Reader, Strided, dense_boxes, transfer
+from padcli.columns.boxes import Boxes
+from padcli.columns.copy import BoxData, Reader, Strided, dense_boxes, transfer
 
 
 class ConstantReader(NamedTuple):

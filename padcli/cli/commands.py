@@ -193,8 +193,8 @@ def show(out: str, name: str | None, sequence: int | None, everything: bool) -> 
       padcli show out/ --id clip_007
     """
     from padcli.cli.show import of_output, of_sequence
-    from padcli.jobs.output_reader import OutputReader
     from padcli.jobs.show import number_of
+    from padcli.outputs.reader import OutputReader
 
     if name is not None and sequence is not None:
         raise click.UsageError("--id and --sequence each choose a sequence. Give only one of them.")

@@ -12,8 +12,8 @@ import numpy as np
 from padcli.base.words import counted, some
 from padcli.cli import summary
 from padcli.jobs import show as job
-from padcli.jobs.output_reader import OutputReader
 from padcli.jobs.show import Kept, Place, Run, StoredRow, Vector
+from padcli.outputs.reader import OutputReader
 
 _COLUMNS = 80
 _BAR = 32

@@ -9,12 +9,6 @@ import numpy as np
 from padcli.base.disk import MANIFEST, RECORDS
 from padcli.base.stamps import SourcesInfo, Stamps, changed_source, is_gone
 from padcli.base.words import shown
-from padcli.dataset.cache import ArrayCache
-from padcli.dataset.catalog import Catalog, raw_matches
-from padcli.dataset.discover import SourceTree, absolute
-from padcli.dataset.ids import ids_file
-from padcli.dataset.patterns import Pattern, names_asked_for
-from padcli.dataset.tokenised import looked_for
 from padcli.errors import DataError, PadError, PolicyError
 from padcli.formats import flush_open_files, is_store
 from padcli.kernel.output_arrays import PadValues
@@ -22,6 +16,12 @@ from padcli.outputs.staging import owned_files
 from padcli.policy.locations import locations_of
 from padcli.policy.resolve import resolve
 from padcli.policy.stated import Policy
+from padcli.sources.divide.cache import ArrayCache
+from padcli.sources.find.catalog import Catalog, raw_matches
+from padcli.sources.find.discover import SourceTree, absolute
+from padcli.sources.find.patterns import Pattern, names_asked_for
+from padcli.sources.join.ids import ids_file
+from padcli.sources.tokenised import looked_for
 from padcli.workers import Workers
 from padcli.workers.local import LocalWorkers
 
@@ -68,7 +68,7 @@ class Inputs:
         """List the arrays, and depend on the further files that they and the policy name."""
         patterns = policy.patterns()
         asked = names_asked_for([*patterns, *looked_for(patterns)]) if policy.locates_fields else None
-        catalog = Catalog(self.tree, self.exclude, cache, asked)
+        catalog = Catalog(self.tree, self.exclude, cache.workers, cache.scratch, asked)
         self._array_files = self._array_files or Stamps(self.tree.array_files, self.workers, catalog.stamps)
         self.also([*stated_files(policy), *catalog.linked])
         return catalog

@@ -9,23 +9,14 @@ from padcli.base.arrays import DType
 from padcli.base.words import some
 from padcli.columns.copy import Reader
 from padcli.columns.shapes import ShapeTable
-from padcli.dataset.cache import ArrayCache
-from padcli.dataset.catalog import Catalog
-from padcli.dataset.composed import ComposedFields
-from padcli.dataset.dataset import Dataset
-from padcli.dataset.ids import ids_file
-from padcli.dataset.notes import array_notes, file_notes, require_every_source, unmatched_notes
-from padcli.dataset.order import require_order, sort_dataset
-from padcli.dataset.patterns import Pattern
-from padcli.dataset.reader import Fetcher
-from padcli.dataset.scan import scan
-from padcli.dataset.tokenised import is_packed_already, refuse_ignored_masks, without_attention_masks
 from padcli.errors import PolicyError, QuestionError
+from padcli.formats.reader import Fetcher
 from padcli.formats.scratch import Scratch
+from padcli.jobs.composed import ComposedFields
 from padcli.jobs.inputs import Inputs
+from padcli.jobs.order import require_order, sort_dataset
 from padcli.kernel.moments import Scaling
 from padcli.kernel.output_arrays import PadValues
-from padcli.plan.dims import with_dims
 from padcli.plan.lengths import fixed_sizes
 from padcli.plan.uneven import check_uneven
 from padcli.policy.locations import locations_of
@@ -35,10 +26,19 @@ from padcli.policy.render import as_document
 from padcli.policy.resolve import resolve
 from padcli.policy.settings import VARYING, Field, SameAs, Settings
 from padcli.policy.stated import Policy
+from padcli.sources.divide.cache import ArrayCache
+from padcli.sources.find.catalog import Catalog
+from padcli.sources.find.patterns import Pattern
+from padcli.sources.join.dataset import Dataset
+from padcli.sources.join.ids import ids_file
+from padcli.sources.join.scan import scan
+from padcli.sources.notes import array_notes, file_notes, require_every_source, unmatched_notes
+from padcli.sources.tokenised import is_packed_already, refuse_ignored_masks, without_attention_masks
+from padcli.steps.dims import with_dims
 from padcli.workers import Workers
 
 if TYPE_CHECKING:
-    from padcli.recognise import Reading
+    from padcli.sources.recognise import Reading
 
 
 class Survey(NamedTuple):
@@ -147,7 +147,7 @@ def _recognised(policy: Policy, catalog: Catalog, cache: ArrayCache) -> "Reading
                 "--reading chooses the fields, and the policy names them already. Leave one of the two out."
             )
         return None
-    from padcli.recognise import recognise
+    from padcli.sources.recognise import recognise
 
     adjusted = set(policy.names["fields"])  # by flags; if padcli finds no such fields, they are the names of arrays
     try:

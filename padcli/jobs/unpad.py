@@ -20,19 +20,19 @@ from padcli.base.tiling import Tiling
 from padcli.base.words import shown
 from padcli.columns.boxes import Boxes, joined_boxes, with_run
 from padcli.columns.copy import Strided, gathered
-from padcli.dataset.reader import MOST_SPAN, Fetcher, FieldReader, slab_bytes
 from padcli.errors import DataError, naming_errors, writing
 from padcli.formats.base import OpenFiles, SourceArray, in_scratch
+from padcli.formats.reader import MOST_SPAN, Fetcher, FieldReader, slab_bytes
 from padcli.formats.scratch import Scratch
 from padcli.formats.sequences import Sequences, repeated
-from padcli.jobs.output_reader import OutputReader
-from padcli.jobs.verify import blocks_of, damage
 from padcli.kernel.boxes import Row, kept_boxes
 from padcli.kernel.output_arrays import OutputArray, table
 from padcli.kernel.painters import RaggedPainter
+from padcli.outputs.damage import blocks_of, damage
 from padcli.outputs.fill import Workspace, tile_groups
 from padcli.outputs.manifest import Manifest, PartInfo
 from padcli.outputs.parts import PartArrays, write_parts
+from padcli.outputs.reader import OutputReader
 from padcli.outputs.staging import new_folder
 from padcli.plan.pieces import Pieces, concatenated, rejoin
 from padcli.policy.settings import Output

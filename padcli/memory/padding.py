@@ -22,7 +22,6 @@ from padcli.kernel.boxes import Row, side_padding
 from padcli.kernel.labels import TargetCounter, count_targets, for_counting
 from padcli.kernel.moments import Scaling
 from padcli.kernel.output_arrays import FieldRows, OutputArray, companion, index_array
-from padcli.kernel.sorting import Sort, Unsorted, sorted_values
 from padcli.memory.arguments import as_array, as_fields, check_lengths, pad_values_for, settings_for, whole_lengths
 from padcli.memory.field import MemoryField
 from padcli.plan.lengths import fixed_sizes
@@ -30,6 +29,7 @@ from padcli.plan.pieces import Part
 from padcli.plan.planner import make_plan
 from padcli.plan.uneven import check_uneven
 from padcli.policy.settings import LONE_FIELD, Settings
+from padcli.steps.sorting import Sort, Unsorted, sorted_values
 
 _NONE = np.zeros(0, np.int64)
 _TILE_BYTES = 2**23  # large, so that threads seldom wait for one another

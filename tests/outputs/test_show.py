@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from padcli.jobs.output_reader import OutputReader
+from padcli.outputs.reader import OutputReader
 from tests.stored.sample import DATA
 from tests.stored.test_stored import each_output
 from tests.support.cli import manifest, pad, run

@@ -6,12 +6,12 @@ import pickle
 import numpy as np
 import pytest
 
-from padcli.dataset.cache import ArrayCache
-from padcli.dataset.catalog import Catalog
-from padcli.dataset.discover import SourceTree
 from padcli.formats import FORMATS
 from padcli.formats.base import OpenFiles
 from padcli.formats.scratch import Scratch
+from padcli.sources.divide.cache import ArrayCache
+from padcli.sources.find.catalog import Catalog
+from padcli.sources.find.discover import SourceTree
 from padcli.workers import InProcess
 from tests.support.datasets import CONTAINERS
 from tests.support.tables import TABLES
@@ -24,7 +24,7 @@ def listed(container, has_scratch=True):
     tree = SourceTree([str(SAVERS[container](f"{container}/data", ARRAYS))], [])
     os.mkdir(scratch := f"scratch-{container}")
     cache = ArrayCache(InProcess(), Scratch(scratch if has_scratch else None))
-    return tree, cache, Catalog(tree, [], cache).arrays
+    return tree, cache, Catalog(tree, [], cache.workers, cache.scratch).arrays
 
 
 def test_every_format_has_a_saver():

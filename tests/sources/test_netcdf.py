@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 import zarr
 
-from padcli.dataset.cache import ArrayCache
-from padcli.dataset.catalog import Catalog
-from padcli.dataset.discover import SourceTree
 from padcli.formats.scratch import Scratch
+from padcli.sources.find.catalog import Catalog
+from padcli.sources.find.discover import SourceTree
 from padcli.workers import InProcess
 from tests.support import cli
 from tests.support.datasets import assert_refused, pad_field, save_hdf5, write_vlen, zipped
@@ -216,7 +215,7 @@ def test_a_change_to_the_attributes_rebuilds_the_output():
 
 def test_a_dimension_is_no_array_and_counts_are_lengths():
     source = save_netcdf("data", PACKED, {})
-    arrays = Catalog(SourceTree([source], []), [], ArrayCache(InProcess(), Scratch())).arrays
+    arrays = Catalog(SourceTree([source], []), [], InProcess(), Scratch()).arrays
     assert {array.inner: array.divider_kind for array in arrays} == {"sizes": "lengths", "x": None}
     pad_field(source, from_="*", lengths="sizes")
     assert_read(PACKED[None])

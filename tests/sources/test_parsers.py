@@ -15,8 +15,6 @@ import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from padcli.dataset.discover import SourceTree
-from padcli.dataset.patterns import Pattern
 from padcli.errors import PadError, naming_errors
 from padcli.formats import list_arrays
 from padcli.formats.base import OpenFiles, Span
@@ -24,6 +22,8 @@ from padcli.formats.hdf5.vlen import locate_rows
 from padcli.formats.listing import BrokenArray, naturally
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import Unusable
+from padcli.sources.find.discover import SourceTree
+from padcli.sources.find.patterns import Pattern
 from padcli.workers import InProcess
 from tests.support.datasets import objects, ragged, save_zarr, write_vlen, write_zarr_objects
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from padcli.base.arrays import Array, Ints, Shape, boundaries
-from padcli.jobs.output_reader import OutputReader
 from padcli.outputs.manifest import Manifest
+from padcli.outputs.reader import OutputReader
 from padcli.plan.arrange import row_order
 from padcli.plan.pieces import Pieces, concatenated
 from padcli.plan.rng import permutation

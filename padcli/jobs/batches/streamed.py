@@ -16,9 +16,8 @@ from padcli.base.arrays import Array, Ints, Shape, as_bytes, index_in_run
 from padcli.base.stamps import blaming_changes
 from padcli.base.words import some
 from padcli.columns.copy import MisfitError
-from padcli.dataset.discover import absolute
-from padcli.dataset.reader import CheckingFetcher, FieldReader
 from padcli.errors import DataError, writing
+from padcli.formats.reader import CheckingFetcher, FieldReader
 from padcli.formats.scratch import Scratch
 from padcli.jobs.batches.source import Batch, BatchSource, PartShape
 from padcli.jobs.inputs import Inputs
@@ -32,6 +31,7 @@ from padcli.plan.pieces import Part, Pieces
 from padcli.plan.rng import epoch_seed
 from padcli.policy.settings import Settings
 from padcli.policy.stated import Policy
+from padcli.sources.find.discover import absolute
 from padcli.workers import InProcess, Workers
 
 _BLOCK_BYTES = 2**23  # painted together

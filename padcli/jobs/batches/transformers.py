@@ -14,9 +14,9 @@ from padcli.columns.copy import checked_cast
 from padcli.columns.elements import as_numpy, not_ignored
 from padcli.errors import DataError, PolicyError
 from padcli.jobs.batches.source import Batch, BatchSource
-from padcli.jobs.output_reader import pieces_in
 from padcli.kernel.boxes import Row
 from padcli.kernel.painters import MaskPainter
+from padcli.outputs.reader import pieces_in
 from padcli.policy.names import (
     ATTENTION_MASK,
     IGNORE_INDEX,

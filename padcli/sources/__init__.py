@@ -1,0 +1,1 @@
+"""The half that finds and reads data."""

@@ -1,0 +1,1 @@
+"""Divide arrays into the sequences of one field."""

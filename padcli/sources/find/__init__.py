@@ -1,0 +1,1 @@
+"""Find the files of the sources, list their arrays, and match patterns against those."""

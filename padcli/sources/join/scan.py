@@ -1,0 +1,234 @@
+"""From fields' patterns to their sequences: match the arrays, and choose how the fields are joined."""
+
+from collections.abc import Container, Mapping
+from itertools import chain, count
+
+import numpy as np
+from msgspec.structs import replace
+
+from padcli.errors import DataError, PolicyError
+from padcli.formats.base import SourceArray
+from padcli.policy.settings import Location
+from padcli.policy.stated import Policy
+from padcli.sources.divide.cache import ArrayCache
+from padcli.sources.find.catalog import Catalog, in_one_type
+from padcli.sources.find.patterns import Match, Pattern
+from padcli.sources.join.dataset import Dataset
+from padcli.sources.join.ids import ids_file
+
+
+def scan(
+    fields: Mapping[str, Location], policy: Policy, catalog: Catalog, cache: ArrayCache, marks_missing: bool = False
+) -> Dataset:
+    """Find each field's sequences, and join the fields into a dataset.
+
+    With `marks_missing`, a sequence that a field lacks or that holds a null is no error, whatever the policy says.
+    """
+    patterns = {name: Pattern(field.pattern or name) for name, field in fields.items()}
+    _check_settings(fields, patterns, policy)
+    matches = {
+        name: catalog.require(patterns[name], f"the from of field '{name}'", field.raw)
+        for name, field in fields.items()
+    }
+    catalog.refuse_lost_files([(patterns[name], matches[name]) for name in fields])
+    located = {name: _with_default_groups(name, fields, matches, policy, catalog) for name in fields}
+    beside = _add_sort_columns(located, patterns, matches, policy, catalog)
+    matched = [match.array for own in matches.values() for match in own]
+    _skip_empty_rows(located, matches)
+    if policy.top_level().missing == "error":
+        _read_nulls_as_nan(located, matches, cache)
+    joining = policy.with_settings({"missing": "drop"}) if marks_missing else policy
+    dataset = _joined(located, patterns, matches, joining, catalog, cache)
+    dataset.matched = matched
+    if (ids := policy.top_level().ids) and not ids_file(policy):
+        dataset.matched += [match.array for match in catalog.select(Pattern(ids))]
+    dataset.sort_columns, dataset.beside = {name: dataset.fields[name] for name in beside.values()}, beside
+    dataset.fields = {name: dataset.fields[name] for name in fields}
+    dataset.locations = {name: located[name] for name in fields}
+    name, column = next(iter(dataset.fields.items()))
+    if not len(column.sequences.offset):
+        raise DataError(f"No sequence was found: field '{name}' has none in {column.origins[0].where}. Check the data.")
+    return dataset
+
+
+def _check_settings(fields: Mapping[str, Location], patterns: Mapping[str, Pattern], policy: Policy) -> None:
+    """Raise for a setting that needs something else of the fields."""
+    if not any(field.divider for field in fields.values()) and any(f.column is not None for f in fields.values()):
+        raise PolicyError("column picks a column of a divider, and no field has one. Name it, as in starts: table.")
+    for name, field in fields.items():
+        if field.stack and field.stack not in patterns[name].placeholders:
+            raise policy.error(
+                ("fields", name, "stack"),
+                f"stack names a placeholder in from, and field '{name}' has no {{{field.stack}}} there. Write it as in "
+                '{from: "{id}/{frame}.npy", stack: frame}.',
+            )
+        if field.id_from is True:
+            raise policy.error(("fields", name, "id_from"), "id_from takes the pattern of the ids, or false.")
+        if field.id_from and (field.group_by or patterns[name].placeholders):
+            other = "group_by" if field.group_by else "a placeholder in from"
+            raise policy.error(("fields", name, "id_from"), f"field '{name}' has ids from {other}. Leave id_from out.")
+    if (word := policy.own().get("stack")) and not any(field.stack for field in fields.values()):
+        raise policy.error(("stack",), f"stack names a placeholder in from, and no field has {{{word}}} there.")
+    stated = [keys for keys, value in policy.values.items() if keys[-1] == "across_shards" and value is not None]
+    if stated and policy.lists_fields and not any(field.group_by for field in fields.values()):
+        raise policy.error(stated[0], "across_shards needs group_by.")
+
+
+def _skip_empty_rows(fields: Mapping[str, Location], matches: dict[str, list[Match]]) -> None:
+    """Take the empty rows out of the tables that have ids. Such a row has none, so it is in no sequence."""
+    with_ids = {
+        m.array.file for name, field in fields.items() if field.group_by or field.id_from for m in matches[name]
+    }
+    for name in fields if with_ids else ():
+        matches[name] = [m.of(m.array.without_empty_rows()) if m.array.file in with_ids else m for m in matches[name]]
+
+
+def _read_nulls_as_nan(fields: Mapping[str, Location], matches: dict[str, list[Match]], cache: ArrayCache) -> None:
+    """In the fields whose dtype is float, read the arrays that have nulls as floats."""
+    floats = {name: np.dtype(field.dtype) for name, field in fields.items() if np.dtype(field.dtype or int).kind == "f"}
+    arrays = {name: [match.array.for_field(fields[name]) for match in matches[name]] for name in floats}
+    cache.decode(array for own in arrays.values() for array in own)
+    for name, dtype in floats.items():
+        matches[name] = [
+            match.of(array.with_nans(dtype)) if array.content == "other" or cache.has_nulls(array) else match
+            for match, array in zip(matches[name], arrays[name])
+        ]
+
+
+def _joined(
+    fields: Mapping[str, Location],
+    patterns: Mapping[str, Pattern],
+    matches: dict[str, list[Match]],
+    policy: Policy,
+    catalog: Catalog,
+    cache: ArrayCache,
+) -> Dataset:
+    """Join the fields by name if all have placeholders, by position if none has ids, and otherwise by id."""
+    if all(pattern.placeholders for pattern in patterns.values()):
+        from padcli.sources.join.by_name import join_by_name
+
+        return join_by_name(fields, patterns, matches, policy, catalog, cache)
+
+    from padcli.sources.join.by_position import join_by_position
+
+    cache.decode(m.array.for_field(fields[name]) for name in fields for m in matches[name])
+    blocks = _blocks(fields, patterns, matches)
+    if not blocks:
+        if policy.top_level().ids:
+            raise policy.error(("ids",), "ids needs the placeholder {id} in from, group_by or id_from.")
+        return join_by_position(fields, matches, policy.top_level().missing == "drop", catalog, cache)
+
+    from padcli.sources.join.by_id import Block, join_by_id
+    from padcli.sources.join.by_name import join_by_name
+
+    joined = []
+    for names in blocks:
+        own = {name: fields[name] for name in names}
+        if not patterns[names[0]].placeholders:
+            dataset = join_by_position(own, matches, True, catalog, cache)
+        else:
+            dataset = join_by_name(own, patterns, matches, policy, catalog, cache, is_block=True)
+        joined.append(Block(dataset, matches[names[0]]))
+    return join_by_id(fields, joined, policy, catalog, cache)
+
+
+def _blocks(
+    fields: Mapping[str, Location], patterns: Mapping[str, Pattern], matches: Mapping[str, list[Match]]
+) -> list[list[str]]:
+    """The names of the fields that share their ids by their layout. Empty if no field has ids.
+
+    A field with no ids goes with one in the same files, or else by position with the first that it could.
+    """
+    files = {name: frozenset(match.array.outer_file for match in own) for name, own in matches.items()}
+    block_of: dict[str, object] = {}
+    for name, field in fields.items():
+        if patterns[name].placeholders:
+            block_of[name] = ("steps", field.stack) if field.stack else name
+        elif field.group_by or field.id_from:
+            in_tables = matches[name][0].array.root > 0
+            block_of[name] = (field.group_by, field.id_from, field.across_shards, files[name] if in_tables else None)
+    if not block_of:
+        return []
+    positional = [name for name in block_of if not patterns[name].placeholders]
+    for name in [name for name in fields if name not in block_of]:
+        partners = [other for other in positional if files[other] == files[name]][:1] or positional
+        is_clear = len({block_of[other] for other in partners}) == 1 or all(fields[one].group_by for one in partners)
+        if not partners or not (is_clear or fields[name].id_from is False):
+            keyed = next(iter(block_of))
+            has = "a placeholder" if patterns[keyed].placeholders else "ids"
+            raise PolicyError(
+                f"Field '{keyed}' has {has} and '{name}' has none, so nothing says which sequences belong together. "
+                f"Give '{name}' id_from, the array or column with an id for each of its rows, or use placeholders in "
+                "the from of every field."
+            )
+        block_of[name] = block_of[partners[0]]
+    blocks: dict[object, list[str]] = {}
+    for name in fields:
+        blocks.setdefault(block_of[name], []).append(name)
+    return list(blocks.values())
+
+
+def _with_default_groups(
+    name: str, fields: Mapping[str, Location], matches: Mapping[str, list[Match]], policy: Policy, catalog: Catalog
+) -> Location:
+    """The field, with the policy's default `group_by` if it is a label that has an entry for each element."""
+    field, default = fields[name], policy.default_field()
+    if field.dims != () or field.divider or field.id_from or default.group_by is None:
+        return field
+    files = {match.array.file for match in matches[name]}
+    if matches[name][0].array.is_table:
+        grouped = ({match.array.file for match in matches[other]} for other in fields if fields[other].group_by)
+        is_long = files in grouped or not any(other.group_by for other in fields.values())
+    else:
+        ids = catalog.select(Pattern(default.group_by))
+        is_long = [match.array.shape[:1] for match in ids] == [match.array.shape[:1] for match in matches[name]]
+    return replace(field, group_by=default.group_by) if is_long else field
+
+
+def _add_sort_columns(
+    fields: dict[str, Location],
+    patterns: dict[str, Pattern],
+    matches: dict[str, list[Match]],
+    policy: Policy,
+    catalog: Catalog,
+) -> dict[tuple[str, str], str]:
+    """Add a field for each column that `sort_by` names and no field reads, laid out as a field in its table is.
+
+    Returns the name of the added field, by that of each field beside it and that of the column.
+    """
+    added: dict[tuple[str, str], str] = {}
+    name_of: dict[object, str] = {}
+    for key in policy.sort_keys():
+        read_by_field = [(match.array.file, match.array.path) for match in matches.get(key, ())]
+        for name, field in list(fields.items()):
+            is_in_table = field.group_by or matches[name][0].array.is_column
+            if field.dims == () or not is_in_table or name in name_of.values():
+                continue
+            columns = [catalog.column_beside(match.array, key) for match in matches[name]]
+            own = [m.of(column) for m, column in zip(matches[name], in_one_type([one for one in columns if one]))]
+            paths = [(match.array.file, match.array.path) for match in own]
+            if len(own) < len(columns) or paths == read_by_field:
+                continue
+            if (tuple(paths), field.divider) not in name_of:
+                hidden = name_of[tuple(paths), field.divider] = _unused_name([key, own[0].array.path], fields)
+                fields[hidden] = replace(field, dims=None, dtype="int64")  # which reads times as integers
+                patterns[hidden], matches[hidden] = patterns[name], own
+                _require_sortable(key, [match.array.for_field(fields[hidden]) for match in own])
+            hidden = name_of[tuple(paths), field.divider]
+            added[name, key] = hidden
+    return added
+
+
+def _unused_name(names: list[str], fields: Container[str]) -> str:
+    """A name for a sort column, by which a user would know it in a message."""
+    numbered = (f"{names[-1]} ({number})" for number in count(2))
+    return next(name for name in chain(names, numbered) if name not in fields)
+
+
+def _require_sortable(key: str, columns: list[SourceArray]) -> None:
+    for column in columns:
+        if column.content in ("text", "other"):
+            raise DataError(
+                f"sort_by is '{key}', and {column.where} holds {column.holds}. A key must be numbers or dates such as "
+                "2024-03-14 10:00:00, so save it as one of those, or name another column."
+            )

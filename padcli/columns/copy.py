@@ -1,6 +1,7 @@
 """Copy many boxes of elements between buffers, with no Python for each small one, and change dtype without loss."""
 
 from collections.abc import Iterable, Iterator
+from enum import Flag, auto
 from functools import cache
 from itertools import pairwise, repeat
 from typing import NamedTuple, Protocol
@@ -166,8 +167,19 @@ class BoxData(NamedTuple):
         return cls(slice(None), side, values.dtype)
 
 
+class Caution(Flag):
+    """What a caller must allow for in a reader. One that wraps others has the cautions of them all."""
+
+    NONE = 0
+    IS_SLOW = auto()  # it reads many files on slow storage, and so is best asked for many boxes at once
+    MAY_CRASH = auto()  # a damaged file can crash its library, so only a worker may use it
+
+
 class Reader(Protocol):
     """Where a painter gets the data of sequences."""
+
+    @property
+    def caution(self) -> Caution: ...
 
     def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterable[BoxData]:
         """Find one box in each of these sequences."""

@@ -1,19 +1,25 @@
 """Readers that make a field's values from those of other readers, as its boxes are asked for."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
 from padcli.base.arrays import Array, DType, Ints, Size, Sizes, as_bytes, as_column, pick, product
 from padcli.columns.boxes import Boxes
-from padcli.columns.copy import BoxData, Reader, Strided, dense_boxes, transfer
+from padcli.columns.copy import BoxData, Caution, Reader, Strided, dense_boxes, transfer
 
 
 class ConstantReader(NamedTuple):
     """Reads 1-D sequences that hold one value throughout."""
 
     value: Array
+
+    @property
+    def caution(self) -> Caution:
+        return Caution.NONE
 
     def only(self, numbers: Ints) -> "ConstantReader":
         return self
@@ -38,6 +44,10 @@ class ConcatenatedReader(NamedTuple):
     dtype: DType
     field: str
     numbers: Ints | None = None  # of the sequences that the runs describe, if they do not describe all
+
+    @property
+    def caution(self) -> Caution:
+        return reduce(or_, (run.reader.caution for run in self.runs), Caution.NONE)
 
     def only(self, numbers: Ints) -> "ConcatenatedReader":
         numbers = np.unique(numbers)
@@ -90,6 +100,10 @@ class MaskedReader(NamedTuple):
     masks: Sequence[Mask]
     ignore: Array  # a scalar, in the dtype of the result
     field: str
+
+    @property
+    def caution(self) -> Caution:
+        return reduce(or_, (mask.reader.caution for mask in self.masks), self.values.caution)
 
     def only(self, numbers: Ints) -> "MaskedReader":
         masks = [mask._replace(reader=mask.reader.only(numbers)) for mask in self.masks]

@@ -27,7 +27,7 @@ from padcli.base.arrays import (
 from padcli.base.disk import read_at
 from padcli.base.stamps import Stamps, changed_source
 from padcli.base.storage import MOST_THREADS, is_slow, overlapped, threads_for
-from padcli.columns.copy import BoxData, Strided
+from padcli.columns.copy import BoxData, Caution, Strided
 from padcli.errors import naming_errors, unreadable
 from padcli.formats.base import BoxReader, OpenFiles, SourceArray, whole_box
 from padcli.formats.sequences import Sequences
@@ -352,7 +352,6 @@ class FieldReader:
         holders = dict(zip(keys, arrays))
         self.holder_of = np.fromiter(map(dict(zip(holders, count())).__getitem__, keys), np.int64, len(keys))
         distinct = list(holders.values())
-        self.may_crash = any(array.is_risky for array in distinct)
         all_in_place = all(in_place for _, in_place in kinds)
         are_crowded = all_in_place and len(holders) <= min(most_maps(), len(sequences.offset) // _CROWD)
         if slow is None:
@@ -360,16 +359,14 @@ class FieldReader:
                 not all_in_place and any(array.has_slow_chunks for array in distinct)
             )
         self.holders = Holders(distinct, are_crowded, slow)
-
-    @property
-    def is_slow(self) -> bool:
-        """Whether it reads many files on slow storage, and so is best asked for many boxes at once."""
-        return self.holders.are_slow and not self.holders.are_crowded
+        self.caution = Caution.IS_SLOW if slow and not are_crowded else Caution.NONE
+        if any(array.is_risky for array in distinct):
+            self.caution |= Caution.MAY_CRASH
 
     def only(self, numbers: Ints) -> "FieldReader":
         """A reader of just these sequences, which is small enough to send to a worker."""
         numbers = np.unique(numbers)
-        chosen = self.sequences.take(numbers)
+        chosen = self.sequences.take(numbers if self.numbers is None else self.numbers.searchsorted(numbers))
         used, array = np.unique(chosen.array, return_inverse=True)
         chosen = chosen._replace(arrays=[chosen.arrays[at] for at in used.tolist()], array=array)
         reader = FieldReader(chosen, self.fixed, self.fetcher, numbers)

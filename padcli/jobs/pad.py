@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from padcli.base.disk import IDS, MANIFEST, RECORDS, free_bytes, write_file
 from padcli.base.stamps import Stamps, blaming_changes, stamp_of
 from padcli.base.words import size
-from padcli.columns.copy import MisfitError
+from padcli.columns.copy import Caution, MisfitError
 from padcli.errors import DataError, refuse_url, writing
 from padcli.formats.scratch import Scratch
 from padcli.jobs.inputs import Inputs, stated_files
@@ -183,11 +183,11 @@ def _fill(padded: PaddedDataset, staging: Staging, progress: Progress) -> tuple[
     names = [name for folder in folders for name in folder.files(settings.output)]  # few enough, now that it fits
     refuse_foreign(staging.out, names if dataset.ids is None else [*names, IDS])
     dataset.prepare_readers(settings.fields, padded.plan.reordered)
-    if any(reader.is_slow for reader in dataset.readers.values()):
+    if any(Caution.IS_SLOW in reader.caution for reader in padded.survey.readers.values()):
         for folder in pending.values():
             folder.arrays[:] = [array._replace(reads_slowly=array.name in settings.fields) for array in folder.arrays]
     workspace = Workspace(staging.folder, cache.scratch.new_file, cache.workers.local)
-    in_process = not any(reader.may_crash for reader in dataset.readers.values())
+    in_process = not any(Caution.MAY_CRASH in reader.caution for reader in padded.survey.readers.values())
     written = write_parts(list(pending.values()), settings.output, workspace, cache.workers, in_process, progress)
     try:
         with closing(written):

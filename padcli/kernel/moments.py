@@ -8,7 +8,7 @@ import numpy as np
 
 from padcli.base.arrays import Array, DType, Ints, Shape, Sizes, as_bytes, as_column, boundaries, c_strides, product
 from padcli.columns.boxes import Boxes
-from padcli.columns.copy import BoxData, MisfitError, Reader, Strided, checked_cast, fitted, transfer
+from padcli.columns.copy import BoxData, Caution, MisfitError, Reader, Strided, checked_cast, fitted, transfer
 from padcli.columns.elements import not_ignored
 from padcli.policy.settings import Field, Value
 from padcli.policy.statistics import read_entry, require_pooled_dimension
@@ -131,6 +131,10 @@ class ScaledReader(NamedTuple):
     scaling: Scaling
     fixed: Mapping[int, int]  # the size of each fixed dimension
     field: str
+
+    @property
+    def caution(self) -> Caution:
+        return self.values.caution
 
     def only(self, numbers: Ints) -> "ScaledReader":
         return self._replace(values=self.values.only(numbers))

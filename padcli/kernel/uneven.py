@@ -20,7 +20,7 @@ from padcli.base.arrays import (
     product,
 )
 from padcli.columns.boxes import Boxes
-from padcli.columns.copy import BoxData, Reader, Strided, transfer
+from padcli.columns.copy import BoxData, Caution, Reader, Strided, transfer
 from padcli.kernel.boxes import Row, source_boxes
 from padcli.plan.pieces import Pieces
 
@@ -32,6 +32,10 @@ class UnevenReader(NamedTuple):
     inner: InnerLists
     fill: Array  # a scalar, in the dtype of the result
     field: str
+
+    @property
+    def caution(self) -> Caution:
+        return self.flat.caution
 
     def only(self, numbers: Ints) -> "UnevenReader":
         return self._replace(flat=self.flat.only(numbers))

@@ -22,7 +22,7 @@ from padcli.base.arrays import (
     pick,
     sequence_strides,
 )
-from padcli.columns.copy import BoxData, MisfitError, Strided, whole_sequences
+from padcli.columns.copy import BoxData, Caution, MisfitError, Strided, whole_sequences
 from padcli.columns.elements import NUMBER_KINDS, as_sequence, shape_table, voted_dtype
 from padcli.errors import DataError
 
@@ -31,6 +31,8 @@ _JOINED_BYTES = 2048  # sequences smaller than this on average are quicker to jo
 
 class MemoryField:
     """One field's sequences as arrays. Small ones of one dtype are `joined` in one buffer."""
+
+    caution = Caution.NONE
 
     def __init__(self, name: str, sequences: list[Any]) -> None:
         self.name, self.arrays = name, sequences

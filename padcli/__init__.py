@@ -8,16 +8,16 @@ if TYPE_CHECKING:
     from padcli.api import Batches, batches, mix, open, pad
     from padcli.errors import DataError, PadError, PolicyError
     from padcli.jobs.batches.transformers import collate
-    from padcli.memory.padding import pad_sequences, unpad_sequences
-    from padcli.memory.recurrent import from_packed, to_packed
+    from padcli.jobs.pad_sequences import pad_sequences, unpad_sequences
+    from padcli.jobs.recurrent import from_packed, to_packed
 else:
     # Each is imported on first use, so that the command line starts without NumPy.
     _HOMES = {
         "api": ("Batches", "batches", "mix", "open", "pad"),
         "errors": ("DataError", "PadError", "PolicyError"),
         "jobs.batches.transformers": ("collate",),
-        "memory.padding": ("pad_sequences", "unpad_sequences"),
-        "memory.recurrent": ("from_packed", "to_packed"),
+        "jobs.pad_sequences": ("pad_sequences", "unpad_sequences"),
+        "jobs.recurrent": ("from_packed", "to_packed"),
     }
 
     def __getattr__(name: str) -> object:

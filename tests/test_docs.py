@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 
 import padcli
 from padcli.cli.commands import padcli as group
-from padcli.memory import padding, recurrent
+from padcli.jobs import pad_sequences, recurrent
 from padcli.policy.resolve import resolve
 from padcli.policy.settings import Axis, Batch, Field, Output, Settings
 from padcli.policy.stated import Policy
@@ -82,7 +82,7 @@ def test_examples_give_what_the_page_shows(page, after_make_demo):
             names = example.globs
 
 
-@pytest.mark.parametrize("module", [padding, recurrent])
+@pytest.mark.parametrize("module", [pad_sequences, recurrent])
 def test_docstring_examples(module):
     failed, tried = doctest.testmod(module)
     assert tried and not failed
@@ -95,7 +95,8 @@ def test_policies_load_and_fit_the_schema(text):
     VALIDATOR.validate(YAML(typ="safe", pure=True).load(text))
     Path("policy.yaml").write_text(text)
     policy = Policy.load("policy.yaml")
-    fields = {name: policy.field(name, {"dims": ("time",)}) for name in policy.names["fields"]}
+    policy = policy.with_inferred({name: {"dims": ("time",)} for name in policy.names["fields"]})
+    fields = {name: policy.field(name) for name in policy.names["fields"]}
     assert resolve(policy, fields).fields.keys() == fields.keys()
 
 

@@ -83,18 +83,26 @@ def sequence_strides(shapes: Ints, fixed: Mapping[int, int], numbers: Ints) -> S
 
 def product(sizes: Sizes) -> Size:
     """The sizes multiplied together, for each thing."""
-    total: Size = 1
+    result: Size = 1
     for size in sizes:
-        total = total * size
-    return total
+        result = result * size
+    return result
+
+
+def total(sizes: Sizes, count: int) -> Ints:
+    """The sizes added up, for each of `count` things, in a new array."""
+    sums = np.zeros(count, np.int64)
+    for size in sizes:
+        sums += size
+    return sums
 
 
 def dot(left: Sizes, right: Sizes) -> Size:
     """The sum of the products of two lists of sizes, such as a corner and its strides."""
-    total: Size = 0
+    result: Size = 0
     for factor, other in zip(left, right):
-        total = total + factor * other
-    return total
+        result = result + factor * other
+    return result
 
 
 def as_column(size: Size, count: int) -> Ints:

@@ -16,6 +16,7 @@ from padcli.base.storage import is_slow, overlapped
 from padcli.base.words import shown
 from padcli.errors import DataError
 
+Stamp = tuple[int, int]
 ABSENT = (-1, -1)
 
 
@@ -25,7 +26,7 @@ class Mapper(Protocol):
     def map(self, function: Callable[[Sequence[Any]], Iterable[Ints]], items: Sequence[Any]) -> Iterable[Ints]: ...
 
 
-def stamp_of(path: str, follow_links: bool = True) -> tuple[int, int]:
+def stamp_of(path: str, follow_links: bool = True) -> Stamp:
     """A file's or a folder's stamp, or `ABSENT`."""
     try:
         status = os.stat(path, follow_symlinks=follow_links)
@@ -62,10 +63,6 @@ class Stamps:
         return xxhash.xxh3_64_hexdigest(os.fsencode("\0".join(self.files)) + self.table.tobytes())
 
     @cached_property
-    def _by_file(self) -> dict[str, tuple[int, ...]]:
-        return dict(zip(self.files, map(tuple, self.table.tolist())))
-
-    @cached_property
     def absent(self) -> list[str]:
         """The files that had no stamp."""
         return [self.files[at] for at in (self.table == ABSENT).all(axis=1).nonzero()[0].tolist()]
@@ -74,10 +71,6 @@ class Stamps:
         """The files that are no longer as they were."""
         differs = (Stamps(self.files, workers).table != self.table).any(axis=1)
         return [self.files[at] for at in differs.nonzero()[0].tolist()]
-
-    def changed_among(self, files: Sequence[str], slow: bool) -> list[str]:
-        """Those of a few of its files that are no longer as they were."""
-        return [file for file, now in zip(files, overlapped(stamp_of, files, slow)) if now != self._by_file[file]]
 
 
 def _stamps(slow: bool, files: Sequence[str]) -> list[Ints]:

@@ -1,6 +1,6 @@
 """Many N-dimensional boxes, each of which is a part of one sequence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from padcli.base.arrays import (
     Array,
+    InnerLists,
     Ints,
     Shape,
     Size,
@@ -16,6 +17,7 @@ from padcli.base.arrays import (
     boundaries,
     c_strides,
     dot,
+    flat_sizes,
     index_in_run,
     joined_sizes,
     pick,
@@ -107,3 +109,13 @@ def in_slabs(boxes: Boxes, dim: int, elements: int) -> tuple[Ints, Boxes]:
     boxes, skipped = boxes.take(owner), index_in_run(slabs) * thickness[owner]
     extent = np.minimum(boxes.extent[dim] - skipped, thickness[owner])
     return owner, with_run(boxes, dim, boxes.start[dim] + skipped, extent, skipped)
+
+
+def whole_boxes(shapes: Ints, missing: Ints, fixed: Mapping[int, int], inner: InnerLists | None = None) -> Boxes:
+    """A box for all of each sequence that is neither missing nor empty. Uneven lists are taken as they lie."""
+    numbers, fixed = np.delete(np.arange(len(shapes)), missing), flat_sizes(fixed, inner)
+    if inner is not None:
+        shapes = inner.flat_shapes(shapes)
+    extent: Sizes = [fixed[dim] if dim in fixed else shapes[numbers, dim] for dim in range(shapes.shape[1])]
+    corner: Sizes = [0] * len(extent)
+    return Boxes(numbers, numbers, corner, extent, corner).without_empty()

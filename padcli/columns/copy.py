@@ -171,7 +171,7 @@ class Caution(Flag):
     """What a caller must allow for in a reader. One that wraps others has the cautions of them all."""
 
     NONE = 0
-    IS_SLOW = auto()  # it reads many files on slow storage, and so is best asked for many boxes at once
+    IS_SLOW = auto()  # each read waits or takes a step of Python, so it is best asked for many boxes at once
     MAY_CRASH = auto()  # a damaged file can crash its library, so only a worker may use it
 
 

@@ -16,7 +16,10 @@ from padcli.base.arrays import (
 from padcli.errors import AdvisedError
 from padcli.policy.settings import Value
 
+IN_UTC = " in UTC"  # ends the unit of times that have a zone
+
 Kind = tuple[DType, bool]  # a dtype, and whether the numbers have it of their own, as Python's do not
+Dtypes = Mapping[Kind, str]  # the kinds among a field's sequences, each with the name of a sequence that has it
 NUMBER_KINDS = "biufc"
 _MOST_LISTED = 2**28
 
@@ -95,21 +98,25 @@ def common_dtype(typed: Mapping[DType, str], plain: list[DType], field: str) -> 
     return np.result_type(*plain)
 
 
-def voted_dtype(
-    kinds: Sequence[Kind], kind_of: Array, is_filled: Array, where: Callable[[int], str], field: str
-) -> DType:
-    """The dtype that a field's sequences share. `kind_of` has the number of each one's kind.
+def agreed_dtype(dtypes: Dtypes, field: str) -> DType:
+    """The one dtype of a field whose sequences have these kinds."""
+    if len(dtypes) == 1:
+        return next(iter(dtypes))[0].newbyteorder("=")
+    typed = {dtype: where for (dtype, is_own), where in dtypes.items() if is_own}
+    return common_dtype(typed, [dtype for dtype, is_own in dtypes if not is_own], field)
 
-    Empty sequences have no say. If all are empty, the first numeric kind decides, one with a dtype of its own first.
+
+def dtypes_among(kinds: Sequence[Kind], kind_of: Array, is_filled: Array, where: Callable[[int], str]) -> Dtypes:
+    """The kinds that have a say in a field's dtype. `kind_of` has the number of each sequence's kind.
+
+    Empty sequences have none. If all are empty, the first numeric kind decides, one with a dtype of its own first.
     """
     numbers = is_filled.nonzero()[0]
     used, firsts = np.unique(kind_of[numbers], return_index=True)
-    voters = {kinds[kind]: int(numbers[at]) for kind, at in zip(used, firsts)}
-    if not voters:
-        numeric = [kind for kind in kinds if kind[0].kind != "O"]
-        voters = {max(numeric, key=itemgetter(1), default=(np.dtype(float), False)): 0}
-    typed = {dtype: where(number) for (dtype, is_own), number in voters.items() if is_own}
-    return common_dtype(typed, [dtype for dtype, is_own in voters if not is_own], field)
+    if len(used):
+        return {kinds[kind]: where(int(numbers[at])) for kind, at in zip(used, firsts)}
+    numeric = [kind for kind in kinds if kind[0].kind != "O"]
+    return {max(numeric, key=itemgetter(1), default=(np.dtype(float), False)): where(0)}
 
 
 def shape_table(shapes: list[Shape]) -> Ints | tuple[int, int]:

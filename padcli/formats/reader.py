@@ -25,7 +25,7 @@ from padcli.base.arrays import (
     sequence_strides,
 )
 from padcli.base.disk import read_at
-from padcli.base.stamps import Stamps, changed_source
+from padcli.base.stamps import Stamp, changed_source, stamp_of
 from padcli.base.storage import MOST_THREADS, is_slow, overlapped, threads_for
 from padcli.columns.copy import BoxData, Caution, Strided
 from padcli.errors import naming_errors, unreadable
@@ -137,6 +137,9 @@ class Fetcher:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fetcher, ()
+
+    def watch(self, arrays: Sequence[SourceArray]) -> None:
+        """Be told of arrays before any of them is read."""
 
     def spans(self, holders: Holders, holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
         """Fetch the bytes from `first` to `stop` of each of `holders.arrays[holder]`, some spans at a time.
@@ -296,16 +299,16 @@ class CheckingFetcher(Fetcher):
     No manifest is held back until the sources prove unchanged, so every read checks its files' sizes and times.
     """
 
-    def __init__(self, stamps: Stamps | None = None) -> None:
+    def __init__(self, stamps: dict[str, Stamp] | None = None) -> None:
         super().__init__()
-        self._stamps = stamps or Stamps([])
+        self._stamps = stamps or {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CheckingFetcher, (self._stamps,)
 
-    def stamp(self, arrays: Iterable[SourceArray]) -> None:
-        """Note how these arrays' files are now, before any is read."""
-        self._stamps = Stamps(list(set(map(_file_of, arrays))))
+    def watch(self, arrays: Sequence[SourceArray]) -> None:
+        files = list(set(map(_file_of, arrays)).difference(self._stamps))
+        self._stamps.update(zip(files, overlapped(stamp_of, files, is_slow(files, opens=False))))
 
     def spans(self, holders: Holders, holder: Ints, first: Ints, stop: Ints) -> Iterator[Fetched]:
         arrays = holders.arrays
@@ -318,8 +321,10 @@ class CheckingFetcher(Fetcher):
         self._check(used, holders.are_slow)
 
     def _check(self, arrays: Iterable[SourceArray], slow: bool) -> None:
-        for file in self._stamps.changed_among(list(set(map(_file_of, arrays))), slow):
-            raise changed_source(file)
+        files = list(set(map(_file_of, arrays)))
+        for file, stamp in zip(files, overlapped(stamp_of, files, slow)):
+            if stamp != self._stamps[file]:
+                raise changed_source(file)
 
 
 def _file_of(array: SourceArray) -> str:
@@ -334,14 +339,15 @@ class FieldReader:
     """Finds boxes of one field's sequences, through a fetcher that all fields share."""
 
     def __init__(
-        self, sequences: Sequences, fixed: Mapping[int, int], fetcher: Fetcher, numbers: Ints | None = None
+        self,
+        sequences: Sequences,
+        fixed: Mapping[int, int],
+        fetcher: Fetcher,
+        numbers: Ints | None = None,
+        slow: bool | None = None,
     ) -> None:
-        """`fixed` has the size of each fixed dimension; `numbers`, those of the sequences if not all are here."""
+        """`fixed` has the size of each fixed dimension. `numbers` and `slow` are for a part of another reader."""
         self.sequences, self.fixed, self.fetcher, self.numbers = sequences, fixed, fetcher, numbers
-
-    def point_at(self, sequences: Sequences, slow: bool | None = None) -> None:
-        """Get ready to read, from the same sequences or a copy of them. `slow` is for storage that is known already."""
-        self.sequences = sequences
         arrays = sequences.arrays
         kind_of = [(array.dtype, bool(array.data_file)) for array in arrays]
         kinds = {kind: number for number, kind in enumerate(dict.fromkeys(kind_of))}
@@ -369,9 +375,7 @@ class FieldReader:
         chosen = self.sequences.take(numbers if self.numbers is None else self.numbers.searchsorted(numbers))
         used, array = np.unique(chosen.array, return_inverse=True)
         chosen = chosen._replace(arrays=[chosen.arrays[at] for at in used.tolist()], array=array)
-        reader = FieldReader(chosen, self.fixed, self.fetcher, numbers)
-        reader.point_at(chosen, self.holders.are_slow)
-        return reader
+        return FieldReader(chosen, self.fixed, self.fetcher, numbers, self.holders.are_slow)
 
     def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[BoxData]:
         if self.numbers is not None:

@@ -25,7 +25,6 @@ from padcli.policy.settings import Location
 
 TIME_KINDS = "mM"
 HOLDS_TIMES = "times, which a field reads as integers if it has dtype: int64"
-IN_UTC = " in UTC"  # ends the unit of times that have a zone
 NAT = np.iinfo(np.int64).min
 Names = tuple[str, ...]  # that lead to a member, from the outermost record
 

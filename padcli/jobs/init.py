@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from padcli.base.words import counted
-from padcli.jobs.pad import plan_only
+from padcli.jobs.pad import dry_planner
 from padcli.policy.render import as_yaml
 from padcli.policy.stated import Policy
 from padcli.workers import Workers
@@ -21,16 +21,16 @@ _HINTS = {
 
 def init(sources: Sequence[str], policy: Policy, workers: Workers) -> str:
     """The text of a policy that fits these sources."""
-    padded = plan_only(sources, policy, workers, counts=False)
-    survey, plan = padded.survey, padded.plan
+    with dry_planner(sources, policy, workers) as planner:
+        survey, plan = planner.survey, planner.plan()
     document = survey.pinned_policy(plan.limits, plan.buckets)
     title = f"A policy from {counted(plan.sequences, 'sequence')}, for: padcli pad SOURCE -o OUT -c FILE"
     comments: dict[tuple[str, ...], str] = {
-        ("fields",): "\n".join([title, *survey.notes, _ABOUT_FIELDS]),
+        ("fields",): "\n".join([title, *survey.table.notes, _ABOUT_FIELDS]),
         ("axes",): _ABOUT_AXES,
     }
-    for name in survey.settings.fields:
-        comments["fields", name] = f"({', '.join(map(str, survey.shape(name)))}), {survey.dataset.fields[name].layout}"
+    for name, field in survey.fields.items():
+        comments["fields", name] = f"({', '.join(map(str, field.shape))}), {survey.table.columns[name].origin.layout}"
     for name, report in plan.axes.items():
         padding = report.padding_share(sum(part.rows * part.widths[name] for part in plan.parts))
         lost = counted(report.lost, "element") if report.lost else "nothing"

@@ -1,18 +1,20 @@
 """`padcli inspect`: what is in the sources, and how long it is."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from padcli.base.arrays import boundaries, histogram
-from padcli.jobs.inputs import Inputs
-from padcli.jobs.survey import Survey, open_sources
+from padcli.formats.scratch import Scratch
+from padcli.jobs.early_checks import check_policy
 from padcli.plan.lengths import AxisLengths, axis_lengths
 from padcli.plan.savings import advice
 from padcli.plan.widths import choose_limits, covered, rounded, with_width
 from padcli.policy.stated import Policy
+from padcli.sources import find_sources
+from padcli.steps import survey_of
+from padcli.steps.survey import Survey
 from padcli.workers import Workers
 
 PERCENTILES = ("50", "90", "95", "99", "99.9")
@@ -21,47 +23,48 @@ _BINS = 12
 
 def inspect(sources: Sequence[str], policy: Policy, workers: Workers) -> dict[str, Any]:
     """The report that `--json` prints, on the sequences that `missing` and `drop_shorter_than` leave."""
-    survey = open_sources(Inputs.of(sources, policy, workers), policy, workers)
-    measured, settings = survey.measured, survey.settings
-    lengths = {name: axis_lengths(measured, settings, name) for name in settings.axes}
-    kept = np.ones(measured.sequences, bool)
-    kept[measured.missing] = False
+    check_policy(policy)
+    survey = survey_of(*find_sources(sources, policy, workers).open(policy, workers, Scratch()))
+    shapes, settings = survey.shapes, survey.settings
+    lengths = {name: axis_lengths(shapes, settings, name) for name in settings.axes}
+    kept = np.ones(shapes.sequences, bool)
+    kept[shapes.missing] = False
     for name, axis in settings.axes.items():
         kept &= lengths[name].shortest >= axis.drop_shorter_than
     count = int(kept.sum())
-    if count < measured.sequences:
+    if count < shapes.sequences:
         lengths = {name: own.take(kept) for name, own in lengths.items() if count}
     widths = choose_limits({name: own.shortest for name, own in lengths.items()}, settings) if count else {}
     fitting = {name: np.minimum(own.shortest, widths[name]) for name, own in lengths.items()}
+    savings = [line for name in lengths for line in advice(fitting[name], widths[name], name, settings)]
     return {
-        "sequences": measured.sequences,
-        "missing": len(measured.missing),
-        "too_short": measured.sequences - len(measured.missing) - count,
+        "sequences": shapes.sequences,
+        "missing": len(shapes.missing),
+        "too_short": shapes.sequences - len(shapes.missing) - count,
         "fields": {name: _field(survey, name) for name in settings.fields},
         "axes": {name: _axis(survey, name, lengths[name], widths) for name in lengths},
-        "notes": survey.notes
-        + [line for name in lengths for line in advice(fitting[name], widths[name], name, settings)],
+        "notes": [*survey.table.notes, *savings],
     }
 
 
 def _field(survey: Survey, name: str) -> dict[str, Any]:
-    field, column = survey.settings.fields[name], survey.dataset.fields[name]
+    field, origin = survey.settings.fields[name], survey.table.columns[name].origin
     return {
         "from": field.pattern or " + ".join(str(item.pattern) for item in field.items),
         **({"key": field.key} if field.key else {}),
         **dict([field.divider] if field.divider else []),
-        "layout": column.layout,
-        "arrays": len(set(column.origins)),
-        "dtype": survey.pad_values[name].dtype.name,
+        "layout": origin.layout,
+        "arrays": origin.arrays,
+        "dtype": survey.fields[name].dtype.name,
         "dims": list(field.dims or ()),
-        "shape": survey.shape(name),
-        "count": survey.measured.sequences - len(survey.measured.missing),
+        "shape": survey.fields[name].shape,
+        "count": survey.shapes.sequences - len(survey.shapes.missing),
     }
 
 
 def _axis(survey: Survey, name: str, own: AxisLengths, widths: dict[str, int]) -> dict[str, Any]:
     """Losses count from the lengths in the sources, as those of `pad` do, and so include what `shorten` cuts."""
-    is_shortened = any(field in survey.measured.before_shorten for field, _ in survey.settings.uses[name])
+    is_shortened = any(field in survey.shapes.before_shorten for field, _ in survey.settings.uses[name])
     lengths, elements = own.longest if is_shortened else own.shortest, int(own.longest.sum())
     distinct, counts = histogram(lengths)
     before = boundaries(counts)
@@ -86,7 +89,7 @@ def _axis(survey: Survey, name: str, own: AxisLengths, widths: dict[str, int]) -
                 "padding": count * width - kept,
                 "lost": elements - kept,
                 "truncated": int(np.count_nonzero(kept_of_each < own.longest)),
-                "bytes": count * _row_bytes(survey, with_width(widths, survey.settings, {leader: width})),
+                "bytes": count * survey.row_bytes(with_width(widths, survey.settings, {leader: width})),
             }
         )
     return {
@@ -99,12 +102,3 @@ def _axis(survey: Survey, name: str, own: AxisLengths, widths: dict[str, int]) -
         "histogram": [{"from": start, "to": min(start + step - 1, high), "count": number} for start, number in bins],
         "candidates": candidates,
     }
-
-
-def _row_bytes(survey: Survey, widths: dict[str, int]) -> int:
-    """The size of one row of all the fields, without masks and sidecars."""
-    return sum(
-        math.prod(widths[size] if isinstance(size, str) else size for size in survey.shape(name))
-        * pad_values.dtype.itemsize
-        for name, pad_values in survey.pad_values.items()
-    )

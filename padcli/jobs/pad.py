@@ -1,34 +1,35 @@
-"""`padcli pad`: survey, plan, check that there is room, fill and publish."""
+"""`padcli pad`: find the sources, read their table, take the steps, plan, paint and write, and publish."""
 
 import json
-import math
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache, partial
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import xxhash
 from msgspec.structs import replace
 
-from padcli.base.disk import IDS, MANIFEST, RECORDS, free_bytes, write_file
+from padcli.base.disk import IDS, MANIFEST, write_file
 from padcli.base.stamps import Stamps, blaming_changes, stamp_of
-from padcli.base.words import size
 from padcli.columns.copy import Caution, MisfitError
-from padcli.errors import DataError, refuse_url, writing
+from padcli.errors import DataError, PolicyError, refuse_url, writing
 from padcli.formats.scratch import Scratch
-from padcli.jobs.inputs import Inputs, stated_files
-from padcli.jobs.planning import PaddedDataset, plan_output
-from padcli.jobs.survey import Survey, open_sources
+from padcli.jobs.early_checks import check_depfile, check_output, check_policy
+from padcli.jobs.padded import PaddedDataset
+from padcli.jobs.planning import Planner
+from padcli.jobs.room import check_room, check_room_for_rows
 from padcli.outputs.fill import Workspace
 from padcli.outputs.lock import locked
 from padcli.outputs.manifest import FileRecord, Manifest, completed, read_manifest
-from padcli.outputs.parts import PartArrays, Progress, lack_of_room, write_parts
+from padcli.outputs.parts import Progress, write_parts
 from padcli.outputs.staging import Staging, new_scratch, read_state, refuse_foreign, stamps_of, tidy
-from padcli.plan.planner import FEWER_ROWS
+from padcli.plan.related import refuse_misaligned
 from padcli.policy.stated import Policy
+from padcli.sources import find_sources, stated_files
+from padcli.steps import survey_of
+from padcli.steps.survey import Survey
 from padcli.version import __version__
 from padcli.workers import Workers
 from padcli.workers.local import uninterrupted
@@ -43,25 +44,28 @@ class PadResult(NamedTuple):
     resumed: int = 0  # parts kept from a killed run
 
 
-def _readable(survey: Survey) -> Survey:
-    """The survey, with its readers ready to read in source order."""
-    survey.dataset.prepare_readers(survey.settings.fields, reordered=False)
-    return survey
+def planner_for(survey: Survey, workers: Workers, readable: Callable[[], Survey] | None = None) -> Planner:
+    """A planner, once all that would make a wrong output has been refused."""
+    _refuse_unstorable(survey)
+    refuse_misaligned(survey.shapes, survey.settings)
+    planner = Planner(survey, workers, readable)
+    planner.check_values()
+    return planner
 
 
-def plan_only(sources: Sequence[str], policy: Policy, workers: Workers, counts: bool = True) -> PaddedDataset:
-    """What `pad` would write, for a dry run."""
-    inputs = Inputs.of(sources, policy, workers)
-    with ExitStack() as stack:
+@contextmanager
+def dry_planner(sources: Sequence[str], policy: Policy, workers: Workers) -> Iterator[Planner]:
+    """A planner that makes no scratch file, unless it must read values. It then reads the sources again."""
+    check_policy(policy)
+    found = find_sources(sources, policy, workers)
+    with ExitStack() as stack, found.blaming_vanished_files():
 
+        @cache
         def readable() -> Survey:
-            """Reading may take scratch files, which a plan needs only if it must count labels."""
             scratch = Scratch(stack.enter_context(TemporaryDirectory(prefix="padcli-")))
-            return _readable(open_sources(inputs, policy, workers, scratch))
+            return survey_of(*found.open(policy, workers, scratch))
 
-        survey = open_sources(inputs, policy, workers)
-        with inputs.blaming_vanished_files():
-            return plan_output(survey, readable, workers, counts=counts)
+        yield planner_for(survey_of(*found.open(policy, workers, Scratch())), workers, readable)
 
 
 def pad(
@@ -78,8 +82,11 @@ def pad(
     refuse_url(out, "output")
     refuse_url(depfile or "", "depfile")
     if dry_run:
-        padded = plan_only(sources, policy, workers)
-        return PadResult(padded.manifest(), inferred=padded.survey.inferred)
+        with dry_planner(sources, policy, workers) as planner:
+            survey, plan = planner.survey, planner.plan()
+            return PadResult(
+                PaddedDataset(survey, plan).manifest(planner.counts(plan)), inferred=survey.table.is_recognised
+            )
     return PadJob(sources, out, policy, workers, depfile).run(force, progress)
 
 
@@ -91,10 +98,11 @@ class PadJob:
     ) -> None:
         self.out, self.policy, self.workers, self.depfile = out, policy, workers, depfile
         self.policy_stamp = Stamps([policy.file] if policy.file and os.path.isfile(policy.file) else [])
-        self.inputs = Inputs.of(sources, policy, workers)
-        self.inputs.check_output(out)
+        check_policy(policy)
+        self.found = find_sources(sources, policy, workers)
+        check_output(self.found, out)
         if depfile is not None:
-            self.inputs.check_depfile(depfile, out, policy)
+            check_depfile(self.found, depfile, out, policy)
 
     def run(self, force: bool = False, progress: Progress | None = None) -> PadResult:
         with writing(self.out), locked(self.out) as out:
@@ -109,7 +117,7 @@ class PadJob:
 
     def _request(self) -> dict[str, Any]:
         """What the run is asked for, with a key that is equal for two runs that would write the same."""
-        sources = self.inputs.description()
+        sources = self.found.description()
         key = xxhash.xxh3_128_hexdigest(ascii((__version__, self.policy.signature(), sources)).encode())
         return {"request": key, "linked": sources.others[len(stated_files(self.policy)) :]}
 
@@ -117,7 +125,7 @@ class PadJob:
         state = read_state(out)
         if "request" not in state:
             return None
-        self.inputs.also([*stated_files(self.policy), *state["linked"]])
+        self.found.also([*stated_files(self.policy), *state["linked"]])
         if self._request()["request"] != state["request"] or stamps_of(out, state["files"]) != state["files"]:
             return None
         try:
@@ -130,18 +138,22 @@ class PadJob:
         keep: tuple[str, ...] = ("new-", "done-")  # a killed run's parts outlive a mistyped policy
         try:
             tidy(out, keep)
-            with blaming_changes(self.inputs.check_unchanged):
-                survey = open_sources(self.inputs, self.policy, self.workers, Scratch(new_scratch(out)))
+            scratch = Scratch(new_scratch(out))
+            with blaming_changes(self.found.check_unchanged):
+                table, policy = self.found.open(self.policy, self.workers, scratch)
+                survey = survey_of(table, policy)
+                del table  # and with it the columns that only the steps needed
                 depfile, request = self._depfile_text(out), self._request()
-                check_rows = partial(check_room_for_rows, survey, out)
-                padded = plan_output(survey, partial(_readable, survey), self.workers, check_rows)
+                planner = planner_for(survey, self.workers)
+                padded = PaddedDataset(survey, planner.plan(check_rows=partial(check_room_for_rows, survey, out)))
+                counts = planner.counts(padded.plan)
                 keep = ()
                 staging = Staging(out, request["request"])
-                files, resumed = _fill(padded, staging, progress)
-            self.inputs.check_unchanged()
-            manifest = replace(padded.manifest(), sources=self.inputs.description(), files=files).sealed()
+                files, resumed = _fill(padded, staging, self.workers, scratch, progress)
+            self.found.check_unchanged()
+            manifest = replace(padded.manifest(counts), sources=self.found.description(), files=files).sealed()
             staging.publish(manifest, request, lambda: self._write_depfile(depfile))
-            return PadResult(manifest, False, survey.inferred, resumed)
+            return PadResult(manifest, False, survey.table.is_recognised, resumed)
         finally:
             with uninterrupted():
                 tidy(out, keep)
@@ -151,11 +163,11 @@ class PadJob:
             return ""
         from padcli.outputs.depfile import depfile_text
 
-        tree, policy = self.inputs.tree, self.policy.file
-        files = self.inputs.files + ([os.path.abspath(policy)] if policy and os.path.isfile(policy) else [])
+        tree, policy = self.found.tree, self.policy.file
+        files = self.found.files + ([os.path.abspath(policy)] if policy and os.path.isfile(policy) else [])
         own = set(tree.folders_within(out))
         folders = [folder for folder in tree.folders if folder not in own]
-        return depfile_text(os.path.join(self.out, MANIFEST), files, folders, [*self.inputs.sources, policy or ""])
+        return depfile_text(os.path.join(self.out, MANIFEST), files, folders, [*self.found.sources, policy or ""])
 
     def _write_depfile(self, text: str) -> None:
         if self.depfile is not None:
@@ -172,23 +184,24 @@ class PadJob:
             os.utime(f"{out}/{MANIFEST}")
 
 
-def _fill(padded: PaddedDataset, staging: Staging, progress: Progress) -> tuple[dict[str, FileRecord], int]:
+def _fill(
+    padded: PaddedDataset, staging: Staging, workers: Workers, scratch: Scratch, progress: Progress
+) -> tuple[dict[str, FileRecord], int]:
     """Write what a killed run did not. Returns the record of every file, and how many parts were already there."""
-    settings, dataset, folders = padded.survey.settings, padded.survey.dataset, padded.folders()
-    cache = dataset.cache
-    done = [staging.finished(number, folder.files(settings.output)) for number, folder in enumerate(folders)]
-    pending = {number: folders[number] for number, files in enumerate(done) if files is None}
+    survey, output, forms = padded.survey, padded.survey.settings.output, padded.folders(padded.forms)
+    done = [staging.finished(number, folder.files(output)) for number, folder in enumerate(forms)]
+    pending = [number for number, files in enumerate(done) if files is None]
     staging.keep_only({file for files in done for file in files or ()})
-    check_room(padded.survey, staging.folder, list(pending.values()), cache.workers.local)
-    names = [name for folder in folders for name in folder.files(settings.output)]  # few enough, now that it fits
-    refuse_foreign(staging.out, names if dataset.ids is None else [*names, IDS])
-    dataset.prepare_readers(settings.fields, padded.plan.reordered)
-    if any(Caution.IS_SLOW in reader.caution for reader in padded.survey.readers.values()):
-        for folder in pending.values():
-            folder.arrays[:] = [array._replace(reads_slowly=array.name in settings.fields) for array in folder.arrays]
-    workspace = Workspace(staging.folder, cache.scratch.new_file, cache.workers.local)
-    in_process = not any(Caution.MAY_CRASH in reader.caution for reader in padded.survey.readers.values())
-    written = write_parts(list(pending.values()), settings.output, workspace, cache.workers, in_process, progress)
+    check_room(survey, staging.folder, [forms[number] for number in pending], workers.local)
+    names = [name for folder in forms for name in folder.files(output)]  # few enough, now that it fits
+    refuse_foreign(staging.out, names if survey.table.ids is None else [*names, IDS])
+    del forms
+
+    readers = {name: survey.open(name, padded.plan.reordered) for name in survey.fields}
+    folders = padded.folders(partial(padded.arrays, readers=readers))
+    workspace = Workspace(staging.folder, scratch.new_file, workers.local)
+    in_process = not any(Caution.MAY_CRASH in reader.caution for reader in readers.values())
+    written = write_parts([folders[number] for number in pending], output, workspace, workers, in_process, progress)
     try:
         with closing(written):
             for files, number in zip(written, pending):
@@ -196,66 +209,19 @@ def _fill(padded: PaddedDataset, staging: Staging, progress: Progress) -> tuple[
                 if files:
                     staging.note_finished(number, files)
     except MisfitError as error:
-        raise error.explained(padded.survey.measured.name) from None
+        raise error.explained(survey.shapes.name) from None
     records = {file: record for files in done for file, record in (files or {}).items()}
-    if dataset.ids is not None:
-        write_file(f"{staging.folder}/{IDS}", json.dumps(dataset.ids).encode())
+    if survey.table.ids is not None:
+        write_file(f"{staging.folder}/{IDS}", json.dumps(survey.table.ids).encode())
         records[IDS] = completed(staging.folder, IDS, [])
-    return records, sum(number not in pending for number in range(len(padded.plan.parts)))
+    return records, len(set(range(len(padded.plan.parts))).difference(pending))
 
 
-def check_room_for_rows(survey: Survey, out: str, rows: int, limits: Mapping[str, int]) -> None:
-    """Raise if so many full windows cannot fit on the disk. It runs before planning them takes the memory."""
-    needed = rows * _least_row_bytes(survey, limits)
-    free = free_bytes(out)
-    if needed <= free:
-        return
-    staged = sum(os.lstat(path).st_size for path in Path(out, RECORDS).rglob("*"))  # a killed run's parts are kept
-    if needed <= free + staged:
-        return
-    longest = _longest_sentence(survey, list(filter(survey.settings.in_windows, survey.settings.axes)))
-    raise DataError(
-        f"The output would have over {rows:,} rows and needs at least {size(needed)}, and its disk has only "
-        f"{size(free)} of space free.{longest} {FEWER_ROWS}"
-    )
-
-
-def check_room(survey: Survey, folder: str, parts: list[PartArrays], shared: bool) -> None:
-    """Raise if the parts cannot fit on the disk. `shared` says that several workers may write to one file."""
-    if lack := lack_of_room(folder, parts, survey.settings.output, shared):
-        needed, free = lack
-        raise DataError(
-            f"The output needs at least {size(needed)}, and its disk has only {size(free)} of space free."
-            f"{_longest_sentence(survey, list(survey.settings.axes))} "
-            "Free some, or pad less: use buckets, pack or compression, or else lower length with truncate."
-        )
-
-
-def _longest_sentence(survey: Survey, axes: list[str]) -> str:
-    """A sentence that names the longest sequence on any of these axes; empty if no field has them."""
-    shapes = survey.measured
-    candidates = [
-        (name, shapes.shapes[name][:, dim])
-        for name, field in survey.settings.fields.items()
-        for dim, axis in field.ragged.items()
-        if axis in axes
-    ]
-    if not candidates:
-        return ""
-    name, lengths = max(candidates, key=lambda candidate: int(candidate[1].max()))
-    return f" The longest sequence is {shapes.name(int(lengths.argmax()), name)}, with {lengths.max():,}."
-
-
-def _least_row_bytes(survey: Survey, limits: Mapping[str, int]) -> int:
-    """The size of a full window's row. Sidecars are never compressed."""
-    settings = survey.settings
-    row_bytes = 8 * (1 + sum(len(field.ragged) for field in settings.fields.values()))
-    if settings.output.codec != "none":
-        return row_bytes
-    widths = dict(limits)
-    if any(axis.width_varies for axis in settings.axes.values()):
-        widths = {name: width if settings.in_windows(name) else 1 for name, width in limits.items()}
-    for name, pad_values in survey.pad_values.items():
-        shape = [widths[dim] if isinstance(dim, str) else dim for dim in survey.shape(name)]
-        row_bytes += math.prod(shape) * pad_values.dtype.itemsize
-    return row_bytes
+def _refuse_unstorable(survey: Survey) -> None:
+    for name, field in survey.fields.items():
+        dtype = field.dtype.name
+        if survey.settings.output.format == "zarr" and dtype in ("float96", "float128", "complex256"):
+            raise PolicyError(
+                f"Field '{name}' is {dtype}, which Zarr cannot store. Give it a narrower dtype, "
+                "or use the format npy or hdf5."
+            )

@@ -11,12 +11,12 @@ import numpy as np
 from padcli.base.arrays import Array, Ints, Shape, as_column
 from padcli.base.disk import IDS
 from padcli.base.words import counted, shown, some
+from padcli.columns.ids import by_value, comparable
 from padcli.errors import PolicyError
 from padcli.kernel.boxes import Row, left_padding, source_boxes
 from padcli.outputs.manifest import PartInfo
 from padcli.outputs.reader import OutputReader, pieces_in
 from padcli.plan.pieces import Pieces, concatenated
-from padcli.sources.divide.spellings import by_value, comparable
 
 Run = tuple[int, int]  # the start and the stop of some elements of a sequence
 

@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padcli.base.arrays import DType, Sizes, flat_sizes
+from padcli.base.arrays import DType, flat_sizes
 from padcli.base.stamps import blaming_changes
-from padcli.columns.boxes import Boxes, in_slabs, shares_of
+from padcli.columns.boxes import Boxes, in_slabs, shares_of, whole_boxes
 from padcli.columns.copy import MisfitError, Reader
 from padcli.errors import DataError
 from padcli.formats.scratch import Scratch
-from padcli.jobs.inputs import Inputs
-from padcli.jobs.survey import Survey, open_sources
+from padcli.jobs.early_checks import check_policy
 from padcli.kernel.moments import Features, Moments
 from padcli.policy.settings import Value
 from padcli.policy.stated import Policy
 from padcli.policy.statistics import has_statistics, require_pooled_dimension
+from padcli.sources import find_sources
+from padcli.steps import survey_of
+from padcli.steps.survey import Survey, exact_dtype
 from padcli.workers import TASK_BYTES, Workers
 
 _NUMBERS_A_READ = 2**19
@@ -39,28 +41,35 @@ def stats(sources: Sequence[str], policy: Policy, workers: Workers) -> dict[str,
     """The statistics of each float field, over all its elements before any cut."""
     spared = [name for name in policy.names["fields"] if policy.field(name).normalize is False]
     policy = policy.without("normalize", "fill_nan")
-    inputs = Inputs.of(sources, policy, workers)
-    with TemporaryDirectory(prefix="padcli-") as scratch, blaming_changes(inputs.check_unchanged):
-        survey = open_sources(inputs, policy, workers, Scratch(scratch))
-        floats = [name for name, pad_values in survey.pad_values.items() if pad_values.dtype.kind == "f"]
+    check_policy(policy)
+    found = find_sources(sources, policy, workers)
+    with TemporaryDirectory(prefix="padcli-") as scratch, blaming_changes(found.check_unchanged):
+        survey = survey_of(*found.open(policy, workers, Scratch(scratch)))
+        floats = [name for name, rows in survey.fields.items() if rows.dtype.kind == "f"]
         for name in floats.copy():
-            field, shape = survey.settings.fields[name], tuple(survey.fixed[name].values())
+            field, shape = survey.settings.fields[name], tuple(survey.fields[name].fixed.values())
             if name in spared and not has_statistics(field, shape):
                 floats.remove(name)
             else:
                 require_pooled_dimension(name, field, shape)
-        survey.dataset.prepare_readers(survey.settings.fields, reordered=False)
         report = {name: _entry(survey, name, workers) for name in floats}
-    inputs.check_unchanged()
+    found.check_unchanged()
     return report
 
 
 def _entry(survey: Survey, name: str, workers: Workers) -> dict[str, Any]:
-    data, own, shape = survey.measured, survey.settings.fields[name], tuple(survey.fixed[name].values())
-    fixed, ignore = list(flat_sizes(survey.fixed[name], data.inner.get(name))), own.ignore if own.has_targets else None
-    dtype = survey.composed.source_dtype(name, survey.pad_values[name].dtype)
-    field = _Field(name, survey.whole_reader(name, dtype), fixed, dtype, ignore)
-    boxes = _whole_boxes(survey, name)
+    data, own, rows, column = (
+        survey.shapes,
+        survey.settings.fields[name],
+        survey.fields[name],
+        survey.table.columns[name],
+    )
+    shape, fixed = tuple(rows.fixed.values()), list(flat_sizes(rows.fixed, rows.inner))
+    dtype, ignore = exact_dtype(column, own, rows.dtype), own.ignore if own.has_targets else None
+    field = _Field(name, survey.open(name, shortened=False, dtype=dtype), fixed, dtype, ignore)
+    boxes = whole_boxes((column.before_shorten or column).shapes, data.missing, rows.fixed, rows.inner)
+    if ragged := [dim for dim in range(len(boxes.extent)) if dim not in fixed]:
+        _, boxes = in_slabs(boxes, ragged[0], _NUMBERS_A_READ)  # so that none is too large to read at once
     shares = list(map(boxes.take, shares_of(boxes, _NUMBERS_A_TASK)))
 
     def name_of(share: Boxes) -> str:
@@ -79,20 +88,6 @@ def _entry(survey: Survey, name: str, workers: Workers) -> dict[str, Any]:
     if not np.isfinite(moments.squares[moments.least < moments.most]).all():
         raise DataError(f"The values of field '{name}' are too far apart for float64. Scale them, or leave it out.")
     return moments.as_entry(shape)
-
-
-def _whole_boxes(survey: Survey, name: str) -> Boxes:
-    """Boxes that hold all of a field's elements, none of them empty or too large to read at once."""
-    data, inner = survey.measured, survey.measured.inner.get(name)
-    shapes, fixed = data.before_shorten.get(name, data.shapes[name]), flat_sizes(survey.fixed[name], inner)
-    numbers = np.delete(np.arange(data.sequences), data.missing)
-    if inner is not None:
-        shapes = inner.flat_shapes(shapes)
-    extent: Sizes = [fixed[dim] if dim in fixed else shapes[numbers, dim] for dim in range(shapes.shape[1])]
-    corner: Sizes = [0] * len(extent)
-    boxes = Boxes(numbers, numbers, corner, extent, corner).without_empty()
-    ragged = [dim for dim in range(len(extent)) if dim not in fixed]
-    return in_slabs(boxes, ragged[0], _NUMBERS_A_READ)[1] if ragged else boxes
 
 
 def _moments_of(field: _Field, shares: Sequence[Boxes]) -> list[Moments]:

@@ -89,7 +89,7 @@ def _field_arrays(output: OutputReader, name: str, count: int, scratch: Scratch,
     shape, dividers = _layout(name, ragged, sizes, offsets)
     painter = RaggedPainter.of(reader, boxes, sizes, offsets, shape[1:])
     return [
-        OutputArray(f"{name}.values" if ragged else name, arrays[0].dtype, shape[:1], shape[1:], painter),
+        OutputArray(f"{name}.values" if ragged else name, arrays[0].dtype, shape[:1], shape[1:], painter=painter),
         *dividers,
     ]
 
@@ -196,7 +196,6 @@ def reader_of(located: list[Located]) -> tuple[FieldReader, Boxes]:
         offsets = np.concatenate([place.offsets for place in located])
         blocks = Sequences([place.array for place in located], np.arange(len(counts)).repeat(counts), offsets, shapes)
     reader = FieldReader(blocks, fixed, Fetcher())
-    reader.point_at(blocks)
     sequence, _, start, extent, corner = joined_boxes([place.boxes for place in located])
     return reader, Boxes(np.arange(count), sequence, corner, extent, start)
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from padcli.jobs.inputs import changed_since
 from padcli.outputs.damage import blocks_of, damage, wrong_sizes
 from padcli.outputs.manifest import read_manifest
+from padcli.sources import changed_since
 from padcli.workers import Workers
 
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from padcli.base.arrays import Array, DType, InnerLists, Ints, Shape, flat_sizes, run_bounds
 from padcli.base.tiling import Tiling
-from padcli.columns.copy import Reader, fitted
+from padcli.columns.copy import Caution, Reader, fitted
 from padcli.errors import DataError
 from padcli.kernel.boxes import Row, row_of
 from padcli.kernel.moments import ScaledReader, Scaling
@@ -17,6 +18,8 @@ from padcli.plan.pieces import Part
 from padcli.policy.settings import Field, Settings
 
 _INT64 = np.dtype(np.int64)
+_REMEMBERED = 256
+_pad_values: dict[tuple[DType, str], "PadValues"] = {}
 _MOST_POSITIONS = 2**31  # they are int32
 _SPAN_COLUMNS = {"lengths": "length", "original_lengths": "original", "starts": "start"}  # that each sidecar holds
 
@@ -30,26 +33,28 @@ class PadValues(NamedTuple):
 
     @classmethod
     def of(cls, name: str, field: Field, dtype: DType) -> "PadValues":
+        """A field's pad values in this dtype. They are remembered, as a collate function asks for every batch."""
+        key = dtype, repr((field.pad_value, field.boundary_value, field.ignore))  # Python's numbers, so it is exact
+        if (known := _pad_values.get(key)) is not None:
+            return known
         if field.ignore is not None:
             fitted(field.ignore, dtype, "ignore", name)
-        boundary = field.boundary_value
-        return cls(
-            dtype,
-            fitted(field.pad_value, dtype, "pad_value", name),
-            None if boundary is None else fitted(boundary, dtype, "boundary_value", name),
-        )
+        pad_value = fitted(field.pad_value, dtype, "pad_value", name)
+        boundary = None if field.boundary_value is None else fitted(field.boundary_value, dtype, "boundary_value", name)
+        if len(_pad_values) > _REMEMBERED:
+            _pad_values.clear()
+        return _pad_values.setdefault(key, cls(dtype, pad_value, boundary))
 
 
-class OutputArray(NamedTuple):
-    """One array of the output, and how to fill it."""
+class ArrayForm(Struct):
+    """One array of the output, without its values."""
 
     name: str
     dtype: DType
     leading: Shape
     row_shape: Shape
-    painter: Painter
     row_dims: tuple[str, ...] = ()  # a name for each dimension of a row
-    reads_slowly: bool = False  # whether its data lies in many files on slow storage
+    is_sidecar: bool = False
 
     @property
     def shape(self) -> Shape:
@@ -64,37 +69,54 @@ class OutputArray(NamedTuple):
     def tiling(self) -> Tiling:
         return Tiling.of(self.shape, self.dtype.itemsize, len(self.leading))
 
-    @property
-    def sidecar(self) -> bool:
-        return isinstance(self.painter, SidecarPainter) or self.name.endswith(".inner_lengths")
+
+class OutputArray(ArrayForm, kw_only=True):
+    """One array of the output, and how to fill it."""
+
+    painter: Painter
+    reads_slowly: bool = False  # whether its data lies in many files on slow storage
 
 
-class FieldRows(NamedTuple):
-    """All that is needed to paint one field, at any widths."""
+class FieldRows(Struct):
+    """What one field's rows are like, at any widths."""
 
     name: str
     settings: Settings
     fixed: Mapping[int, int]  # the size of each fixed dimension
     pad_values: PadValues
-    reader: Reader
     inner: InnerLists | None = None  # if it has uneven lists
     is_lists: bool = False  # whether its sequences came as lists
     scaling: Scaling | None = None
 
+    @property
+    def dtype(self) -> DType:
+        return self.pad_values.dtype
+
+    @property
+    def shape(self) -> list[str | int]:
+        """The shape of its sequences, with the name of its axis for each ragged dimension."""
+        dims: dict[int, str | int] = {**self.settings.fields[self.name].ragged, **self.fixed}
+        return [dims[dim] for dim in sorted(dims)]
+
     def row(self, part: Part) -> Row:
         return row_of(self.settings.fields[self.name], self.fixed, part.widths, self.settings)
 
-    def values(self, part: Part, zeroed: bool = False) -> OutputArray:
+    def form(self, part: Part) -> ArrayForm:
+        """The form of its padded data in a part."""
+        row = self.row(part)
+        return ArrayForm(self.name, self.dtype, part.leading, row.shape, _dim_names(self.name, row))
+
+    def values(self, part: Part, reader: Reader, zeroed: bool = False) -> OutputArray:
         """Its padded data in a part. `zeroed` says that the tiles will come full of zeros."""
         row, (dtype, pad_value, boundary_value) = self.row(part), self.pad_values
-        pad_mode = self.settings.fields[self.name].pad_mode
-        reader = self.reader
+        pad_mode, is_slow = self.settings.fields[self.name].pad_mode, Caution.IS_SLOW in reader.caution
         if self.scaling is not None:
             reader = ScaledReader(reader, self.scaling, flat_sizes(self.fixed, self.inner), self.name)
         if self.inner is not None:
             reader = UnevenReader(reader, self.inner, pad_value, self.name)
         painter = DataPainter(self.name, row, part.pieces, reader, pad_value, pad_mode, boundary_value, zeroed)
-        return OutputArray(self.name, dtype, part.leading, row.shape, painter, _dim_names(self.name, row))
+        dims = _dim_names(self.name, row)
+        return OutputArray(self.name, dtype, part.leading, row.shape, dims, painter=painter, reads_slowly=is_slow)
 
     def companions(self, part: Part) -> list[OutputArray]:
         """The arrays beside it that the settings ask for."""
@@ -122,9 +144,8 @@ def companion(name: str, kind: str, row: Row, part: Part, inner: InnerLists | No
         ndim = 2 if kind == "mask" else 1
         dtype: DType = np.dtype(bool if kind == "mask" else np.int64)
         of_lists = InnerPainter(row.ragged_only(), part.pieces, inner)
-        return OutputArray(
-            f"{name}.{kind}", dtype, part.leading, row.shape[:ndim], of_lists, _dim_names(name, row)[:ndim]
-        )
+        shape, dims = row.shape[:ndim], _dim_names(name, row)[:ndim]
+        return OutputArray(f"{name}.{kind}", dtype, part.leading, shape, dims, kind != "mask", painter=of_lists)
     spans = [part.pieces.spans[axis] for axis in row.ragged.values()]
     if kind == "positions" and (longest := int(spans[0].length.max())) > _MOST_POSITIONS:
         raise DataError(
@@ -135,7 +156,7 @@ def companion(name: str, kind: str, row: Row, part: Part, inner: InnerLists | No
         painter = MaskPainter(kind, row.ragged_only(), part.pieces)  # type: ignore[arg-type]
         dtype = np.dtype(bool if kind == "mask" else np.int32)
         dims = tuple(_dim_names(name, row)[dim] for dim in row.ragged)
-        return OutputArray(f"{name}.{kind}", dtype, part.leading, painter.row.shape, painter, dims)
+        return OutputArray(f"{name}.{kind}", dtype, part.leading, painter.row.shape, dims, painter=painter)
     columns = [getattr(span, _SPAN_COLUMNS[kind]) for span in spans]
     if part.pieces.place is not None:  # a packed row holds several
         ends = run_bounds(part.pieces.row)[1:] - 1
@@ -147,8 +168,8 @@ def table(name: str, leading: Shape, columns: list[Ints | None], filler: int = 0
     """An int64 array with these columns. A lone column has no dimension of its own."""
     painter = SidecarPainter(columns, filler)
     if len(columns) == 1:
-        return OutputArray(name, _INT64, leading, (), painter)
-    return OutputArray(name, _INT64, leading, (len(columns),), painter, (f"{name}.column",))
+        return OutputArray(name, _INT64, leading, (), is_sidecar=True, painter=painter)
+    return OutputArray(name, _INT64, leading, (len(columns),), (f"{name}.column",), is_sidecar=True, painter=painter)
 
 
 def index_array(part: Part) -> OutputArray:

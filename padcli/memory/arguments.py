@@ -1,26 +1,25 @@
-"""Check what callers pass to the functions that work in memory, and turn keyword arguments into settings."""
+"""Check what callers pass to the functions that work in memory, and turn keyword arguments into a policy."""
 
 import pickle
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar, cast
 
 import numpy as np
+from msgspec import to_builtins
 
 from padcli.base.arguments import as_integer
-from padcli.base.arrays import Array, DType, Ints
+from padcli.base.arrays import Array, Ints
 from padcli.columns.elements import as_numpy
 from padcli.errors import DataError, PolicyError
-from padcli.kernel.output_arrays import PadValues
-from padcli.policy.resolve import resolve
-from padcli.policy.settings import FIXED, LONE_FIELD, VARYING, Field, Location, Settings
+from padcli.policy.settings import FIXED, LONE_FIELD, VARYING, Field, Item, Location, mask_patterns
 from padcli.policy.stated import Policy
 from padcli.policy.values import keys_of
 
-_FOR_FILES = {*keys_of(Location).keys() - {"dims", "dtype", "decode"}, "ids", "missing", "exclude"}
-_FOR_FILES |= {"buckets", "size", "max_elements", "concatenate", "where", "shorten"}
+T = TypeVar("T")
+_FOR_FILES = {*keys_of(Location).keys() - {"from", "dims", "dtype", "decode"}, "ids", "missing", "exclude"}
+_FOR_FILES |= {"buckets", "size", "max_elements"}
 _REMEMBERED = 256
-_settings: dict[bytes, Settings] = {}
-_pad_values: dict[tuple[object, ...], PadValues] = {}
+_known: dict[bytes, object] = {}
 
 
 def as_fields(sequences: Any) -> tuple[dict[str, list[Any]], bool]:
@@ -93,58 +92,74 @@ def check_lengths(lengths: Ints, width: int) -> None:
         raise DataError(f"Row {at:,} has the length {lengths[at]:,}, but the rows are {width:,} wide. Check axis.")
 
 
-def settings_for(
-    ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any], dtypes: Mapping[str, str] | None = None
-) -> Settings:
-    """The settings for fields with these numbers of dimensions. Some settings depend on their `dtypes`."""
-    try:
-        # A pickle is exact. == cannot tell 1 from 1.0 and True, and repr rounds as NumPy's print options say.
-        key = pickle.dumps((ndims, axis, options, dtypes))
-    except (pickle.PicklingError, TypeError, AttributeError):
-        return _resolved(ndims, axis, options, dtypes or {})
-    if (settings := _settings.get(key)) is None:
-        if len(_settings) > _REMEMBERED:
-            _settings.clear()
-        settings = _settings[key] = _resolved(ndims, axis, options, dtypes or {})
-    return settings
-
-
-def pad_values_for(name: str, field: Field, dtype: DType) -> PadValues:
-    """A field's pad values in this dtype. They are remembered, as a collate function asks for every batch."""
-    key = dtype, repr((field.pad_value, field.boundary_value, field.ignore))  # Python's own numbers, so it is exact
-    if (pad_values := _pad_values.get(key)) is None:
-        if len(_pad_values) > _REMEMBERED:
-            _pad_values.clear()
-        pad_values = _pad_values[key] = PadValues.of(name, field, dtype)
-    return pad_values
-
-
-def _resolved(
-    ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any], dtypes: Mapping[str, str]
-) -> Settings:
+def stated_policy(ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any]) -> Policy:
+    """The policy that keyword arguments state, with fields for sequences of these names and numbers of dimensions."""
     axis = None if axis is None else as_integer(axis, "axis")
     options = {key: value for key, value in options.items() if value is not None}  # a caller's way to say "default"
     policy = Policy.load(options)
-    for keys, value in policy.values.items():
-        is_set = value is not None and value is not False and value not in ((), {})  # an end_value may be 0
-        if is_set and (keys[-1] in _FOR_FILES or keys[0] == "output" or (keys[-1] == "length" and value in VARYING)):
-            stated = ".".join(keys) + (f": {value}" if keys[-1] == "length" else "")
-            raise PolicyError(f"{stated} is for files, and this makes one array in memory. Use padcli.pad.")
-    if unknown := [name for name in policy.names["fields"] if name not in ndims]:
-        raise PolicyError(f"fields has settings for '{unknown[0]}', and the sequences have only: {', '.join(ndims)}.")
+    _refuse_settings_for_files(policy)
     if axis is not None and "dims" in options:
         raise PolicyError("Both axis and dims say which dimensions are ragged. Keep one of them.")
-    fields = {}
-    for name, ndim in ndims.items():
-        if policy.field(name).dims is not None:
-            fields[name] = policy.field(name)
-        elif not ndim and len(ndims) > 1:
-            fields[name] = policy.field(name, {"dims": ()})
-        elif not -ndim <= (axis or 0) < ndim:
-            raise PolicyError(
-                f"axis is {axis or 0}, but a sequence of '{name}' has {ndim} dimensions. Pass a list of sequences; "
-                "axis counts within one of them."
-            )
-        else:
-            fields[name] = policy.field(name, {"dims": (FIXED,) * ((axis or 0) % ndim) + ("time",)})
-    return resolve(policy, fields, lambda name: np.dtype(dtypes.get(name)), columns=())
+    fields = _fields(policy, ndims)
+    inferred: dict[str, dict[str, Any]] = {}
+    for name, field in fields.items():
+        ndim = 1 if field.concatenate else ndims[str(field.pattern)]
+        inferred[name] = {} if field.concatenate else {"from": field.pattern}
+        if field.dims is None:
+            inferred[name] |= {"dims": () if not ndim and len(fields) > 1 else _dims(name, ndim, axis or 0)}
+    return policy.with_inferred(inferred)
+
+
+def _refuse_settings_for_files(policy: Policy) -> None:
+    stated = list(policy.values.items())
+    for keys, value in policy.values.items():
+        items = [item for item in value or () if isinstance(item, Item)] if keys[-1] == "concatenate" else []
+        stated += [((*keys, key), own) for item in items for key, own in to_builtins(item).items()]
+    for keys, value in stated:
+        is_set = value is not None and value is not False and value not in ((), {})  # an end_value may be 0
+        is_for_files = keys[-1] in _FOR_FILES or keys[0] == "output" or keys == ("from",)
+        if is_set and (is_for_files or (keys[-1] == "length" and value in VARYING)):
+            setting = ".".join(keys) + (f": {value}" if keys[-1] == "length" else "")
+            raise PolicyError(f"{setting} is for files, and this makes one array in memory. Use padcli.pad.")
+
+
+def _fields(policy: Policy, names: Collection[str]) -> dict[str, Field]:
+    """The fields that the policy names, and one for each other list of sequences that is no item and no mask."""
+    named = policy.listed_fields() if policy.names["fields"] or "concatenate" in policy.own() else {}
+    others = policy.with_inferred({name: {"from": name} for name in names})
+    fields = {name: named.get(name) or others.field(name) for name in [*names, *named]}
+    parts = set(mask_patterns(policy.own().get("where")))
+    for name, field in fields.items():
+        owners: list[Field | Item] = [field, *field.items]
+        own = [str(item.pattern) for item in field.items] + [
+            mask for one in owners for mask in mask_patterns(one.where)
+        ]
+        parts.update(own)
+        for source in own if field.concatenate else [str(field.pattern), *own]:
+            if source not in names:
+                problem = f"fields has settings for '{name}'" if source == name else f"Field '{name}' reads '{source}'"
+                raise PolicyError(f"{problem}, and the sequences have only: {', '.join(names)}.")
+    return {name: field for name, field in fields.items() if name in named or name not in parts}
+
+
+def _dims(name: str, ndim: int, axis: int) -> tuple[str, ...]:
+    if not -ndim <= axis < ndim:
+        raise PolicyError(
+            f"axis is {axis}, but a sequence of '{name}' has {ndim} dimensions. Pass a list of sequences; "
+            "axis counts within one of them."
+        )
+    return (FIXED,) * (axis % ndim) + ("time",)
+
+
+def remembered(key: object, make: Callable[[], T]) -> T:
+    """What `make` gave for an equal key, if that is still known. A collate function asks the same for every batch."""
+    try:
+        # A pickle is exact. == cannot tell 1 from 1.0 and True, and repr rounds as NumPy's print options say.
+        exact = pickle.dumps(key)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return make()
+    if (known := _known.get(exact)) is None:
+        if len(_known) > _REMEMBERED:
+            _known.clear()
+        known = _known[exact] = make()
+    return cast(T, known)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.lib import format as npy_format
 
 from padcli.base.arrays import Array, DType, Shape, as_bytes
@@ -37,14 +38,14 @@ class WriteTask:
     def __call__(self) -> list[Block]:
         array, tiles = self.array, list(map(self.array.tiling.tile, self.numbers))
         if array.reads_slowly and tiles[0].extent[len(array.leading) :] == array.row_shape:
-            array = array._replace(painter=PaintedRows.of(array, tiles[0].first_row, sum(tile.rows for tile in tiles)))
+            array = replace(array, painter=PaintedRows.of(array, tiles[0].first_row, sum(tile.rows for tile in tiles)))
         return self.sink.write(array, tiles)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the task with only its own slice of the plan."""
         first, last = self.array.tiling.tile(self.numbers[0]), self.array.tiling.tile(self.numbers[-1])
         painter = self.array.painter.only(first.first_row, last.first_row + last.rows)
-        return WriteTask, (self.array._replace(painter=painter), self.numbers, self.sink)
+        return WriteTask, (replace(self.array, painter=painter), self.numbers, self.sink)
 
     @property
     def nbytes(self) -> int:

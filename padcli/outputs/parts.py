@@ -5,11 +5,11 @@ import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from itertools import chain
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from padcli.base.disk import free_bytes, sync
 from padcli.base.storage import is_slow, overlapped
-from padcli.kernel.output_arrays import OutputArray
+from padcli.kernel.output_arrays import ArrayForm, OutputArray
 from padcli.outputs.fill import FilePlan, Workspace, plan_npy
 from padcli.outputs.manifest import Block, FileRecord, completed
 from padcli.outputs.writer import bypasses_cache
@@ -22,30 +22,33 @@ _BEST_COMPRESSION = 2000  # the ratio that is assumed before any data is seen
 _USUAL_BLOCK = 4096  # a file system that reports larger ones packs small files
 _LIGHT_BYTES = 2**22  # forking costs more than writing this much
 
+A = TypeVar("A", bound=ArrayForm)
 Progress = Callable[[int, int], None]  # the bytes done, and in all
 
 
-class PartArrays(NamedTuple):
-    """The arrays of one folder of the output."""
+class PartArrays(NamedTuple, Generic[A]):
+    """The arrays of one folder of the output, or only their forms."""
 
     path: str
-    arrays: list[OutputArray]
+    arrays: list[A]
 
     def within(self, name: str) -> str:
         """The name, from OUT, of a file in this part."""
         return name if self.path == "." else f"{self.path}/{name}"
 
-    def contained(self, output: Output) -> list[OutputArray]:
+    def contained(self, output: Output) -> list[A]:
         """The arrays in its HDF5 file or Zarr store, which has a copy of the lengths so that it stands alone."""
         if output.format == "npy":
             return []
         return [
-            array for array in self.arrays if not array.sidecar or array.name.endswith((".lengths", ".inner_lengths"))
+            array
+            for array in self.arrays
+            if not array.is_sidecar or array.name.endswith((".lengths", ".inner_lengths"))
         ]
 
-    def loose(self, output: Output) -> dict[str, OutputArray]:
+    def loose(self, output: Output) -> dict[str, A]:
         """The arrays that are .npy files, by their names from OUT."""
-        arrays = [array for array in self.arrays if output.format == "npy" or array.sidecar]
+        arrays = [array for array in self.arrays if output.format == "npy" or array.is_sidecar]
         return {self.within(f"{array.name}.npy"): array for array in arrays}
 
     def files(self, output: Output) -> Iterator[str]:
@@ -84,7 +87,9 @@ class PartArrays(NamedTuple):
         return room
 
 
-def lack_of_room(folder: str, parts: list[PartArrays], output: Output, shared: bool) -> tuple[int, int] | None:
+def lack_of_room(
+    folder: str, parts: list[PartArrays[ArrayForm]], output: Output, shared: bool
+) -> tuple[int, int] | None:
     """The bytes that the parts need and those that are free on the folder's disk, if they cannot fit."""
     block = min(os.statvfs(folder).f_frsize or 1, _USUAL_BLOCK)
     rooms = [part.least_room(output, block) for part in parts]
@@ -96,7 +101,7 @@ def lack_of_room(folder: str, parts: list[PartArrays], output: Output, shared: b
 
 
 def write_parts(
-    parts: list[PartArrays],
+    parts: list[PartArrays[OutputArray]],
     output: Output,
     workspace: Workspace,
     workers: Workers,
@@ -144,7 +149,7 @@ def _finish(
     return dict(zip(files, overlapped(lambda file: completed(staging, file, blocks_by_file[file]), files, slow)))
 
 
-def _file_plans(part: PartArrays, output: Output, workspace: Workspace) -> Iterator[FilePlan]:
+def _file_plans(part: PartArrays[OutputArray], output: Output, workspace: Workspace) -> Iterator[FilePlan]:
     os.makedirs(f"{workspace.staging}/{part.path}", exist_ok=True)
     if contained := part.contained(output):
         container = part.within(CONTAINERS[output.format])

@@ -13,7 +13,7 @@ import xxhash
 from padcli.base.arrays import Array, Shape, as_bytes
 from padcli.base.disk import in_background, open_in_place, sync
 from padcli.base.tiling import Tile
-from padcli.kernel.output_arrays import OutputArray
+from padcli.kernel.output_arrays import ArrayForm, OutputArray
 from padcli.outputs.fill import FilePlan, Workspace, WriteTask, painted_chunks, tile_groups
 from padcli.outputs.manifest import Block
 
@@ -64,7 +64,7 @@ def _metadata(array: OutputArray, codec: str) -> dict[str, Any]:
     }
 
 
-def chunk_names(store: str, array: OutputArray) -> list[str]:
+def chunk_names(store: str, array: ArrayForm) -> list[str]:
     """The name of each of an array's chunk files, from OUT."""
     tiling = array.tiling
     return [_chunk_name(f"{store}/{array.name}", tiling.tile(number).place) for number in range(tiling.tiles)]

@@ -132,9 +132,6 @@ class Plan(NamedTuple):
     limits: dict[str, int]  # the widest that a row can be on each axis
     buckets: list[int]
     reordered: bool
-    targets: dict[str, int] | None = None  # in the rows, for each ragged field with `ignore`
-    targets_lost: dict[str, int] | None = None  # in each field with `ignore`, once they have been counted
-    nans_filled: dict[str, int] | None = None  # likewise, in each field with `fill_nan`
 
 
 class Rejoined(NamedTuple):

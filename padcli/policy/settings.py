@@ -310,11 +310,6 @@ class Settings(TopLevel, frozen=True, dict=True):
             axis = length.same_as
         return axis
 
-    def shortening(self, pattern: str | None) -> Shortening | None:
-        """How `shorten` cuts the item of this pattern, if it does."""
-        stated = self.shorten.get(pattern or "")
-        return Shortening(stated) if isinstance(stated, str) else stated
-
     def stated_limit(self, axis: str) -> int | None:
         """The width that the policy itself sets for an axis, by `length`, a list of buckets or `max_length`."""
         source = self.width_source(axis)

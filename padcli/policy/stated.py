@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import Any
 
 from msgspec import convert, to_builtins
@@ -45,6 +45,7 @@ class Policy:
         self.origins: dict[Keys, str] = {}
         self.names: dict[str, list[str]] = {"fields": [], "axes": []}
         self.lists_fields = False  # else they are inferred, and flags only adjust those that they name
+        self.inferred: Mapping[str, Mapping[str, Any]] = {}  # the fields and what padcli chose for them, if it did
         self.reading_number: int | None = None  # the number of the reading to take, where the data makes a question
         self.file: str | None = None
         self._by_flags: list[Keys] = []  # what flags have set
@@ -156,6 +157,12 @@ class Policy:
         policy.merge((), settings)
         return policy
 
+    def with_inferred(self, fields: Mapping[str, Mapping[str, Any]]) -> "Policy":
+        """A copy of this policy that has these fields. What it states for them comes before these settings."""
+        policy = copy(self)
+        policy.inferred = fields
+        return policy
+
     def own(self, *at: str) -> dict[str, Any]:
         """The settings stated directly under these keys, without those that they inherit."""
         return {keys[-1]: value for keys, value in self.values.items() if keys[:-1] == at}
@@ -167,9 +174,9 @@ class Policy:
     def axis(self, name: str) -> Axis:
         return Axis(**self.defaults(Axis) | self.own("axes", name))
 
-    def field(self, name: str, inferred: Mapping[str, Any] | None = None) -> Field:
+    def field(self, name: str) -> Field:
         """A field's settings: its own, then those inferred for it, then the defaults that can apply."""
-        own, defaults = {**(inferred or {}), **self.own("fields", name)}, self.defaults(Field)
+        own, defaults = {**self.inferred.get(name, {}), **self.own("fields", name)}, self.defaults(Field)
         if own.get("from") and own.get("concatenate"):
             raise self.error(("fields", name, "from"), f"field '{name}' has both from and concatenate. Keep one.")
         if own.get("from"):
@@ -229,11 +236,11 @@ class Policy:
 
     def default_field(self) -> Field:
         """The field settings at the top, as the one field of a policy that names none would have them."""
-        return self.field(LONE_FIELD)
+        return self.with_inferred({}).field(LONE_FIELD)
 
     def listed_fields(self) -> dict[str, Field]:
-        """The fields that it names, or else the lone one."""
-        return {name: self.field(name) for name in self.names["fields"] or [LONE_FIELD]}
+        """The fields that were inferred, or else those that it names, or else the lone one."""
+        return {name: self.field(name) for name in self.inferred or self.names["fields"] or [LONE_FIELD]}
 
     def patterns(self) -> list[str]:
         """Every pattern that it may read an array by, in its fields and at the top."""

@@ -9,13 +9,13 @@ import numpy as np
 
 from padcli.base.arrays import Array, Ints, boundaries
 from padcli.columns.elements import as_sequence
-from padcli.errors import DataError, naming_errors
+from padcli.errors import naming_errors
 from padcli.formats.base import OpenFiles, SourceArray, Span, whole_box
 from padcli.formats.sequences import Sequences
 from padcli.policy.locations import Locations, location_in
 from padcli.policy.names import ATTENTION_MASK, INPUT_IDS, LOSS_MASKS, PACKED_LENGTHS, POSITION_IDS, is_labels
 from padcli.policy.render import inline
-from padcli.policy.settings import Field, Location, Settings
+from padcli.policy.settings import Field, Location
 from padcli.policy.stated import Policy
 from padcli.sources.divide.dividers import PADDED
 from padcli.sources.find.catalog import Catalog
@@ -159,22 +159,6 @@ def _refuse_padding(
 
 def _is_unpadded(location: Location) -> bool:
     return location.divider is not None and location.divider[0] in PADDED
-
-
-def without_attention_masks(settings: Settings, dataset: Dataset) -> Settings:
-    """The settings without the attention masks that packed rows must not have. Those must hide nothing."""
-    makeup = Locations(settings.fields).makeup
-    for name in settings.masks_left_out:
-        read = [source for source, fill, _ in makeup[name].stretches if source and fill is None]
-        for source in read:
-            location = dataset.locations[source]
-            masks = [_Stored(array, location.key) for array in dataset.fields[source].origins if array.shape]
-            if not _is_unpadded(location) and _hide_something(masks, dataset):
-                raise DataError(
-                    f"The field {name} hides some tokens, and packed rows can have no mask. If those are padding, add "
-                    f"padded_mask: {inline(_where(location))} at the top of the policy. Otherwise do without pack."
-                )
-    return settings.without(settings.masks_left_out)
 
 
 def _hide_something(masks: list[_Stored], dataset: Dataset) -> bool:

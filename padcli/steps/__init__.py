@@ -1,1 +1,41 @@
-"""What is done to a table before it is planned."""
+"""What is done to a table before it is planned, whether it came from files or from memory.
+
+A step is a function from a table and its settings to a new table. It works out shapes at once, and values only when
+a column is opened. A new step is one such function in a module here, and its place in `STEPS`.
+"""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from padcli.columns.table import Table
+from padcli.plan.uneven import check_uneven
+from padcli.policy.settings import Settings
+from padcli.policy.stated import Policy
+from padcli.steps.compose import compose
+from padcli.steps.order import sort_by
+from padcli.steps.settle import notes_on, settle
+from padcli.steps.shorten import shorten
+from padcli.steps.survey import Survey
+
+
+def _check_uneven_lists(table: Table, settings: Settings) -> Table:
+    if any(column.inner for column in table.columns.values()):
+        check_uneven(table.shape_table(), settings)
+    return table
+
+
+STEPS: list[Callable[[Table, Settings], Table]] = [_check_uneven_lists, sort_by, compose, shorten]
+
+
+def survey_of(table: Table, policy: Policy) -> Survey:
+    """Settle the policy's settings against the table, and take the steps."""
+    settings = settle(table, policy)
+    return take_steps(replace(table, notes=[*notes_on(settings, table, policy), *table.notes]), settings)
+
+
+def take_steps(table: Table, settings: Settings) -> Survey:
+    """The table after every step, with what its fields' rows will be like."""
+    for step in STEPS:
+        table = step(table, settings)
+    return Survey.of(table, settings)

@@ -74,6 +74,9 @@ class Unsorted(NamedTuple):
     shapes: Ints  # zeros for those that are not to be read
     dtype: DType
 
+    def only(self, numbers: Ints) -> "Unsorted":
+        return Unsorted(self.reader.only(numbers), self.shapes[numbers], self.dtype)
+
 
 def sorted_values(sorts: Sequence[Sort], fields: Mapping[str, Unsorted], numbers: Ints) -> dict[str, Array]:
     """Each field that some sort orders, as its sequences of these numbers end to end."""

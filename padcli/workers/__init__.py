@@ -12,7 +12,7 @@ from padcli.errors import DataError, unreadable
 
 T = TypeVar("T")
 R = TypeVar("R")
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 TASK_BYTES = 2**24  # a task reads about this much at most, unless one item is larger
 # What tasks import only when they need it. A module whose tasks do so adds to this.
 IMPORTED_BY_TASKS = {"concurrent.futures.thread", "numpy.ma"}

@@ -124,13 +124,8 @@ def test_memory(first):
     for seed in product(range(first, first + 10), range(IN_MEMORY)):
         dice = Dice(seed)
         columns, policy = draw(dice, False)
-        if "where" in str(policy) or "concatenate" in str(policy):
-            continue
         reference = reference_of(columns, policy, lists=tuple(columns))
-        stated = located(policy, str)
-        for field in stated["fields"].values():
-            del field["from"]
-        result = check_in_memory(columns, stated, dice.upto(2), reference)
+        result = check_in_memory(columns, located(policy, str), dice.upto(2), reference)
         check_unpad_sequences(reference, *result)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import padcli
-from padcli.jobs import inputs
+from padcli.sources import found
 from tests.promises.support import (
     CODECS,
     FORKED,
@@ -126,9 +126,9 @@ def test_a_shard_that_vanishes_before_it_is_listed(kind, step, monkeypatch):
         return real(*arguments)
 
     file, field = two_shards(kind)
-    real, content, policy = getattr(inputs, step), Path(file).read_bytes(), {"fields": {"x": field}}
+    real, content, policy = getattr(found, step), Path(file).read_bytes(), {"fields": {"x": field}}
     pad("data", policy=policy)
-    monkeypatch.setattr(inputs, step, vanishing)
+    monkeypatch.setattr(found, step, vanishing)
     for command in (["pad", "-o", "new"], ["pad", "-o", "new", "--dry-run"], ["inspect"], ["stats"], ["init"]):
         assert_one_paragraph(run(*command, "data", "-c", "policy.yaml", status=1), f"source {file} vanished")
         Path(file).write_bytes(content)
@@ -138,7 +138,7 @@ def test_a_shard_that_vanishes_before_it_is_listed(kind, step, monkeypatch):
 
 def test_a_chunk_that_vanishes_before_it_is_stamped_is_not_read_as_its_fill_value():
     policy = {"fields": {"x": two_shards("zarr3")[1]}}
-    vanish = before_call(inputs, "flush_open_files", lambda: os.remove("data/1.zarr/x/c/1"))
+    vanish = before_call(found, "flush_open_files", lambda: os.remove("data/1.zarr/x/c/1"))
     assert_one_paragraph(pad("data", policy=policy, status=1, prepare=vanish), "data/1.zarr/x/c/1 vanished")
 
 

@@ -13,7 +13,7 @@ import zarr
 
 import padcli
 from padcli.base import storage
-from padcli.jobs import order
+from padcli.steps import order
 from padcli.workers import local
 from tests.promises.support import assert_no_litter, tree
 from tests.support import cli

@@ -280,3 +280,39 @@ assert padcli.pad_sequences([[1] * 2**20], length=1, truncate="split")[0].sum() 
 
 def test_it_needs_nothing_that_only_posix_has():
     subprocess.run([sys.executable, "-c", WITHOUT_POSIX], check=True, cwd=ROOT)
+
+
+CHAT = {"input_ids": [[5, 6, 7], [8]], "mask": [[0, 1, 1], [1]], "weight": [0.5, 2.0]}
+
+
+def test_a_mask_is_not_padded_unless_it_is_listed():
+    fields = {"labels": {"from": "input_ids", "where": "mask"}}
+    padded, _ = pad_sequences(CHAT, fields=fields, pad_value=9)
+    assert {name: rows.tolist() for name, rows in padded.items()} == {
+        "input_ids": [[5, 6, 7], [8, 9, 9]],
+        "weight": [0.5, 2.0],
+        "labels": [[-100, 6, 7], [8, -100, -100]],
+    }
+    assert list(pad_sequences(CHAT, fields=fields | {"mask": {}})[0]) == [*CHAT, "labels"]
+
+
+def test_concatenate_at_the_top_makes_one_field_and_leaves_the_others():
+    assert pad_sequences([[5, 6], [7]], concatenate=[1, "data", 2])[0].tolist() == [[1, 5, 6, 2], [1, 7, 2, 0]]
+    padded, _ = pad_sequences(CHAT, concatenate=["input_ids", "mask"])
+    assert (list(padded), padded["data"][1].tolist()) == (["weight", "data"], [8, 1, 0, 0, 0, 0])
+    assert padded["weight"].tolist() == CHAT["weight"]
+
+
+@pytest.mark.parametrize(
+    ("field", "error", "words"),
+    [
+        ({"from": "tokens"}, PolicyError, "'labels' reads 'tokens', and the sequences have only: input_ids"),
+        ({"from": "input_ids", "where": "masks"}, PolicyError, "reads 'masks'"),
+        ({"concatenate": [{"from": "input_ids", "offsets": "mask"}]}, PolicyError, "offsets is for files"),
+        ({"concatenate": [1, "input_ids"], "where": "mask"}, DataError, r"The mask sequence 0 is \(3,\)"),
+        ({"concatenate": [{"from": "input_ids", "fill": -100}]}, DataError, "has no target"),
+    ],
+)
+def test_fields_that_cannot_be_made(field, error, words):
+    with pytest.raises(error, match=words):
+        pad_sequences(CHAT, fields={"labels": field, "input_ids": {"dims": ["other"]}})

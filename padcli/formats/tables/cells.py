@@ -6,8 +6,8 @@ import numpy as np
 
 from padcli.base.arrays import Array, DType, Ints
 from padcli.columns.copy import checked_cast
+from padcli.columns.elements import IN_UTC
 from padcli.errors import UnsupportedError
-from padcli.formats.views import IN_UTC
 
 Steps = tuple[str | None, ...]  # the name of a column or of a struct's member, or None for a level of lists
 TEXT, INTEGERS, FLOATS = np.dtype(object), np.dtype(np.int64), np.dtype(np.float64)

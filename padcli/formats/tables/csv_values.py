@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from padcli.base.arrays import DType, boundaries
+from padcli.columns.elements import IN_UTC
 from padcli.formats.tables.cells import FLOATS, TEXT, Cells, Leaf, dtype_of_times, time_unit
 from padcli.formats.tables.json_values import BadValueError
 from padcli.formats.tables.nesting import cells_of
 from padcli.formats.tables.text import ISO_DATE, LIKE_A_DATE, TIMES, is_like_a_date
-from padcli.formats.views import IN_UTC
 
 Texts = Any  # an Arrow array of trimmed strings, in which an empty cell is null
 

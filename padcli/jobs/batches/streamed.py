@@ -4,7 +4,7 @@ import math
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from multiprocessing.util import Finalize
 from typing import Any, ClassVar
@@ -15,23 +15,25 @@ import numpy as np
 from padcli.base.arrays import Array, Ints, Shape, as_bytes, index_in_run
 from padcli.base.stamps import blaming_changes
 from padcli.base.words import some
-from padcli.columns.copy import MisfitError
+from padcli.columns.copy import MisfitError, Reader
 from padcli.errors import DataError, writing
-from padcli.formats.reader import CheckingFetcher, FieldReader
+from padcli.formats.reader import FieldReader
 from padcli.formats.scratch import Scratch
 from padcli.jobs.batches.source import Batch, BatchSource, PartShape
-from padcli.jobs.inputs import Inputs
-from padcli.jobs.planning import PaddedDataset, Planner
-from padcli.jobs.survey import Survey, open_sources
+from padcli.jobs.early_checks import check_policy
+from padcli.jobs.padded import PaddedDataset
+from padcli.jobs.planning import Planner
 from padcli.kernel.boxes import source_boxes
 from padcli.kernel.output_arrays import OutputArray
 from padcli.kernel.painters import DataPainter
 from padcli.outputs.manifest import Manifest
 from padcli.plan.pieces import Part, Pieces
+from padcli.plan.related import refuse_misaligned
 from padcli.plan.rng import epoch_seed
 from padcli.policy.settings import Settings
 from padcli.policy.stated import Policy
-from padcli.sources.find.discover import absolute
+from padcli.sources import absolute, find_sources
+from padcli.steps import survey_of
 from padcli.workers import InProcess, Workers
 
 _BLOCK_BYTES = 2**23  # painted together
@@ -79,32 +81,32 @@ class ScannedSources:
     """The sources, scanned and ready to be read in place. Every epoch shares them."""
 
     def __init__(self, sources: Sequence[str], policy: Policy, workers: Workers, scratch: ScratchFolder) -> None:
-        self.inputs, fetcher = Inputs.of(sources, policy, workers), CheckingFetcher()
-        self.inputs.sources = list(map(absolute, sources))  # the caller may change its folder between epochs
-        with blaming_changes(self.inputs.check_files_unchanged), writing(scratch.path):
-            survey = open_sources(self.inputs, policy, workers, Scratch(scratch.path, copies_small=False), fetcher)
-            readers = survey.dataset.readers
-            self.planner = Planner(survey, partial(_itself, survey), InProcess())
+        check_policy(policy)
+        self.found = find_sources(sources, policy, workers)
+        self.found.sources = list(map(absolute, sources))  # the caller may change its folder between epochs
+        with blaming_changes(self.found.check_files_unchanged), writing(scratch.path):
+            survey = survey_of(
+                *self.found.open(policy, workers, Scratch(scratch.path, copies_small=False), watched=True)
+            )
+            refuse_misaligned(survey.shapes, survey.settings)
             # Workers decode all that needs it, so no library that a damaged file can crash runs in the caller.
-            survey.dataset.prepare_readers(survey.settings.fields, reordered=True)
+            self.readers = {name: survey.open(name, reordered=True) for name in survey.table.columns}
         self.scratch = scratch if os.listdir(scratch.path) else None  # an empty one goes at once
-        fetcher.stamp(array for reader in readers.values() for array in reader.holders.arrays)
-        self.planner.require_targets()
-        self.inputs.check_files_unchanged()
-        self.inputs.workers = InProcess()  # once it trains, the caller is too large to fork for a check
+        self.planner = Planner(survey, InProcess())
+        self.planner.check_values()
+        self.found.check_files_unchanged()
+        self.found.workers = InProcess()  # once it trains, the caller is too large to fork for a check
 
     def plan(self, epoch: int | None) -> PaddedDataset:
-        seed = self.planner.survey.settings.seed
+        survey = self.planner.survey
         self.require_scratch()
-        return self.planner.plan(seed if epoch is None else epoch_seed(seed, epoch))
+        return PaddedDataset(
+            survey, self.planner.plan(None if epoch is None else epoch_seed(survey.settings.seed, epoch))
+        )
 
     def require_scratch(self) -> None:
         if self.scratch:
             self.scratch.require_present()
-
-
-def _itself(survey: Survey) -> Survey:
-    return survey
 
 
 class StreamedSource(BatchSource):
@@ -114,26 +116,26 @@ class StreamedSource(BatchSource):
         shapes = []
         for part in padded.plan.parts:
             shapes.append(PartShape.of(part.widths, part.rows, part.leading, bytes_painted_ahead(padded, part)))
-        super().__init__(some(sources.inputs.sources), padded.survey.settings, shapes, _BLOCK_BYTES)
+        super().__init__(some(sources.found.sources), padded.survey.settings, shapes, _BLOCK_BYTES)
         self.sources, self.padded = sources, padded
-        self.is_packed_already = padded.survey.is_packed_already
+        self.is_packed_already = padded.survey.table.is_packed_already
         self.has_one_size = not _chance_sets_the_size(self.settings)
 
     def for_epoch(self, epoch: int | None) -> "StreamedSource":
-        self.sources.inputs.check_files_unchanged()
+        self.sources.found.check_files_unchanged()
         if _has_random_cuts(self.settings) or self.settings.batch.order == "shuffle":
             return StreamedSource(self.sources, self.sources.plan(epoch))
         return self
 
     def manifest(self) -> Manifest:
-        return self.sources.planner.with_counts(self.padded).manifest()
+        return self.padded.manifest(self.sources.planner.counts(self.padded.plan))
 
     @property
     def ids(self) -> list[str] | None:
-        return self.padded.survey.dataset.ids
+        return self.padded.survey.table.ids
 
     def row_shapes(self) -> dict[str, Shape]:
-        shapes = {array.name: array.row_shape for array in self.padded.arrays(self.padded.plan.parts[0])}
+        shapes = {array.name: array.row_shape for array in self.padded.forms(self.padded.plan.parts[0])}
         return {name: shapes[name] for name in self.settings.fields}
 
     def batch_table(self) -> Ints:
@@ -146,10 +148,10 @@ class StreamedSource(BatchSource):
     def read_part(self, part: int, numbers: list[int], filler: bool) -> Iterator[Batch]:
         self.sources.require_scratch()
         try:
-            yield from painted_batches(self.padded, self.padded.plan.parts[part], numbers, filler)
+            yield from painted_batches(self.padded, self.sources.readers, self.padded.plan.parts[part], numbers, filler)
         except Exception as error:  # a generator may be closed at exit, when no name of this module is left
             if isinstance(error, MisfitError):
-                raise error.explained(self.padded.survey.measured.name) from None
+                raise error.explained(self.padded.survey.shapes.name) from None
             raise
 
 
@@ -173,11 +175,13 @@ def _chance_sets_the_size(settings: Settings) -> bool:
 
 def bytes_painted_ahead(padded: PaddedDataset, part: Part) -> int:
     """The size of the part's small arrays, which are painted before their batches are asked for."""
-    sizes = [output_array.tiling.nbytes for output_array in padded.arrays(part)]
+    sizes = [form.tiling.nbytes for form in padded.forms(part)]
     return sum(size for size in sizes if size // part.leading[0] < _LARGE_BYTES)
 
 
-def painted_batches(padded: PaddedDataset, part: Part, numbers: list[int], filler: bool) -> Iterator[Batch]:
+def painted_batches(
+    padded: PaddedDataset, readers: Mapping[str, Reader], part: Part, numbers: list[int], filler: bool
+) -> Iterator[Batch]:
     """The part's batches of these numbers. Each has memory of its own, so keeping one keeps no other alive.
 
     A painter's call costs as much as some hundred short rows. So small arrays are painted for all the batches at
@@ -186,7 +190,7 @@ def painted_batches(padded: PaddedDataset, part: Part, numbers: list[int], fille
     size = math.prod(part.leading[1:])
     ascending = sorted(set(numbers))  # painters need filler to come last
     block = _block_of(part, np.array(ascending) * size, size, filler)
-    output_arrays = {output_array.name: output_array for output_array in padded.arrays(block)}
+    output_arrays = {output_array.name: output_array for output_array in padded.arrays(block, readers)}
     segments = _painted(output_arrays.pop("_segments")) if "_segments" in output_arrays else None
     rows_of = {name: _row_getter(output_array, size, len(numbers)) for name, output_array in output_arrays.items()}
     first_rows = dict(zip(ascending, range(0, block.rows, size)))

@@ -14,13 +14,13 @@ from padcli.base.arrays import Array, RowSet, as_bytes
 from padcli.base.disk import free_bytes, open_in_place, reserve, writable_map, write_at
 from padcli.base.storage import is_slow
 from padcli.base.words import escaped, shown, some
+from padcli.columns.ids import as_texts, rounded_id
 from padcli.errors import DataError, PolicyError, naming_errors, nearest
 from padcli.formats.base import BLOCK_BYTES, Box, OpenFiles, SourceArray, Span, box_shape, whole_box
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import DecodedArray, Elements, Sequences, Unusable, repeated
 from padcli.policy.render import inline
 from padcli.sources.divide.dividers import Divider, Division, inexact_id, read_divisions
-from padcli.sources.divide.spellings import as_texts, rounded_id
 from padcli.workers import TASK_BYTES, Workers, in_batches
 
 T = TypeVar("T")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.base.arrays import Array, Ints, boundaries, run_bounds, stable_order
+from padcli.columns.ids import as_array, as_texts, rounded_id
 from padcli.formats.base import Box, OpenFiles, SourceArray
 from padcli.policy.settings import Value
-from padcli.sources.divide.spellings import as_array, as_texts, rounded_id
 
 OPEN_ENDED = ("starts", "splits")  # they do not say where the last sequence ends
 PADDED = ("padded_lengths", "padded_mask", "padded_value")

@@ -7,16 +7,39 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.base.arrays import DType, Ints
-from padcli.columns.elements import voted_dtype
+from padcli.columns.elements import IN_UTC, Dtypes, agreed_dtype, dtypes_among
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import SourceArray
 from padcli.formats.listing import broken_among
 from padcli.formats.sequences import Sequences
-from padcli.formats.views import IN_UTC
 from padcli.sources.divide.groups import Groups
 
 _DTYPE_OF = attrgetter("dtype", "has_own_dtype")
 _TIME_UNIT_OF = attrgetter("time_unit")
+
+
+class SequenceNames(NamedTuple):
+    """The part of a `FieldSequences` that names them in messages."""
+
+    origins: list[SourceArray]
+    bounds: Ints | None
+    numbers: Ints | None
+    ids: list[str] | None
+
+    def place(self, number: int) -> tuple[int, int]:
+        """The number of a sequence's origin, and its own number there."""
+        number = number if self.numbers is None else int(self.numbers[number])
+        if self.bounds is None:
+            return number, 0
+        at = int(self.bounds.searchsorted(number, "right")) - 1
+        return at, number - int(self.bounds[at])
+
+    def of(self, number: int) -> str:
+        """A sequence's array, with its id or its row there if the array has several."""
+        at, row = self.place(number)
+        if self.bounds is None:
+            return self.origins[at].where
+        return f"{self.origins[at].where}[{row if self.ids is None else f'id {self.ids[number]}'}]"
 
 
 class FieldSequences(NamedTuple):
@@ -53,37 +76,33 @@ class FieldSequences(NamedTuple):
             sequences=sequences, numbers=present if self.numbers is None else self.numbers[present], ids=ids
         )
 
+    @property
+    def names(self) -> "SequenceNames":
+        return SequenceNames(self.origins, self.bounds, self.numbers, self.ids)
+
     def origin_numbers(self) -> Ints:
         """Which of the origins each sequence is from, or begins in."""
         numbers = np.arange(len(self.sequences.offset)) if self.numbers is None else self.numbers
         return numbers if self.bounds is None else self.bounds.searchsorted(numbers, "right") - 1
 
     def origin_of(self, number: int) -> SourceArray:
-        return self.origins[self._place(number)[0]]
-
-    def _place(self, number: int) -> tuple[int, int]:
-        """The number of a sequence's origin, and its own number there."""
-        number = number if self.numbers is None else int(self.numbers[number])
-        if self.bounds is None:
-            return number, 0
-        at = int(self.bounds.searchsorted(number, "right")) - 1
-        return at, number - int(self.bounds[at])
+        return self.origins[self.names.place(number)[0]]
 
     def where(self, number: int) -> str:
-        """A sequence's name in a message: its array, and its id or its row there if the array has several."""
-        at, row = self._place(number)
-        if self.bounds is None:
-            return self.origins[at].where
-        return f"{self.origins[at].where}[{row if self.ids is None else f'id {self.ids[number]}'}]"
+        return self.names.of(number)
 
-    def dtype(self, field: str) -> DType:
-        """The dtype that the field's sequences share. Empty ones have no say."""
+    def dtypes(self) -> Dtypes:
+        """The dtypes of the sequences. Empty ones have no say."""
         sequences = self.sequences
         kinds = list(dict.fromkeys(map(_DTYPE_OF, sequences.arrays)))
         if len(kinds) == 1:
-            return sequences.arrays[0].dtype.newbyteorder("=")
+            return {kinds[0]: self.origins[0].where}
         kind_of = np.array([kinds.index(_DTYPE_OF(array)) for array in sequences.arrays])[sequences.array]
-        return voted_dtype(kinds, kind_of, sequences.filled(), self.where, field)
+        return dtypes_among(kinds, kind_of, sequences.filled(), self.where)
+
+    def dtype(self, field: str) -> DType:
+        """The dtype that they share."""
+        return agreed_dtype(self.dtypes(), field)
 
     def require_one_time_unit(self, field: str) -> None:
         """Refuse times that count in different units, or from different epochs. Empty sequences have no say."""

@@ -16,6 +16,7 @@ from padcli.base.arrays import Array, DType, Ints, as_bytes, boundaries, run_bou
 from padcli.base.disk import reserve, writable_map
 from padcli.columns.copy import checked_cast
 from padcli.columns.elements import common_dtype
+from padcli.columns.ids import as_texts, by_value
 from padcli.errors import AdvisedError, DataError
 from padcli.formats.base import OpenFiles, SourceArray, in_scratch
 from padcli.formats.scratch import ScratchFile
@@ -25,7 +26,6 @@ from padcli.sources.divide import layouts
 from padcli.sources.divide.cache import ArrayCache
 from padcli.sources.divide.dividers import Divider, Division, coded_ids, grouped_order
 from padcli.sources.divide.layouts import Divided
-from padcli.sources.divide.spellings import as_texts, refuse_two_spellings
 from padcli.workers import TASK_BYTES
 
 _MERGED_AT_ONCE = 2**19  # elements
@@ -352,3 +352,25 @@ def _two_labels(name: str, where: str, group: str, value: str, other: object) ->
         f"Field '{name}' has dims [], so each group needs one value, but in {where} the group {group} has both "
         f"{value} and {other}. Give the field an axis in dims to keep them all, or mend the data."
     )
+
+
+def refuse_two_spellings(ids: Sequence[list[str]], shards: Sequence[SourceArray]) -> None:
+    """Raise if one of a field's shards has an id such as 007, and another has it as 7."""
+    if len(shards) < 2:
+        return
+    suspects = (name for own in ids for name in own if name.startswith(("0", "+", "-0")) and name != "0")
+    if not (padded := {value for value in map(by_value, suspects) if isinstance(value, int)}):
+        return
+    seen: dict[int, dict[str, SourceArray]] = {}  # for each integer, its spellings with a shard that has each
+    for own, shard in zip(ids, shards):
+        for name in own:
+            if (value := by_value(name)) not in padded:
+                continue
+            for other, earlier in seen.setdefault(value, {}).items():
+                if other != name and earlier is not shard:
+                    raise DataError(
+                        f"{earlier.where} has the id '{other}' and {shard.where} has '{name}'. They are equal as "
+                        "integers, so they may be one id or two. Write them alike if they are one, and otherwise "
+                        "rename one."
+                    )
+            seen[value].setdefault(name, shard)

@@ -19,9 +19,8 @@ from padcli.sources.divide import layouts
 from padcli.sources.divide.cache import ArrayCache, under_key
 from padcli.sources.divide.dividers import OPEN_ENDED, PADDED, Divider
 from padcli.sources.divide.field import FieldSequences, require_numbers
-from padcli.sources.divide.groups import Groups
+from padcli.sources.divide.groups import Groups, refuse_two_spellings
 from padcli.sources.divide.layouts import Divided, gather_masked, gathered
-from padcli.sources.divide.spellings import refuse_two_spellings
 from padcli.sources.find.catalog import Catalog
 from padcli.sources.find.patterns import Match
 from padcli.sources.join.dataset import Dataset

@@ -10,12 +10,12 @@ from itertools import chain, islice
 from typing import Any
 
 from padcli.base.words import counted, shown
+from padcli.columns.ids import by_value, comparable
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import ARRAY_SUFFIX
 from padcli.policy.settings import Location
 from padcli.policy.stated import Policy
 from padcli.sources.divide.cache import ArrayCache
-from padcli.sources.divide.spellings import by_value, comparable
 from padcli.sources.find.catalog import Catalog
 from padcli.sources.find.patterns import Pattern
 

@@ -9,6 +9,7 @@ import xxhash
 from padcli.base.arrays import Ints
 from padcli.base.words import counted, differing_parts, escaped, some
 from padcli.columns.copy import fitted
+from padcli.columns.ids import as_texts, by_value
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import BLOCK_BYTES, OpenFiles, SourceArray
 from padcli.policy.render import inline
@@ -17,7 +18,6 @@ from padcli.sources.divide.cache import ArrayCache
 from padcli.sources.divide.dividers import Divider, Division, joined_ends
 from padcli.sources.divide.field import require_numbers
 from padcli.sources.divide.layouts import Divided, misfit
-from padcli.sources.divide.spellings import as_texts, by_value
 from padcli.sources.find.catalog import Catalog
 from padcli.sources.find.patterns import Match, Pattern
 from padcli.workers import TASK_BYTES, in_batches

@@ -1,20 +1,19 @@
 """From fields' patterns to their sequences: match the arrays, and choose how the fields are joined."""
 
-from collections.abc import Container, Mapping
-from itertools import chain, count
+from collections.abc import Mapping
 
 import numpy as np
 from msgspec.structs import replace
 
 from padcli.errors import DataError, PolicyError
-from padcli.formats.base import SourceArray
 from padcli.policy.settings import Location
 from padcli.policy.stated import Policy
 from padcli.sources.divide.cache import ArrayCache
-from padcli.sources.find.catalog import Catalog, in_one_type
+from padcli.sources.find.catalog import Catalog
 from padcli.sources.find.patterns import Match, Pattern
 from padcli.sources.join.dataset import Dataset
 from padcli.sources.join.ids import ids_file
+from padcli.sources.join.sort_keys import add_sort_columns
 
 
 def scan(
@@ -32,23 +31,27 @@ def scan(
     }
     catalog.refuse_lost_files([(patterns[name], matches[name]) for name in fields])
     located = {name: _with_default_groups(name, fields, matches, policy, catalog) for name in fields}
-    beside = _add_sort_columns(located, patterns, matches, policy, catalog)
+    sort_keys = add_sort_columns(located, patterns, matches, policy, catalog)
     matched = [match.array for own in matches.values() for match in own]
     _skip_empty_rows(located, matches)
     if policy.top_level().missing == "error":
         _read_nulls_as_nan(located, matches, cache)
     joining = policy.with_settings({"missing": "drop"}) if marks_missing else policy
-    dataset = _joined(located, patterns, matches, joining, catalog, cache)
-    dataset.matched = matched
+    joined = _joined(located, patterns, matches, joining, catalog, cache)
+    for name, field in joined.fields.items():
+        field.require_one_time_unit(name)
+    name, first = next(iter(joined.fields.items()))
+    if not len(first.sequences.offset):
+        raise DataError(f"No sequence was found: field '{name}' has none in {first.origins[0].where}. Check the data.")
     if (ids := policy.top_level().ids) and not ids_file(policy):
-        dataset.matched += [match.array for match in catalog.select(Pattern(ids))]
-    dataset.sort_columns, dataset.beside = {name: dataset.fields[name] for name in beside.values()}, beside
-    dataset.fields = {name: dataset.fields[name] for name in fields}
-    dataset.locations = {name: located[name] for name in fields}
-    name, column = next(iter(dataset.fields.items()))
-    if not len(column.sequences.offset):
-        raise DataError(f"No sequence was found: field '{name}' has none in {column.origins[0].where}. Check the data.")
-    return dataset
+        matched += [match.array for match in catalog.select(Pattern(ids))]
+    return joined._replace(
+        locations={name: located[name] for name in fields},
+        fields={name: joined.fields[name] for name in fields},
+        matched=matched,
+        sort_columns={name: field for name, field in joined.fields.items() if name not in fields},
+        sort_keys=sort_keys,
+    )
 
 
 def _check_settings(fields: Mapping[str, Location], patterns: Mapping[str, Pattern], policy: Policy) -> None:
@@ -183,52 +186,3 @@ def _with_default_groups(
         ids = catalog.select(Pattern(default.group_by))
         is_long = [match.array.shape[:1] for match in ids] == [match.array.shape[:1] for match in matches[name]]
     return replace(field, group_by=default.group_by) if is_long else field
-
-
-def _add_sort_columns(
-    fields: dict[str, Location],
-    patterns: dict[str, Pattern],
-    matches: dict[str, list[Match]],
-    policy: Policy,
-    catalog: Catalog,
-) -> dict[tuple[str, str], str]:
-    """Add a field for each column that `sort_by` names and no field reads, laid out as a field in its table is.
-
-    Returns the name of the added field, by that of each field beside it and that of the column.
-    """
-    added: dict[tuple[str, str], str] = {}
-    name_of: dict[object, str] = {}
-    for key in policy.sort_keys():
-        read_by_field = [(match.array.file, match.array.path) for match in matches.get(key, ())]
-        for name, field in list(fields.items()):
-            is_in_table = field.group_by or matches[name][0].array.is_column
-            if field.dims == () or not is_in_table or name in name_of.values():
-                continue
-            columns = [catalog.column_beside(match.array, key) for match in matches[name]]
-            own = [m.of(column) for m, column in zip(matches[name], in_one_type([one for one in columns if one]))]
-            paths = [(match.array.file, match.array.path) for match in own]
-            if len(own) < len(columns) or paths == read_by_field:
-                continue
-            if (tuple(paths), field.divider) not in name_of:
-                hidden = name_of[tuple(paths), field.divider] = _unused_name([key, own[0].array.path], fields)
-                fields[hidden] = replace(field, dims=None, dtype="int64")  # which reads times as integers
-                patterns[hidden], matches[hidden] = patterns[name], own
-                _require_sortable(key, [match.array.for_field(fields[hidden]) for match in own])
-            hidden = name_of[tuple(paths), field.divider]
-            added[name, key] = hidden
-    return added
-
-
-def _unused_name(names: list[str], fields: Container[str]) -> str:
-    """A name for a sort column, by which a user would know it in a message."""
-    numbered = (f"{names[-1]} ({number})" for number in count(2))
-    return next(name for name in chain(names, numbered) if name not in fields)
-
-
-def _require_sortable(key: str, columns: list[SourceArray]) -> None:
-    for column in columns:
-        if column.content in ("text", "other"):
-            raise DataError(
-                f"sort_by is '{key}', and {column.where} holds {column.holds}. A key must be numbers or dates such as "
-                "2024-03-14 10:00:00, so save it as one of those, or name another column."
-            )

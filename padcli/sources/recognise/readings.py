@@ -55,7 +55,7 @@ class Reading:
 
     def settings(self) -> dict[str, Field]:
         """Each field with all its settings, the stated ones included."""
-        return {name: self._policy.field(name, settings) for name, settings in self.fields.items()}
+        return self._policy.with_inferred(self.fields).listed_fields()
 
     def scan(self, locations: Mapping[str, Location], policy: Policy) -> Dataset:
         """The dataset at these locations, among the arrays that this reading does not exclude."""

@@ -8,30 +8,28 @@ from operator import getitem
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from padcli.base.arguments import as_integer
-from padcli.base.arrays import Array, DType, InnerLists, Ints, as_column, histogram
+from padcli.base.arrays import Array, InnerLists, as_column, histogram
 from padcli.base.machine import default_workers
 from padcli.base.tiling import Tiling
-from padcli.columns.boxes import Boxes
-from padcli.columns.copy import MisfitError, whole_sequences
-from padcli.columns.shapes import ShapeTable
+from padcli.columns.copy import MisfitError
+from padcli.columns.table import Table
 from padcli.errors import DataError, PolicyError
+from padcli.jobs.planning import Planner
 from padcli.kernel.boxes import Row, side_padding
-from padcli.kernel.labels import TargetCounter, count_targets, for_counting
-from padcli.kernel.moments import Scaling
-from padcli.kernel.output_arrays import FieldRows, OutputArray, companion, index_array
-from padcli.memory.arguments import as_array, as_fields, check_lengths, pad_values_for, settings_for, whole_lengths
-from padcli.memory.field import MemoryField
-from padcli.plan.lengths import fixed_sizes
+from padcli.kernel.output_arrays import OutputArray, companion, index_array
+from padcli.memory.arguments import as_array, as_fields, check_lengths, remembered, stated_policy, whole_lengths
+from padcli.memory.table import as_table, column_of
 from padcli.plan.pieces import Part
-from padcli.plan.planner import make_plan
-from padcli.plan.uneven import check_uneven
+from padcli.policy.locations import locations_of
+from padcli.policy.resolve import resolve
 from padcli.policy.settings import LONE_FIELD, Settings
-from padcli.steps.sorting import Sort, Unsorted, sorted_values
+from padcli.steps import take_steps
+from padcli.steps.settle import settle
+from padcli.workers import InProcess
 
-_NONE = np.zeros(0, np.int64)
+_IN_PROCESS = InProcess()
 _TILE_BYTES = 2**23  # large, so that threads seldom wait for one another
 _UNJOINED_TILE_BYTES = 2**26  # sequences that are copied one by one gain nothing from the cache
 _MOST_THREADS = 4
@@ -96,7 +94,7 @@ class Padded(tuple[Any, Any]):
         return painted(index_array(self._part))
 
 
-def painted(output_array: OutputArray, tile_bytes: int = _TILE_BYTES) -> Array:
+def painted(output_array: OutputArray) -> Array:
     """The whole array in memory. A large one is painted by several threads."""
     array = np.zeros(output_array.shape, output_array.dtype)
     if array.nbytes <= _TILE_BYTES:
@@ -104,6 +102,7 @@ def painted(output_array: OutputArray, tile_bytes: int = _TILE_BYTES) -> Array:
             output_array.painter.paint(array, 0, (0,) * len(output_array.row_shape))
         return array
     threads = min(_MOST_THREADS, default_workers())
+    tile_bytes = _UNJOINED_TILE_BYTES if output_array.reads_slowly else _TILE_BYTES
     share = array.nbytes // threads + array[0].nbytes
     tiling, cells = Tiling.of(output_array.shape, array.itemsize, 1, min(share, tile_bytes)), array.reshape(-1)
 
@@ -138,96 +137,53 @@ def pad_sequences(
     ([[2, 3], [4, 0]], [2, 1])
     """
     lists, lone = as_fields(sequences)
-    fields = {name: MemoryField(name, column) for name, column in lists.items()}
-    resolved = _settings(fields, axis, settings)
-    dtypes = {name: np.dtype(own.dtype) if own.dtype else fields[name].dtype() for name, own in resolved.fields.items()}
-    if masks := resolved.masks_left_out:
-        _require_all_shown(fields, masks)
-        resolved, fields = resolved.without(masks), {name: fields[name] for name in fields if name not in masks}
-    table = _shape_table(fields)
-    check_uneven(table, resolved)
-    if any(other.sort_by for other in resolved.axes.values()):
-        fields |= _sorted(fields, table, resolved)
-    part = _planned(fields, table, resolved, dtypes)
+    table, resolved = _table(lists, axis, settings)
+    survey = take_steps(table, resolved)
+    planner = Planner(survey, _IN_PROCESS)
+    planner.check_values()
+    (part,) = planner.plan(_fresh_seed(resolved) if settings.get("seed") is None else None).parts
     if rows is not None:
         if (rows := as_integer(rows, "rows")) < part.rows:
             raise DataError(f"rows is {rows:,}, but the sequences take {part.rows:,}. Raise it, or leave it out.")
         part = part._replace(leading=(rows,))
     padded, lengths, forms = {}, {}, {}
-    for name, setting in resolved.fields.items():
-        field = fields[name]
-        pad_values = pad_values_for(name, setting, dtypes[name])
-        scaling = Scaling.of(name, setting, tuple(field.fixed.values()), field.widest_dtype(), dtypes[name])
-        field_rows = FieldRows(name, resolved, field.fixed, pad_values, field.flattened(), field.inner, scaling=scaling)
-        forms[name] = row = field_rows.row(part)
+    for name, field in survey.fields.items():
+        forms[name] = row = field.row(part)
         try:
-            output_array = field_rows.values(part, zeroed=True)
-            padded[name] = painted(output_array, _UNJOINED_TILE_BYTES if field.joined is None else _TILE_BYTES)
+            padded[name] = painted(field.values(part, survey.open(name), zeroed=True))
         except MisfitError as error:
-            raise error.explained(_where) from None
+            raise error.explained(survey.shapes.name) from None
         if row.ragged:
             lengths[name] = painted(companion(name, "lengths", row, part))
-    result = Padded((padded[LONE_FIELD], lengths.get(LONE_FIELD)) if lone else (padded, lengths))
-    result._part, result._rows, result._inner, result._lone = part, forms, table.inner, lone
+    is_lone = lone and list(padded) == [LONE_FIELD]
+    result = Padded((padded[LONE_FIELD], lengths.get(LONE_FIELD)) if is_lone else (padded, lengths))
+    result._part, result._rows, result._inner, result._lone = part, forms, survey.shapes.inner, is_lone
     return result
 
 
-def _settings(fields: Mapping[str, MemoryField], axis: int | None, options: Mapping[str, Any]) -> Settings:
-    ndims = {name: field.shapes.shape[1] for name, field in fields.items()}
-    dtypes = {name: field.widest_dtype().str for name, field in fields.items()}
-    settings = settings_for(ndims, axis, options, dtypes)
-    if options.get("seed") is None and any(other.truncate == "random" for other in settings.axes.values()):
-        return replace(settings, seed=int(np.random.randint(2**63 - 1, dtype=np.int64)))
-    return settings
+def _table(lists: Mapping[str, list[Any]], axis: int | None, options: Mapping[str, Any]) -> tuple[Table, Settings]:
+    """The sequences as a table, and its settings. Those depend on the dtypes and the numbers of dimensions alone."""
+    columns = {name: column_of(name, sequences) for name, sequences in lists.items()}
+    ndims = {name: column.shapes.shape[1] for name, column in columns.items()}
+    kinds = [[(dtype.str, is_own) for dtype, is_own in column.dtypes] for column in columns.values()]
+
+    def table_of(sources: Mapping[str, str]) -> Table:
+        return as_table({name: columns[source] for name, source in sources.items()})
+
+    def settled() -> tuple[dict[str, str], Settings]:
+        policy = stated_policy(ndims, axis, options)
+        sources = {name: str(location.pattern) for name, location in locations_of(policy.listed_fields()).items()}
+        return sources, settle(table_of(sources), policy)
+
+    sources, settings = remembered((ndims, axis, options, kinds), settled)
+    return table_of(sources), settings
 
 
-def _require_all_shown(fields: Mapping[str, MemoryField], masks: list[str]) -> None:
-    """Raise if an attention mask that packed rows must do without hides anything."""
-    for name in masks:
-        mask = fields[name].flattened()
-        values, bounds = whole_sequences(mask, np.arange(len(mask.shapes)), mask.shapes, mask.widest_dtype(), name)
-        if not values.all():
-            number = int(bounds.searchsorted((values == 0).argmax(), "right")) - 1
-            raise DataError(
-                f"{name} hides some tokens of sequence {number}, and packed rows can have no mask. Tokenise with no "
-                "padding, or do without pack."
-            )
-
-
-def _shape_table(fields: Mapping[str, MemoryField]) -> ShapeTable:
-    shapes = {name: field.shapes for name, field in fields.items()}
-    inner = {name: field.inner for name, field in fields.items() if field.inner}
-    return ShapeTable(len(next(iter(shapes.values()))), shapes, _NONE, _where, inner)
-
-
-def _sorted(fields: Mapping[str, MemoryField], table: ShapeTable, settings: Settings) -> dict[str, MemoryField]:
-    """New fields in place of those that `sort_by` orders."""
-    sorts = [Sort.of(name, str(axis.sort_by), table, settings) for name, axis in settings.axes.items() if axis.sort_by]
-    names = [name for sort in sorts for name in sort.dims]
-    unsorted = {name: Unsorted(fields[name], table.shapes[name], fields[name].widest_dtype()) for name in names}
-    try:
-        ordered = sorted_values(sorts, unsorted, np.arange(table.sequences))
-    except MisfitError as error:
-        raise error.explained(_where) from None
-    return {name: fields[name].with_values(values) for name, values in ordered.items()}
-
-
-def _planned(
-    fields: Mapping[str, MemoryField], table: ShapeTable, settings: Settings, dtypes: Mapping[str, DType]
-) -> Part:
-    for name, field in fields.items():
-        field.fixed = fixed_sizes(table, settings, name)
-
-    def count_in(name: str, boxes: Boxes, shortened: bool) -> Ints:
-        field, ignore = fields[name], settings.fields[name].ignore
-        return count_targets(for_counting(field.flattened(), field.inner, dtypes[name], ignore, name), boxes, ignore)
-
-    (part,) = make_plan(table, settings, TargetCounter(table, settings, count_in)).parts
-    return part
-
-
-def _where(number: int, field: str) -> str:
-    return f"sequence {number}"
+def _fresh_seed(settings: Settings) -> int | None:
+    """A seed from NumPy's global generator, which is left as it is unless some cut is random."""
+    if any(axis.truncate == "random" for axis in settings.axes.values()):
+        return int(np.random.randint(2**63 - 1, dtype=np.int64))
+    return None
 
 
 def unpad_sequences(
@@ -248,7 +204,10 @@ def unpad_sequences(
     table = lengths[:, None] if lengths.ndim == 1 else lengths
     if dims is None and axis is None and table.ndim == 2 and table.shape[1] > 1:
         dims = [f"axis_{dim}" for dim in range(table.shape[1])]
-    settings = settings_for({LONE_FIELD: padded.ndim - 1}, axis, {"pad_side": pad_side, "dims": dims, "axes": axes})
+    arguments = {LONE_FIELD: padded.ndim - 1}, axis, {"pad_side": pad_side, "dims": dims, "axes": axes}
+    settings = remembered(
+        arguments, lambda: resolve(policy := stated_policy(*arguments), policy.listed_fields(), columns=())
+    )
     ragged = settings.fields[LONE_FIELD].ragged
     if any(other.overhangs or other.leader or other.packed for other in settings.axes.values()):
         raise PolicyError(

@@ -2,15 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from padcli.base.arrays import Array
-from padcli.errors import DataError
-from padcli.formats.base import SourceArray
 
 _WHOLE = re.compile(r"([+-]?[0-9]+)\.0*|[+-]?[0-9](?:\.[0-9]+)?[eE]\+[0-9]{1,2}")  # as pandas and R write floats
 _LONGEST_IN_STRINGS = 64
@@ -59,25 +57,3 @@ def by_value(name: Any) -> Any:
     if not isinstance(name, str):
         return name
     return int(text) if _INTEGER.fullmatch(text := _without_float_form(name)) else comparable(name)
-
-
-def refuse_two_spellings(ids: Sequence[list[str]], shards: Sequence[SourceArray]) -> None:
-    """Raise if one of a field's shards has an id such as 007, and another has it as 7."""
-    if len(shards) < 2:
-        return
-    suspects = (name for own in ids for name in own if name.startswith(("0", "+", "-0")) and name != "0")
-    if not (padded := {value for value in map(by_value, suspects) if isinstance(value, int)}):
-        return
-    seen: dict[int, dict[str, SourceArray]] = {}  # for each integer, its spellings with a shard that has each
-    for own, shard in zip(ids, shards):
-        for name in own:
-            if (value := by_value(name)) not in padded:
-                continue
-            for other, earlier in seen.setdefault(value, {}).items():
-                if other != name and earlier is not shard:
-                    raise DataError(
-                        f"{earlier.where} has the id '{other}' and {shard.where} has '{name}'. They are equal as "
-                        "integers, so they may be one id or two. Write them alike if they are one, and otherwise "
-                        "rename one."
-                    )
-            seen[value].setdefault(name, shard)

@@ -1,32 +1,26 @@
-"""The files that a run depends on, and whether they have changed."""
+"""The files that a run reads, and whether they have changed."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
-
-from padcli.base.disk import MANIFEST, RECORDS
 from padcli.base.stamps import SourcesInfo, Stamps, changed_source, is_gone
-from padcli.base.words import shown
+from padcli.columns.table import Table
 from padcli.errors import DataError, PadError, PolicyError
-from padcli.formats import flush_open_files, is_store
-from padcli.kernel.output_arrays import PadValues
-from padcli.outputs.staging import owned_files
-from padcli.policy.locations import locations_of
-from padcli.policy.resolve import resolve
+from padcli.formats import flush_open_files
+from padcli.formats.reader import CheckingFetcher, Fetcher
+from padcli.formats.scratch import Scratch
 from padcli.policy.stated import Policy
 from padcli.sources.divide.cache import ArrayCache
 from padcli.sources.find.catalog import Catalog, raw_matches
 from padcli.sources.find.discover import SourceTree, absolute
 from padcli.sources.find.patterns import Pattern, names_asked_for
 from padcli.sources.join.ids import ids_file
+from padcli.sources.table import read_table
 from padcli.sources.tokenised import looked_for
 from padcli.workers import Workers
-from padcli.workers.local import LocalWorkers
 
 
-class Inputs:
+class Found:
     """The files that a run reads. Each is stamped before it is read, so that any later change shows."""
 
     def __init__(
@@ -45,15 +39,6 @@ class Inputs:
         self._array_files: Stamps | None = None  # reading their headers stamps them at no cost
         self._others = Stamps([], workers)
 
-    @classmethod
-    def of(cls, sources: Sequence[str], policy: Policy, workers: Workers) -> "Inputs":
-        """The files that this policy may read. What is wrong with the policy by itself is found first."""
-        _check_early(policy)
-        locations = locations_of(policy.listed_fields())
-        raw = [location.pattern or name for name, location in locations.items() if location.raw]
-        tables = list(dict.fromkeys(filter(None, (Pattern(text).table for text in policy.patterns()))))
-        return cls(sources, policy.top_level().exclude, workers if workers.local else LocalWorkers(1), raw, tables)
-
     def _walk(self) -> SourceTree:
         tree = SourceTree(self.sources, self.exclude, self.tables)
         if self.raw:
@@ -64,11 +49,23 @@ class Inputs:
     def _raw_files(self, tree: SourceTree) -> list[str]:
         return [match.array.file for text in self.raw for match in raw_matches(tree, Pattern(text))]
 
-    def catalog(self, cache: ArrayCache, policy: Policy) -> Catalog:
+    def open(self, policy: Policy, workers: Workers, scratch: Scratch, watched: bool = False) -> tuple[Table, Policy]:
+        """The table, and the policy with the fields that were recognised, if it named none.
+
+        With a `scratch` that has no folder, the table is enough to plan with, and its columns may not be opened. If it
+        is `watched`, every read checks that its files are unchanged, and threads and forks may share the readers.
+        """
+        with self.blaming_vanished_files():
+            catalog = self._catalog(policy, workers, scratch)
+            return read_table(
+                catalog, policy, ArrayCache(workers, scratch), CheckingFetcher() if watched else Fetcher()
+            )
+
+    def _catalog(self, policy: Policy, workers: Workers, scratch: Scratch) -> Catalog:
         """List the arrays, and depend on the further files that they and the policy name."""
         patterns = policy.patterns()
         asked = names_asked_for([*patterns, *looked_for(patterns)]) if policy.locates_fields else None
-        catalog = Catalog(self.tree, self.exclude, cache.workers, cache.scratch, asked)
+        catalog = Catalog(self.tree, self.exclude, workers, scratch, asked)
         self._array_files = self._array_files or Stamps(self.tree.array_files, self.workers, catalog.stamps)
         self.also([*stated_files(policy), *catalog.linked])
         return catalog
@@ -133,53 +130,6 @@ class Inputs:
             return set()
         return {shard.file for shard in tree.shards if shard.format.is_table}.difference(self._raw_files(tree))
 
-    def check_output(self, out: str) -> None:
-        """Raise if writing to OUT would hide or replace a shard. OUT may lie in a source folder."""
-        real = os.path.realpath(out)
-        if not out:
-            raise PolicyError("The output's name is empty. Give a folder.")
-        if os.path.lexists(real) and not os.path.isdir(real):
-            raise PolicyError(f"The output {out} is a file. Choose a folder.")
-        folder = real
-        while folder != (parent := os.path.dirname(folder)):
-            if is_store(folder):
-                raise PolicyError(
-                    f"The output {out} lies in the Zarr store {shown(folder)}. Choose a folder outside it."
-                )
-            folder = parent
-        for source in self.sources:
-            if (path := os.path.realpath(source)) == real:
-                raise PolicyError(f"The output {out} is also a source. Choose another folder, such as {out}/padded.")
-            owned = owned_files(real) if path.startswith(real + "/") else ()
-            if any(f"{real}/{file}/".startswith(path + "/") for file in owned):
-                raise PolicyError(f"The source {source} is part of the output {out}. Choose another output folder.")
-        walked = tuple(f"{folder}/" for folder in self.tree.folders_within(real))
-        if walked and (shard := next((file for file in self.tree.files if file.startswith(walked)), None)):
-            raise PolicyError(f"The output {out} holds the shard {shown(shard)}. Choose an empty or new folder.")
-
-    def check_depfile(self, depfile: str, out: str, policy: Policy) -> None:
-        """Raise if the depfile would replace data or the policy. It is written last, so this is checked first."""
-        real, out = os.path.realpath(depfile), os.path.realpath(out)
-        if not depfile or depfile.endswith("/") or f"{out}/".startswith(f"{real}/") or _is_special(real):
-            raise PolicyError(f"The depfile '{depfile}' is not a plain file. Choose another path, such as out.d.")
-        mine = os.path.relpath(real, out).split("/")[0] in (MANIFEST, RECORDS) or real.endswith((".npy", ".h5"))
-        read = {*map(os.path.realpath, filter(None, [policy.file, *stated_files(policy)])), *self.tree.files}
-        if mine or not read.isdisjoint((real, absolute(depfile))):
-            raise PolicyError(f"The depfile {depfile} would replace data or the policy. Choose a path such as out.d.")
-
-
-def _check_early(policy: Policy) -> None:
-    """Raise for a mistake in a policy that names all its fields and dims, before any file is read."""
-    fields = {name: policy.field(name) for name in policy.names["fields"]}
-    if policy.lists_fields and all(field.dims is not None for field in fields.values()):
-        for name, field in resolve(policy, fields).fields.items():
-            if field.dtype:
-                PadValues.of(name, field, np.dtype(field.dtype))
-
-
-def _is_special(path: str) -> bool:
-    return os.path.exists(path) and not os.path.isfile(path)
-
 
 def stated_files(policy: Policy) -> list[str]:
     """The files that the policy names besides the sources."""
@@ -189,7 +139,7 @@ def stated_files(policy: Policy) -> list[str]:
 def changed_since(description: SourcesInfo, workers: Workers) -> bool:
     """Whether the sources that a manifest describes have changed or are gone."""
     try:
-        now = Inputs(description.paths, description.exclude, workers, description.raw, description.tables)
+        now = Found(description.paths, description.exclude, workers, description.raw, description.tables)
     except (DataError, PolicyError):
         return True
     now.also(description.others)

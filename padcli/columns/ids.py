@@ -57,3 +57,8 @@ def by_value(name: Any) -> Any:
     if not isinstance(name, str):
         return name
     return int(text) if _INTEGER.fullmatch(text := _without_float_form(name)) else comparable(name)
+
+
+def id_at(ids: Array, number: int) -> str:
+    """One id as text."""
+    return as_texts(ids[number : number + 1].tolist())[0]

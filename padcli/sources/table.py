@@ -62,7 +62,7 @@ def _columns(dataset: Dataset, catalog: Catalog, fetcher: Fetcher, has_sort_keys
             keys=dataset.sort_keys.get(name, {}),
             groups=LongTable(field, catalog) if field.groups else None,
         )
-        values = StoredValues(field.sequences, dataset.cache, fetcher)
+        values = StoredValues(field.sequences, dataset.cache, fetcher, field.gather)
         columns[name] = Column(field.sequences.shapes, field.dtypes(), values, origin, field.sequences.inner)
     return columns
 

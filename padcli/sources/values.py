@@ -27,11 +27,17 @@ _SMALL_FILE = 2**20
 class StoredValues:
     """A column's values in the sources. It remembers the copies that it has made."""
 
-    def __init__(self, sequences: Sequences, cache: ArrayCache, fetcher: Fetcher) -> None:
-        self._sequences, self._cache, self._fetcher = sequences.flattened(), cache, fetcher
+    def __init__(
+        self, sequences: Sequences, cache: ArrayCache, fetcher: Fetcher, gather: Callable[[], None] | None = None
+    ) -> None:
+        """`gather` brings elements that lie apart to where `sequences` says."""
+        self._sequences, self._cache, self._fetcher, self._gather = sequences.flattened(), cache, fetcher, gather
         self._suits_any_order = False
 
     def open(self, access: Access) -> FieldReader:
+        if self._gather:
+            self._gather()
+            self._gather = None
         if not self._suits_any_order:
             self._sequences = _readable(self._sequences, access, self._cache)
             self._suits_any_order = access.reordered

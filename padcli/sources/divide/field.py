@@ -1,6 +1,6 @@
 """One field's sequences, with the arrays that they came from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -55,6 +55,7 @@ class FieldSequences(NamedTuple):
     numbers: Ints | None = None  # which of the origins' sequences each is, if they are not all in order
     ids: list[str] | None = None  # of each sequence, if it is joined by id
     groups: Groups | None = None  # with `group_by`
+    gather: Callable[[], None] | None = None  # copies the elements to where `sequences` says, if they lie apart
 
     @property
     def is_list_column(self) -> bool:

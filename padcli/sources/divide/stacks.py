@@ -1,20 +1,24 @@
 """`stack`: sequences that have an array for each step, such as a file a frame. They are copied together once."""
 
-import os
+import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain, groupby
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
-from padcli.base.arrays import DType, as_bytes
+from padcli.base.arrays import Ints, as_bytes, boundaries, run_bounds
+from padcli.base.disk import open_in_place
 from padcli.errors import DataError, naming_errors
 from padcli.formats.base import OpenFiles, SourceArray, in_scratch, whole_box
-from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import Sequences, mixed_dimensions
 from padcli.policy.settings import Location
 from padcli.sources.divide.cache import ArrayCache
 from padcli.sources.divide.field import FieldSequences, require_numbers
 from padcli.sources.divide.groups import exactly, shared_dtype
+from padcli.workers import TASK_BYTES
 
 Stack = Sequence[SourceArray]  # one sequence's steps, in order; none if the field lacks the sequence
 
@@ -28,20 +32,20 @@ def stacked(name: str, field: Location, stacks: Sequence[Stack], cache: ArrayCac
         if stack and len(stack[0].shape) != len(steps[0].shape):
             raise mixed_dimensions(*(f"{step.where} is {step.shape}" for step in (steps[0], stack[0])))
     dtype = shared_dtype(name, field, steps)
-    if cache.scratch.folder is None:
-        places = [(os.devnull, 0)] * len(stacks)
-    else:
-        write = partial(_write_stacks, cache.scratch, dtype)
-        places = cache.map(write, stacks, lambda stack: (stack or steps)[0], lambda stack: sum(a.nbytes for a in stack))
-    files = {file: number for number, file in enumerate(dict.fromkeys(file for file, _ in places))}
-    sequences = Sequences(
-        [in_scratch(file, dtype) for file in files],
-        np.array([files[file] for file, _ in places]),
-        np.array([offset for _, offset in places]),
-        np.array([(len(stack), *(stack or steps)[0].shape) for stack in stacks], np.int64),
-    )
-    origins = [(stack or steps)[0] for stack in stacks]
-    return FieldSequences(sequences, "an array a step", origins, divided=True, steps=steps)
+    files, array, offset = _planned([sum(math.prod(step.shape) for step in stack) * dtype.itemsize for stack in stacks])
+    copies = [in_scratch(cache.scratch.new_file(), dtype) for _ in range(files)]
+    shapes = np.array([(len(stack), *(stack or steps)[0].shape) for stack in stacks], np.int64)
+    sequences, origins = Sequences(copies, array, offset, shapes), [(stack or steps)[0] for stack in stacks]
+    gather = partial(_copy_stacks, stacks, sequences, cache)
+    return FieldSequences(sequences, "an array a step", origins, divided=True, steps=steps, gather=gather)
+
+
+def _planned(sizes: list[int]) -> tuple[int, Ints, Ints]:
+    """For stacks of so many bytes: the number of files, and the file and the offset of each."""
+    before = boundaries(np.array(sizes))[:-1]
+    bounds = run_bounds(before // TASK_BYTES)
+    file = np.arange(len(bounds) - 1).repeat(np.diff(bounds))
+    return len(bounds) - 1, file, before - before[bounds[:-1]][file]
 
 
 def _require_alike(name: str, stack: Stack) -> None:
@@ -57,14 +61,31 @@ def _require_alike(name: str, stack: Stack) -> None:
             )
 
 
-def _write_stacks(scratch: Scratch, dtype: DType, stacks: Sequence[Stack]) -> list[tuple[str, int]]:
-    """Write the steps end to end. Returns the file and the offset of each stack."""
-    places = []
-    with OpenFiles() as files, ScratchFile(scratch) as file:
-        for stack in stacks:
-            places.append((file.name, file.append(b"")))
-            for step in stack:
-                with naming_errors(step.where):
-                    values = np.ascontiguousarray(step.open(files)(whole_box(step.shape)))
-                file.append(as_bytes(exactly(values, dtype, step)).data)
-    return places
+class _Copy(NamedTuple):
+    """A stack, and where its steps go, end to end."""
+
+    steps: Stack
+    destination: SourceArray
+    offset: int
+
+
+def _copy_stacks(stacks: Sequence[Stack], sequences: Sequences, cache: ArrayCache) -> None:
+    places = zip(stacks, sequences.array.tolist(), sequences.offset.tolist())
+    copies = [_Copy(stack, sequences.arrays[file], offset) for stack, file, offset in places if stack]
+    if cache.workers.local:
+        jobs = [[copy] for copy in copies]
+    else:  # one machine writes to a file
+        jobs = [list(own) for _, own in groupby(copies, attrgetter("destination"))]
+    cache.map(_write, jobs, lambda job: job[0].steps[0], lambda job: sum(a.nbytes for copy in job for a in copy.steps))
+
+
+def _write(jobs: Sequence[list[_Copy]]) -> list[None]:
+    with OpenFiles() as files:
+        for steps, destination, offset in chain.from_iterable(jobs):
+            with open_in_place(destination.file) as file:
+                file.seek(offset)
+                for step in steps:
+                    with naming_errors(step.where):
+                        values = np.ascontiguousarray(step.open(files)(whole_box(step.shape)))
+                    file.write(as_bytes(exactly(values, destination.dtype, step)).data)
+    return []

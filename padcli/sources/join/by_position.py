@@ -1,14 +1,15 @@
 """Join fields whose arrays each hold many sequences, shard by shard."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import combinations
-from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from padcli.base.arrays import Ints, boundaries, histogram
 from padcli.base.words import counted, escaped
+from padcli.columns.ids import as_array, as_texts
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import SourceArray
 from padcli.formats.sequences import Sequences, concatenated
@@ -19,8 +20,9 @@ from padcli.sources.divide import layouts
 from padcli.sources.divide.cache import ArrayCache, under_key
 from padcli.sources.divide.dividers import OPEN_ENDED, PADDED, Divider
 from padcli.sources.divide.field import FieldSequences, require_numbers
-from padcli.sources.divide.groups import Groups, refuse_two_spellings
+from padcli.sources.divide.groups import Groups, find_groups, group_labels, refuse_two_spellings
 from padcli.sources.divide.layouts import Divided, gather_masked, gathered
+from padcli.sources.divide.regroup import Regrouping
 from padcli.sources.find.catalog import Catalog
 from padcli.sources.find.patterns import Match
 from padcli.sources.join.dataset import Dataset
@@ -37,7 +39,7 @@ def join_by_position(
     missing = [np.zeros(0, np.int64)]
     fields: dict[str, FieldSequences] = {}
     divided: dict[str, list[Divided]] = {}
-    groups = None
+    regrouping = None
     lead = next(iter(settings))
     for name, field in settings.items():
         if isinstance(field, MaskLocation) and field.divider and not field.divider_patterns:
@@ -57,18 +59,17 @@ def join_by_position(
         if not drops:
             cache.refuse_nulls(arrays)
         if field.group_by:
-            groups = groups or Groups(divided[name], field.across_shards, cache)
-            fields[name] = _grouped_field(name, field, divided[name], groups)
+            regrouping = regrouping or Regrouping(find_groups(divided[name], field.across_shards), cache)
+            fields[name] = _grouped_field(name, field, divided[name], regrouping, cache)
         else:
             fields[name] = _field(name, field, arrays, divided.get(name), cache)
         _check_counts(fields[lead], fields[name])
         missing += _with_nulls(field, fields[name], divided.get(name), cache)
     _check_totals(settings, divided)
     ids = None
-    if groups:
-        _require_stored_order(groups, [name for name, field in settings.items() if not field.group_by])
-        groups.gather()
-        ids = groups.ids
+    if regrouping:
+        _require_stored_order(regrouping.groups, [name for name, field in settings.items() if not field.group_by])
+        ids = as_texts(regrouping.groups.ids.tolist())
     elif named := [name for name, field in settings.items() if field.id_from]:
         id_arrays = ids_beside(named[0], settings[named[0]], matches[named[0]], catalog)
         ids = _ids(fields[named[0]], id_arrays, cache)
@@ -116,7 +117,7 @@ def _ids(field: FieldSequences, arrays: list[SourceArray], cache: ArrayCache) ->
             )
     for source in dict.fromkeys(array.source for array in arrays):  # each has ids of its own
         shards = [at for at, array in enumerate(arrays) if array.source == source]
-        refuse_two_spellings([texts[at] for at in shards], [arrays[at] for at in shards])
+        refuse_two_spellings([as_array(texts[at]) for at in shards], [arrays[at] for at in shards])
     return [name for own in texts for name in own]
 
 
@@ -174,15 +175,17 @@ def _field(
         array: under_key(rows, field.key, array, field.dtype) for array, rows in zip(ragged, cache.elements(ragged))
     }
     if divided is None:
-        parts = _rows(name, field, arrays, elements)
+        parts, gather = _rows(name, field, arrays, elements), None
         layout = f"{'vlen' if ragged[0].content == 'vlen' else 'object'} elements" if ragged else "rows"
     else:
-        parts, layout = _divide(divided, field.ragged, elements, cache), f"divided by {divided[0].kind}"
+        parts, holes = _divide(divided, field.ragged, elements, cache)
+        layout, gather = f"divided by {divided[0].kind}", partial(_close_holes, holes, cache) if holes else None
     sequences = concatenated(parts, lambda at: arrays[at].where)
     bounds = boundaries(np.array([len(part.offset) for part in parts]))
     along_first = layout == "vlen elements" if divided is None else divided[0].kind != "shapes"
     along_first = along_first or (bool(ragged) and sequences.shapes.shape[1] == 1)
-    return FieldSequences(sequences, layout, arrays, bounds, along_first, [one.divider.array for one in divided or ()])
+    dividers = [one.divider.array for one in divided or ()]
+    return FieldSequences(sequences, layout, arrays, bounds, along_first, dividers, gather=gather)
 
 
 def _rows(
@@ -201,45 +204,59 @@ def _rows(
     return [elements.get(array) or layouts.rows(array) for array in arrays]
 
 
-def _grouped_field(name: str, field: Location, shards: list[Divided], groups: Groups) -> FieldSequences:
-    arrays = [shard.values for shard in shards]
-    if field.dims == ():
-        sequences, layout = groups.labels(name, field, shards), "a value a group"
-    else:
-        sequences, layout = groups.sequences(name, field, shards), "divided by group_by"
-    dividers = [shard.divider.array for shard in shards]
+def _grouped_field(
+    name: str, field: Location, shards: list[Divided], regrouping: Regrouping, cache: ArrayCache
+) -> FieldSequences:
+    groups, is_label = regrouping.groups, field.dims == ()
     return FieldSequences(
-        sequences, layout, arrays, groups.piece_bounds, True, dividers, numbers=groups.first_pieces, groups=groups
+        group_labels(name, field, shards, groups, cache) if is_label else regrouping.add(name, field, shards),
+        "a value a group" if is_label else "divided by group_by",
+        origins=[shard.values for shard in shards],
+        bounds=groups.piece_bounds,
+        divided=True,
+        dividers=[shard.divider.array for shard in shards],
+        numbers=groups.first_pieces,
+        groups=groups,
+        gather=None if is_label else regrouping.run,
     )
+
+
+class _Holes(NamedTuple):
+    """A shard under a mask with holes, its dimension that has them, and the file in which it is to be gathered."""
+
+    shard: Divided
+    dim: int
+    file: str
 
 
 def _divide(
     shards: list[Divided], axes: Mapping[int, str], elements: Mapping[SourceArray, Sequences], cache: ArrayCache
-) -> list[Sequences]:
-    parts, tasks, ragged = [], [], list(axes)
+) -> tuple[list[Sequences], list[_Holes]]:
+    parts, holes, ragged = [], [], list(axes)
     for divided in shards:
         values, divider, division = divided = layouts.for_axes(divided, axes)
         if values in elements:
             is_masked = divider.array.content == "vlen" and divided.kind == "padded_mask"
             parts.append((layouts.unpadded if is_masked else layouts.reshaped)(divided, elements[values]))
-            continue
-        if divided.kind in PADDED:
-            dims = layouts.padded_dimensions(divided, ragged)
-            parts.append(layouts.padded(divided, dims))
+        elif divided.kind not in PADDED:
+            parts.append(layouts.flat(divided, layouts.flat_dimension(divided, ragged)))
+        elif not division.scattered:
+            parts.append(layouts.padded(divided, layouts.padded_dimensions(divided, ragged)))
         else:
-            dims = [layouts.flat_dimension(divided, ragged)]
-            parts.append(layouts.flat(divided, dims[0]))
-        if division.scattered and cache.scratch.folder is not None:
-            file = cache.scratch.new_file()
-            parts[-1] = gathered(divided, dims[0], file)
-            cells, mask = cache.in_place([values, divider.array])
-            tasks.append((values, partial(gather_masked, cells, mask, dims[0], file)))
-    cache.map(_gather, tasks, itemgetter(0))
-    return parts
+            holes.append(_Holes(divided, layouts.padded_dimensions(divided, ragged)[0], cache.scratch.new_file()))
+            parts.append(gathered(*holes[-1]))
+    return parts, holes
 
 
-def _gather(tasks: Sequence[tuple[SourceArray, Callable[[], None]]]) -> list[None]:
-    return [task() for _, task in tasks]
+def _close_holes(holes: list[_Holes], cache: ArrayCache) -> None:
+    jobs = [(one, cache.in_place([one.shard.values, one.shard.divider.array])) for one in holes]
+    cache.map(_gather, jobs, lambda job: job[0].shard.values)
+
+
+def _gather(jobs: Sequence[tuple[_Holes, list[SourceArray]]]) -> list[None]:
+    for holes, (cells, mask) in jobs:
+        gather_masked(cells, mask, holes.dim, holes.file)
+    return []
 
 
 def _check_counts(lead: FieldSequences, other: FieldSequences) -> None:

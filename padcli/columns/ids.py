@@ -1,8 +1,12 @@
-"""How ids are written: which texts are one id, and which are only equal as integers."""
+"""A column of ids, which holds int64 if all are stored as integers, and otherwise text.
 
+This module says which texts are one id, and which are only equal as integers.
+"""
+
+import json
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +16,7 @@ from padcli.base.arrays import Array
 
 _WHOLE = re.compile(r"([+-]?[0-9]+)\.0*|[+-]?[0-9](?:\.[0-9]+)?[eE]\+[0-9]{1,2}")  # as pandas and R write floats
 _LONGEST_IN_STRINGS = 64
+_AT_ONCE = 2**16
 _INTEGER = re.compile(r"[+-]?[0-9]{1,40}")
 
 
@@ -24,6 +29,35 @@ def as_texts(ids: Iterable[object]) -> list[str]:
 def as_array(texts: list[str]) -> Array:
     """Ids as an array. One of strings sorts far quicker, but gives every id the room of the longest."""
     return np.array(texts, str if max(map(len, texts), default=0) <= _LONGEST_IN_STRINGS else object)
+
+
+def as_ids(stored: Array) -> Array:
+    """Stored values as a column of ids."""
+    if stored.dtype.kind in "iu" and stored.max(initial=0) < 2**63:
+        return stored.astype(np.int64, copy=False)
+    return as_array(as_texts(stored.tolist()))
+
+
+def of_one_kind(columns: Sequence[Array]) -> list[Array]:
+    """Columns of ids as text, unless all hold integers."""
+    if all(ids.dtype.kind == "i" for ids in columns):
+        return list(columns)
+    return [as_array(texts_of(ids)) if ids.dtype.kind == "i" else ids for ids in columns]
+
+
+def texts_of(ids: Array) -> list[str]:
+    """A column of ids as a list."""
+    return list(map(str, ids.tolist()))
+
+
+def in_blocks(ids: Array) -> list[Array]:
+    """A column of ids in parts, each of which may be turned into Python's objects at once."""
+    return [ids[first : first + _AT_ONCE] for first in range(0, len(ids), _AT_ONCE)]
+
+
+def as_json(ids: Array) -> bytes:
+    """A column of ids as a JSON list of texts."""
+    return b"[%b]" % b", ".join(json.dumps(texts_of(block))[1:-1].encode() for block in in_blocks(ids))
 
 
 def _without_float_form(text: str) -> str:
@@ -60,5 +94,5 @@ def by_value(name: Any) -> Any:
 
 
 def id_at(ids: Array, number: int) -> str:
-    """One id as text."""
+    """One of some stored ids, as text."""
     return as_texts(ids[number : number + 1].tolist())[0]

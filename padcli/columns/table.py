@@ -105,7 +105,7 @@ class Table(Struct):
     columns: dict[str, Column]
     missing: Ints  # the sequences that some column lacks, where its shapes are zeros
     store: Store
-    ids: list[str] | None = None  # of each sequence
+    ids: Array | None = None  # of each sequence, as `ids.py` describes
     notes: Sequence[str] = ()  # sentences for the summary
     is_recognised: bool = False  # padcli chose the fields
     is_packed_already: bool = False  # each sequence holds several examples

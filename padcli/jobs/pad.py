@@ -1,6 +1,5 @@
 """`padcli pad`: find the sources, read their table, take the steps, plan, paint and write, and publish."""
 
-import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 from padcli.base.disk import IDS, MANIFEST, write_file
 from padcli.base.stamps import Stamps, blaming_changes, stamp_of
 from padcli.columns.copy import Caution, MisfitError
+from padcli.columns.ids import as_json
 from padcli.errors import DataError, PolicyError, refuse_url, writing
 from padcli.formats.scratch import Scratch
 from padcli.jobs.early_checks import check_depfile, check_output, check_policy
@@ -212,7 +212,7 @@ def _fill(
         raise error.explained(survey.shapes.name) from None
     records = {file: record for files in done for file, record in (files or {}).items()}
     if survey.table.ids is not None:
-        write_file(f"{staging.folder}/{IDS}", json.dumps(survey.table.ids).encode())
+        write_file(f"{staging.folder}/{IDS}", as_json(survey.table.ids))
         records[IDS] = completed(staging.folder, IDS, [])
     return records, len(set(range(len(padded.plan.parts))).difference(pending))
 

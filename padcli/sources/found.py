@@ -14,7 +14,7 @@ from padcli.sources.divide.cache import ArrayCache
 from padcli.sources.find.catalog import Catalog, raw_matches
 from padcli.sources.find.discover import SourceTree, absolute
 from padcli.sources.find.patterns import Pattern, names_asked_for
-from padcli.sources.join.ids import ids_file
+from padcli.sources.join.id_lists import ids_file
 from padcli.sources.table import read_table
 from padcli.sources.tokenised import looked_for
 from padcli.workers import Workers

@@ -12,7 +12,7 @@ from padcli.sources.divide.cache import ArrayCache
 from padcli.sources.find.catalog import Catalog
 from padcli.sources.find.patterns import Pattern
 from padcli.sources.join.dataset import Dataset
-from padcli.sources.join.ids import ids_file
+from padcli.sources.join.id_lists import ids_file
 from padcli.sources.join.scan import scan
 from padcli.sources.join.sort_keys import LongTable, table_of
 from padcli.sources.notes import array_notes, file_notes, require_every_source, unmatched_notes

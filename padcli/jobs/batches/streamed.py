@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from multiprocessing.util import Finalize
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
@@ -16,6 +16,7 @@ from padcli.base.arrays import Array, Ints, Shape, as_bytes, index_in_run
 from padcli.base.stamps import blaming_changes
 from padcli.base.words import some
 from padcli.columns.copy import MisfitError, Reader
+from padcli.columns.ids import texts_of
 from padcli.errors import DataError, writing
 from padcli.formats.reader import FieldReader
 from padcli.formats.scratch import Scratch
@@ -97,6 +98,11 @@ class ScannedSources:
         self.found.check_files_unchanged()
         self.found.workers = InProcess()  # once it trains, the caller is too large to fork for a check
 
+    @cached_property
+    def ids(self) -> list[str] | None:
+        ids = self.planner.survey.table.ids
+        return None if ids is None else texts_of(ids)
+
     def plan(self, epoch: int | None) -> PaddedDataset:
         survey = self.planner.survey
         self.require_scratch()
@@ -132,7 +138,7 @@ class StreamedSource(BatchSource):
 
     @property
     def ids(self) -> list[str] | None:
-        return self.padded.survey.table.ids
+        return self.sources.ids
 
     def row_shapes(self) -> dict[str, Shape]:
         shapes = {array.name: array.row_shape for array in self.padded.forms(self.padded.plan.parts[0])}

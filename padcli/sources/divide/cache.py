@@ -14,7 +14,7 @@ from padcli.base.arrays import Array, RowSet, as_bytes
 from padcli.base.disk import free_bytes, open_in_place, reserve, writable_map, write_at
 from padcli.base.storage import is_slow
 from padcli.base.words import escaped, shown, some
-from padcli.columns.ids import as_texts, rounded_id
+from padcli.columns.ids import as_ids, rounded_id
 from padcli.errors import DataError, PolicyError, naming_errors, nearest
 from padcli.formats.base import BLOCK_BYTES, Box, OpenFiles, SourceArray, Span, box_shape, whole_box
 from padcli.formats.scratch import Scratch, ScratchFile
@@ -167,9 +167,9 @@ class ArrayCache:
             self._wholes[key] = [(arrays[first], elements) for (_, elements), first in zip(batches, firsts)]
         return self._wholes[key]
 
-    def texts(self, arrays: Sequence[SourceArray]) -> list[list[str]]:
-        """The values of each array, as text."""
-        return self.map(_texts, self.require_plain([array.as_ids() for array in arrays], "ids"), lambda array: array)
+    def ids(self, arrays: Sequence[SourceArray]) -> list[Array]:
+        """The values of each array, as a column of ids."""
+        return self.map(_ids, self.require_plain([array.as_ids() for array in arrays], "ids"), lambda array: array)
 
     def in_place(self, arrays: Sequence[SourceArray]) -> list[SourceArray]:
         """The same arrays, those that must be decoded replaced by copies in scratch files."""
@@ -205,19 +205,20 @@ def under_key(elements: Elements, key: str | None, array: SourceArray, dtype: st
     raise PolicyError(f"The elements of {array.where} have no key '{key}'. {hint}")
 
 
-def _texts(arrays: Sequence[SourceArray]) -> list[list[str]]:
-    texts = []
+def _ids(arrays: Sequence[SourceArray]) -> list[Array]:
+    columns = []
     for array in arrays:
-        if problem := inexact_id(stored := array.read().reshape(-1)):
+        stored = array.read().reshape(-1)
+        if problem := inexact_id(stored):
             raise DataError(f"Cannot read ids from {array.where}: {problem}.")
-        values = [None if value != value else value for value in stored.tolist()]
-        if array.nulls or None in values:
-            row = array.nulls.first if array.nulls else values.index(None)
+        is_null = (stored != stored) | (stored == None) if stored.dtype.kind == "O" else stored != stored  # noqa: E711
+        if array.nulls or is_null.any():
+            row = array.nulls.first if array.nulls else int(is_null.argmax())
             raise DataError(f"{array.where} has a null in {array.row_name(row)}. Fill it in, or remove that row.")
-        if array.content == "text" and (problem := rounded_id(map(str, values))):
+        if array.content == "text" and (problem := rounded_id(map(str, stored.tolist()))):
             raise DataError(f"Cannot read ids from {array.where}: {problem}.")
-        texts.append(as_texts(values))
-    return texts
+        columns.append(as_ids(stored))
+    return columns
 
 
 class Copy(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.base.arrays import DType, Ints
+from padcli.base.arrays import Array, DType, Ints
 from padcli.columns.elements import IN_UTC, Dtypes, agreed_dtype, dtypes_among
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import SourceArray
@@ -24,7 +24,7 @@ class SequenceNames(NamedTuple):
     origins: list[SourceArray]
     bounds: Ints | None
     numbers: Ints | None
-    ids: list[str] | None
+    ids: Array | None
 
     def place(self, number: int) -> tuple[int, int]:
         """The number of a sequence's origin, and its own number there."""
@@ -53,7 +53,7 @@ class FieldSequences(NamedTuple):
     dividers: Sequence[SourceArray] = ()
     steps: Sequence[SourceArray] = ()  # with `stack`, all its arrays; each origin is then a sequence's first step
     numbers: Ints | None = None  # which of the origins' sequences each is, if they are not all in order
-    ids: list[str] | None = None  # of each sequence, if it is joined by id
+    ids: Array | None = None  # of each sequence, if it is joined by id
     groups: Groups | None = None  # with `group_by`
     gather: Callable[[], None] | None = None  # copies the elements to where `sequences` says, if they lie apart
 
@@ -72,7 +72,7 @@ class FieldSequences(NamedTuple):
         present = np.maximum(numbers, 0)
         sequences = self.sequences.take(present)
         sequences.shapes[numbers < 0] = 0
-        ids = self.ids and [self.ids[at] for at in present.tolist()]
+        ids = None if self.ids is None else self.ids[present]
         return self._replace(
             sequences=sequences, numbers=present if self.numbers is None else self.numbers[present], ids=ids
         )

@@ -1,9 +1,11 @@
 """`stack`: sequences that have an array for each step, such as a file a frame. They are copied together once."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain, groupby, pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -13,12 +15,17 @@ from padcli.base.arrays import Ints, as_bytes, boundaries, run_bounds
 from padcli.base.disk import open_in_place
 from padcli.errors import DataError, naming_errors
 from padcli.formats.base import OpenFiles, SourceArray, in_scratch, whole_box
+from padcli.formats.listing import naturally
 from padcli.formats.sequences import Sequences, mixed_dimensions
 from padcli.policy.settings import Location
 from padcli.sources.divide.cache import ArrayCache
 from padcli.sources.divide.field import FieldSequences, require_numbers
 from padcli.sources.divide.groups import exactly, shared_dtype
 from padcli.workers import TASK_BYTES
+
+Step = str | Decimal
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+_NUMBER_IN_TEXT = re.compile(r"([^0-9]*)([0-9]+(?:\.[0-9]+)?)([^0-9]*)")
 
 Stack = Sequence[SourceArray]  # one sequence's steps, in order; none if the field lacks the sequence
 
@@ -89,3 +96,35 @@ def _write(jobs: Sequence[list[_Copy]]) -> list[None]:
                         values = np.ascontiguousarray(step.open(files)(whole_box(step.shape)))
                     file.write(as_bytes(exactly(values, destination.dtype, step)).data)
     return []
+
+
+def ordered_steps(stack: Mapping[str, SourceArray]) -> dict[Step, SourceArray]:
+    """One sequence's arrays by the value of their steps if all are numbers, and otherwise in natural order."""
+    if not all(map(_NUMBER.fullmatch, stack)):
+        steps = naturally(stack, str)
+        _refuse_misordered_fractions(steps, stack)
+        return {step: stack[step] for step in steps}
+    by_number: dict[Step, SourceArray] = {}
+    for step in sorted(stack, key=Decimal):
+        if (other := by_number.setdefault(Decimal(step), stack[step])) is not stack[step]:
+            raise DataError(
+                f"The steps of {other.where} and {stack[step].where} are equal as numbers, so nothing says which comes "
+                "first. Rename them so that their numbers give their order."
+            )
+    return by_number
+
+
+def _refuse_misordered_fractions(steps: list[str], stack: Mapping[str, SourceArray]) -> None:
+    """Raise for steps such as t_0.1 and t_0.05, whose natural order is not that of the one number in each."""
+    if "." not in "".join(steps):
+        return
+    parts = [found for step in steps if (found := _NUMBER_IN_TEXT.fullmatch(step))]
+    if len(parts) < len(steps) or len({(found[1], found[3]) for found in parts}) > 1:
+        return
+    for first, second in pairwise(parts):
+        if Decimal(first[2]) > Decimal(second[2]):
+            raise DataError(
+                f"{stack[first[0]].where} comes before {stack[second[0]].where} by name, and after it as a number. To "
+                "order the steps as numbers, put their text outside the placeholder of from, as in "
+                f"{first[1]}{{step}}{first[3]}. If the point separates two counts, rename the files with _ there."
+            )

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.base.arrays import Ints, boundaries, histogram
+from padcli.base.arrays import Array, Ints, boundaries, histogram
 from padcli.base.words import counted, escaped
-from padcli.columns.ids import as_array, as_texts
+from padcli.columns.ids import as_ids, of_one_kind
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import SourceArray
 from padcli.formats.sequences import Sequences, concatenated
@@ -69,7 +69,7 @@ def join_by_position(
     ids = None
     if regrouping:
         _require_stored_order(regrouping.groups, [name for name, field in settings.items() if not field.group_by])
-        ids = as_texts(regrouping.groups.ids.tolist())
+        ids = as_ids(regrouping.groups.ids)
     elif named := [name for name, field in settings.items() if field.id_from]:
         id_arrays = ids_beside(named[0], settings[named[0]], matches[named[0]], catalog)
         ids = _ids(fields[named[0]], id_arrays, cache)
@@ -105,11 +105,11 @@ def _refuse_tables_in_other_orders(
             refuse_other_order(lead, name, matches, catalog, cache)
 
 
-def _ids(field: FieldSequences, arrays: list[SourceArray], cache: ArrayCache) -> list[str]:
+def _ids(field: FieldSequences, arrays: list[SourceArray], cache: ArrayCache) -> Array:
     """The id of each of a field's sequences, from an array for each of its shards."""
     assert field.bounds is not None
-    texts = cache.texts(arrays)
-    for array, origin, own, count in zip(arrays, field.origins, texts, np.diff(field.bounds).tolist()):
+    ids = cache.ids(arrays)
+    for array, origin, own, count in zip(arrays, field.origins, ids, np.diff(field.bounds).tolist()):
         if len(own) != count:
             raise DataError(
                 f"{array.where} has {counted(len(own), 'id')}, and {origin.where} has {counted(count, 'sequence')}. "
@@ -117,8 +117,8 @@ def _ids(field: FieldSequences, arrays: list[SourceArray], cache: ArrayCache) ->
             )
     for source in dict.fromkeys(array.source for array in arrays):  # each has ids of its own
         shards = [at for at, array in enumerate(arrays) if array.source == source]
-        refuse_two_spellings([as_array(texts[at]) for at in shards], [arrays[at] for at in shards])
-    return [name for own in texts for name in own]
+        refuse_two_spellings([ids[at] for at in shards], [arrays[at] for at in shards])
+    return np.concatenate(of_one_kind(ids))
 
 
 def _without_nulls_in_padding(field: Location, shards: list[Divided], cache: ArrayCache) -> list[Divided]:

@@ -11,8 +11,11 @@ from padcli.policy.stated import Policy
 from padcli.sources.divide.cache import ArrayCache
 from padcli.sources.find.catalog import Catalog
 from padcli.sources.find.patterns import Match, Pattern
+from padcli.sources.join.blocks import Block, join_blocks
+from padcli.sources.join.by_position import join_by_position
 from padcli.sources.join.dataset import Dataset
-from padcli.sources.join.ids import ids_file
+from padcli.sources.join.id_lists import ids_file
+from padcli.sources.join.placeholders import join_named
 from padcli.sources.join.sort_keys import add_sort_columns
 
 
@@ -106,33 +109,23 @@ def _joined(
     catalog: Catalog,
     cache: ArrayCache,
 ) -> Dataset:
-    """Join the fields by name if all have placeholders, by position if none has ids, and otherwise by id."""
+    """Join the fields by position if none has ids, and otherwise by key."""
     if all(pattern.placeholders for pattern in patterns.values()):
-        from padcli.sources.join.by_name import join_by_name
-
-        return join_by_name(fields, patterns, matches, policy, catalog, cache)
-
-    from padcli.sources.join.by_position import join_by_position
-
+        return join_named(fields, patterns, matches, policy, catalog, cache)
     cache.decode(m.array.for_field(fields[name]) for name in fields for m in matches[name])
-    blocks = _blocks(fields, patterns, matches)
-    if not blocks:
+    if not (names_of_blocks := _blocks(fields, patterns, matches)):
         if policy.top_level().ids:
             raise policy.error(("ids",), "ids needs the placeholder {id} in from, group_by or id_from.")
         return join_by_position(fields, matches, policy.top_level().missing == "drop", catalog, cache)
-
-    from padcli.sources.join.by_id import Block, join_by_id
-    from padcli.sources.join.by_name import join_by_name
-
-    joined = []
-    for names in blocks:
+    blocks = []
+    for names in names_of_blocks:
         own = {name: fields[name] for name in names}
-        if not patterns[names[0]].placeholders:
-            dataset = join_by_position(own, matches, True, catalog, cache)
+        if patterns[names[0]].placeholders:
+            dataset = join_named(own, patterns, matches, policy, catalog, cache, is_block=True)
         else:
-            dataset = join_by_name(own, patterns, matches, policy, catalog, cache, is_block=True)
-        joined.append(Block(dataset, matches[names[0]]))
-    return join_by_id(fields, joined, policy, catalog, cache)
+            dataset = join_by_position(own, matches, True, catalog, cache)
+        blocks.append(Block(dataset, matches[names[0]]))
+    return join_blocks(fields, blocks, policy, catalog, cache)
 
 
 def _blocks(

@@ -38,7 +38,7 @@ from padcli.sources.divide.groups import GroupsAcrossShardsError
 from padcli.sources.find.catalog import Catalog
 from padcli.sources.find.mixups import incomplete_series, refuse_declared_splits, refuse_mixed_splits
 from padcli.sources.find.patterns import Pattern
-from padcli.sources.join.ids import ids_file
+from padcli.sources.join.id_lists import ids_file
 from padcli.sources.recognise.declared import INDEX, declared_reading
 from padcli.sources.recognise.doubts import Drafts
 from padcli.sources.recognise.drafts import Draft

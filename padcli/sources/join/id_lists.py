@@ -1,93 +1,24 @@
-"""The ids of sequences: how those of two fields are matched, and the list in the setting `ids`.
-
-A sequence's *key* is its source's number, its container, and the text of its id or of each of its placeholders.
-"""
+"""The setting `ids`: read its list, and keep the sequences that it names, in its order."""
 
 import os
 import re
 from collections.abc import Collection, Container, Iterable, Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
-from padcli.base.words import counted, shown
-from padcli.columns.ids import by_value, comparable
+import numpy as np
+
+from padcli.base.words import shown
+from padcli.columns.ids import as_array, by_value, comparable, texts_of
 from padcli.errors import DataError, PolicyError
 from padcli.formats.base import ARRAY_SUFFIX
-from padcli.policy.settings import Location
 from padcli.policy.stated import Policy
 from padcli.sources.divide.cache import ArrayCache
 from padcli.sources.find.catalog import Catalog
 from padcli.sources.find.patterns import Pattern
+from padcli.sources.join.by_key import Joined, Keys, Scope, ambiguous
 
-Key = tuple[Any, ...]
-Scope = tuple[int, str]  # a source, and a container in it
 _SEPARATOR = re.compile("[|\t,]")
-
-
-def respelt(name: str, keys: Collection[Key], known: Collection[Key]) -> dict[Key, Key]:
-    """For each of a field's keys that is known in another spelling, as 007 is for 7, that spelling.
-
-    `keys` and `known` must be quick to search. Raises if an id has several candidates.
-    """
-    unmatched = [key for key in keys if key not in known]
-    wanting = [key for key in known if key not in keys]
-    if not unmatched and not wanting:
-        return {}
-    values = set(map(_value_of, unmatched + wanting))
-    ours, theirs = (_by_values(side, values) for side in (keys, known))
-    spellings = {}
-    for value in ours.keys() & theirs.keys():
-        if len(ours[value]) > 1 or len(theirs[value]) > 1:
-            raise _ambiguous(f"Field '{name}'", ours[value], theirs[value])
-        spellings[ours[value][0]] = theirs[value][0]
-    return spellings
-
-
-def _value_of(key: Key) -> Key:
-    return (*key[:2], *map(by_value, key[2:]))
-
-
-def _by_values(keys: Iterable[Key], values: Container[Key]) -> dict[Key, list[Key]]:
-    found: dict[Key, list[Key]] = {}
-    for key in keys:
-        if (value := _value_of(key)) in values:
-            found.setdefault(value, []).append(key)
-    return found
-
-
-def _ambiguous(what: str, ours: Iterable[Key], theirs: Iterable[Key]) -> DataError:
-    return DataError(
-        f"{what} has the id {_quoted(ours)}, and the other side has {_quoted(theirs)}. They are equal as integers, so "
-        "nothing says which go together. Write the ids alike on both sides."
-    )
-
-
-def _quoted(keys: Iterable[Key]) -> str:
-    return ", ".join(f"'{'/'.join(text for text in key[2:] if isinstance(text, str))}'" for key in islice(keys, 3))
-
-
-def lacking_error(
-    name: str,
-    field: Location,
-    lacking: Sequence[Key],
-    first_id: str,
-    elsewhere: str | None,
-    own: Collection[Key],
-    is_all: bool,
-) -> DataError:
-    """The error for a field that has the sequences `own`, and not those `lacking`. `elsewhere` has the first.
-
-    `is_all` says that it lacks every sequence that is wanted.
-    """
-    message = (
-        f"Field '{name}' ({field.pattern}) lacks {counted(len(lacking), 'sequence')}; the first is "
-        f"'{first_id}', which {f'is in {elsewhere}' if elsewhere else 'ids lists'}. "
-    )
-    if 2 * len(lacking) > len(own):
-        message += f"Its own ids look like {_quoted(own)}, and those that it lacks like {_quoted(lacking)}. "
-    if is_all:
-        return DataError(message + "That leaves it no sequence, so check its from, and any list of ids.")
-    return DataError(message + "Add what is missing, or use missing: drop to leave such sequences out.")
 
 
 def ids_file(policy: Policy) -> str | None:
@@ -98,28 +29,36 @@ def ids_file(policy: Policy) -> str | None:
     return path if os.path.isfile(path) else None
 
 
-def listed_keys(keys: list[Key], place: int, policy: Policy, catalog: Catalog, cache: ArrayCache) -> list[Key]:
-    """The keys of the ids that `ids` lists, in its order. An id that no key has at this place gets a key of its own."""
-    by_id: dict[str, list[Key]] = {}
-    for key in keys:
-        by_id.setdefault(comparable(key[place]), []).append(key)
+def only_listed(
+    joined: Joined, ids: list[str], scopes: Sequence[Scope], policy: Policy, catalog: Catalog, cache: ArrayCache
+) -> Joined:
+    """The join with the sequences that `ids` lists. `ids` has each one's. An id that none has gets a key of its own."""
+    by_id: dict[str, list[int]] = {}
+    for number, name in enumerate(ids):
+        by_id.setdefault(comparable(name), []).append(number)
     spellings: dict[Any, list[str]] = {}
-    scopes = {key[:2] for key in keys}
-    sources = {source for source, _ in scopes}
-    kept: list[Key] = []
-    for scope, ids in _lists(policy, catalog, cache, by_id).items():
+    scope_of = [scopes[number] for number in joined.keys.scope.tolist()]
+    used = set(scope_of)
+    sources = {source for source, _ in used}
+    kept: list[int] = []
+    absent: dict[tuple[Scope, str], int] = {}  # the number that each will have
+    for scope, listed in _lists(policy, catalog, cache, by_id).items():
         source, container = scope or (0, "")
-        container = container if scope in scopes else ""  # a list apart from the sequences is for its whole source
+        container = container if scope in used else ""  # a list apart from the sequences is for its whole source
         is_for_all = not scope or source not in sources
-        for name in ids:
+        for name in listed:
             if name not in by_id:
                 spellings = spellings or _spellings(by_id)
                 if len(others := spellings.get(by_value(name), [name])) > 1:
-                    raise _ambiguous("The list of ids", [(0, "", name)], [(0, "", other) for other in others])
+                    raise ambiguous("The list of ids", as_array([name]), as_array(others))
                 name = others[0]
-            found = [k for k in by_id.get(name, ()) if is_for_all or (k[0] == source and k[1].startswith(container))]
-            kept += found or [(source, container, *(name if at == place else "?" for at in range(2, len(keys[0]))))]
-    return list(dict.fromkeys(kept))
+            found = by_id.get(name, [])
+            if not is_for_all:
+                found = [at for at in found if scope_of[at][0] == source and scope_of[at][1].startswith(container)]
+            kept += found or [absent.setdefault(((source, container), name), len(ids) + len(absent))]
+    if absent:
+        joined = joined.followed_by(Keys(as_array([name for _, name in absent]), np.full(len(absent), len(scopes))))
+    return joined.take(np.array(list(dict.fromkeys(kept))))
 
 
 def _spellings(ids: Iterable[str]) -> dict[Any, list[str]]:
@@ -148,9 +87,9 @@ def _lists(
         )
     lists: dict[Scope | None, list[str]] = {}
     matches = [match for match in matches if 0 not in match.array.shape] or matches  # a shard may list none
-    for match, texts in zip(matches, cache.texts([match.array for match in matches])):
+    for match, ids in zip(matches, cache.ids([match.array for match in matches])):
         scope = match.array.source, match.container
-        lists[scope] = _checked(lists.get(scope, []) + texts, match.array.where)
+        lists[scope] = _checked(lists.get(scope, []) + texts_of(ids), match.array.where)
     return lists
 
 

@@ -6,7 +6,7 @@ This module says which texts are one id, and which are only equal as integers.
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -16,7 +16,7 @@ from padcli.base.arrays import Array
 
 _WHOLE = re.compile(r"([+-]?[0-9]+)\.0*|[+-]?[0-9](?:\.[0-9]+)?[eE]\+[0-9]{1,2}")  # as pandas and R write floats
 _LONGEST_IN_STRINGS = 64
-_AT_ONCE = 2**16
+_AT_ONCE = 2**14
 _INTEGER = re.compile(r"[+-]?[0-9]{1,40}")
 
 
@@ -55,9 +55,11 @@ def in_blocks(ids: Array) -> list[Array]:
     return [ids[first : first + _AT_ONCE] for first in range(0, len(ids), _AT_ONCE)]
 
 
-def as_json(ids: Array) -> bytes:
-    """A column of ids as a JSON list of texts."""
-    return b"[%b]" % b", ".join(json.dumps(texts_of(block))[1:-1].encode() for block in in_blocks(ids))
+def as_json(ids: Array) -> Iterator[bytes]:
+    """A column of ids as a JSON list of texts, a part at a time."""
+    for number, block in enumerate(in_blocks(ids)):
+        yield (b", " if number else b"[") + json.dumps(texts_of(block))[1:-1].encode()
+    yield b"]"
 
 
 def _without_float_form(text: str) -> str:

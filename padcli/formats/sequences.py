@@ -33,7 +33,9 @@ class Sequences(NamedTuple):
         """The sequences that these indices or flags select."""
         strides = None if self.strides is None else self.strides[which]
         inner = self.inner and self.inner._replace(first=self.inner.first[which])
-        return Sequences(self.arrays, self.array[which], self.offset[which], self.shapes[which], strides, inner)
+        offset = self.offset[which]
+        array = repeated(0, len(offset)) if len(self.arrays) == 1 else self.array[which]
+        return Sequences(self.arrays, array, offset, self.shapes[which], strides, inner)
 
     def flattened(self) -> "Sequences":
         """The sequences as they lie, which for uneven lists is with one dimension fewer."""

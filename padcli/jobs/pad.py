@@ -212,7 +212,7 @@ def _fill(
         raise error.explained(survey.shapes.name) from None
     records = {file: record for files in done for file, record in (files or {}).items()}
     if survey.table.ids is not None:
-        write_file(f"{staging.folder}/{IDS}", as_json(survey.table.ids))
+        write_file(f"{staging.folder}/{IDS}", *as_json(survey.table.ids))
         records[IDS] = completed(staging.folder, IDS, [])
     return records, len(set(range(len(padded.plan.parts))).difference(pending))
 

@@ -67,12 +67,11 @@ class FieldSequences(NamedTuple):
             return []
         return [array for array, count in zip(self.origins, np.diff(self.bounds)) if not count]
 
-    def take(self, numbers: Ints) -> "FieldSequences":
-        """The sequences of these numbers. For -1 it has an empty one."""
-        present = np.maximum(numbers, 0)
+    def take(self, numbers: Ints, ids: Array) -> "FieldSequences":
+        """The sequences of these numbers, which have these ids. For -1 it has an empty one."""
+        present = np.maximum(numbers, 0) if numbers.min() < 0 else numbers
         sequences = self.sequences.take(present)
         sequences.shapes[numbers < 0] = 0
-        ids = None if self.ids is None else self.ids[present]
         return self._replace(
             sequences=sequences, numbers=present if self.numbers is None else self.numbers[present], ids=ids
         )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli.base.arrays import Ints
+from padcli.base.arrays import Array, Ints
 from padcli.columns.ids import texts_of
 from padcli.errors import DataError
 from padcli.formats.sequences import repeated
@@ -63,7 +63,7 @@ def join_blocks(
     if policy.top_level().ids:
         scopes = [(source, "") for source in range(joined.keys.scope.max(initial=0) + 1)]
         joined = only_listed(joined, texts_of(joined.keys.ids), scopes, policy, catalog, cache)
-    is_missing = lacking_sequences(sides, joined, drops)
+    is_missing = lacking_sequences(sides, joined, joined.keys.ids, drops)
     fields: dict[str, FieldSequences] = {}
     for block, places in zip(blocks, joined.places):
         has_null = np.isin(places, block.dataset.missing)
@@ -72,7 +72,7 @@ def join_blocks(
             cache.refuse_nulls(field.origin_of(first) for field in block.dataset.fields.values())
             cache.refuse_nulls(array for field in block.dataset.fields.values() for array in field.origins)
         is_missing |= has_null
-        fields |= _in_places(block, places)
+        fields |= _in_places(block, places, joined.keys.ids)
     origins = fields[lead.name]
     ids = distinct_ids(joined.keys, lambda: [origins.origins[at] for at in origins.origin_numbers().tolist()])
     return Dataset(locations, {name: fields[name] for name in locations}, is_missing.nonzero()[0], ids, cache)
@@ -94,11 +94,11 @@ def _side(block: Block, lead: Block, by_source: bool) -> Side:
     return Side(block.name, location.pattern, Keys(field.ids, scope, shard), field._replace(ids=None).where, way)
 
 
-def _in_places(block: Block, places: Ints) -> dict[str, FieldSequences]:
+def _in_places(block: Block, places: Ints, ids: Array) -> dict[str, FieldSequences]:
     """The block's fields with these of their sequences."""
     if np.array_equal(places, np.arange(len(block.field.sequences.offset))):
         return block.dataset.fields
-    return {name: field.take(places) for name, field in block.dataset.fields.items()}
+    return {name: field.take(places, ids) for name, field in block.dataset.fields.items()}
 
 
 def _require_a_match(blocks: Sequence[Block], sides: Sequence[Side], joined: Joined) -> None:

@@ -75,7 +75,8 @@ def join_by_key(sides: Sequence[Side]) -> Joined:
             places = _with_other_spellings(places, joined.keys, known, side, own)
         if len(new := _unused(places, own)):
             joined, known = joined.followed_by(side.keys.take(new)), np.append(known, own[new])
-        joined = Joined(joined.keys, [*joined.places, np.append(places, new)])
+            places = np.append(places, new)
+        joined = Joined(joined.keys, [*joined.places, places])
     return joined
 
 
@@ -94,14 +95,16 @@ def _numbered(columns: Sequence[Keys]) -> list[Ints]:
 
 
 def _small(integers: Ints) -> Ints:
-    """Numbers that are equal where these are, and small enough to index a table."""
+    """Numbers that are equal where these are, and small enough to index a table. They take the integers' place."""
     if len(integers) and int(integers.max()) - int(integers.min()) < 2 * len(integers):
-        return np.asarray(integers - integers.min())
+        integers -= integers.min()
+        return integers
     order = integers.argsort()
-    integers = integers[order]
-    numbers = np.zeros_like(order)
-    numbers[order[1:]] = (integers[1:] != integers[:-1]).cumsum()
-    return numbers
+    integers.sort()
+    ranks = np.zeros(len(integers), np.min_scalar_type(len(integers)))
+    ranks[1:] = integers[1:] != integers[:-1]
+    integers[order] = ranks.cumsum(dtype=ranks.dtype, out=ranks)
+    return integers
 
 
 def _paired(numbers: Ints, others: Ints) -> Ints:
@@ -182,23 +185,26 @@ def quoted(ids: Array) -> str:
     return ", ".join(f"'{text}'" for text in texts_of(ids[:3]))
 
 
-def lacking_sequences(sides: Sequence[Side], joined: Joined, drops: bool) -> Array:
-    """Which sequences some side lacks. That is an error unless the policy `drops` them, or if a side lacks them all."""
+def lacking_sequences(sides: Sequence[Side], joined: Joined, ids: Array, drops: bool) -> Array:
+    """Which sequences some side lacks. That is an error unless the policy `drops` them, or if a side lacks them all.
+
+    `ids` are those by which the user knows the sequences.
+    """
     is_lacking = np.zeros(len(joined.keys.ids), bool)
     for side, places in zip(sides, joined.places):
         lacks = places < 0
         if lacks.any() and (lacks.all() or not drops):
             first = int(lacks.argmax())
             found = (other.where(int(own[first])) for other, own in zip(sides, joined.places) if own[first] >= 0)
-            raise _lacking(side, joined.keys.ids[lacks], next(found, None), bool(lacks.all()))
+            raise _lacking(side, joined.keys.ids[lacks], str(ids[first]), next(found, None), bool(lacks.all()))
         is_lacking |= lacks
     return is_lacking
 
 
-def _lacking(side: Side, ids: Array, elsewhere: str | None, is_all: bool) -> DataError:
+def _lacking(side: Side, ids: Array, first: str, elsewhere: str | None, is_all: bool) -> DataError:
     message = (
         f"Field '{side.name}' ({side.pattern}) lacks {counted(len(ids), 'sequence')}; the first is "
-        f"'{ids[0]}', which {f'is in {elsewhere}' if elsewhere else 'ids lists'}. "
+        f"'{first}', which {f'is in {elsewhere}' if elsewhere else 'ids lists'}. "
     )
     if 2 * len(ids) > len(side.keys.ids):
         message += f"Its own ids look like {quoted(side.keys.ids)}, and those that it lacks like {quoted(ids)}. "

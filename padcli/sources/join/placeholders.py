@@ -61,7 +61,8 @@ def join_named(
         if "id" not in words:
             raise policy.error(("ids",), "ids needs the placeholder {id} in from, group_by or id_from.")
         joined = only_listed(joined, _texts_of("id", words, joined.keys), list(scopes), policy, catalog, cache)
-    is_missing = lacking_sequences(sides, joined, top.missing == "drop")
+    keys = _shortest(words, joined.keys)
+    is_missing = lacking_sequences(sides, joined, keys.ids, top.missing == "drop")
 
     chosen = {
         name: _in_places(one.arrays, places, fields[name]) for name, one, places in zip(fields, named, joined.places)
@@ -78,7 +79,7 @@ def join_named(
     if is_block:
         own_ids = _block_ids(lead, words, joined.keys)
         found = {name: field._replace(ids=own_ids) for name, field in found.items()}
-    ids = distinct_ids(_shortest(words, joined.keys), lambda: found[lead].origins) if words else None
+    ids = distinct_ids(keys, lambda: found[lead].origins) if words else None
     return Dataset(fields, found, is_missing.nonzero()[0], ids, cache)
 
 

@@ -8,12 +8,12 @@ The result is a `Reading`: fields as a policy would state them, already tried by
    A column with gaps among whole numbers, or with text among numbers, is left out, and makes a question (`flaws`).
 4. The paths are cut into `Level`s (`levels`). Each choice of the levels that hold ids gives a `Grid`, with a
    `Group` of arrays for each would-be field (`grids`). In `mel/a.npy`, `pitch/a.npy` the files' names are the ids.
-5. Each grid gets its `Draft`s, which say how its groups hold sequences: an array each (`array_each`), or many in an
-   array, where a `Proposal` names the group that divides the others (`shards`).
-6. A draft is in doubt if it leaves an array out, if its names speak against it, or if another draft or a guess at a
-   divider is as good (`doubts`, `guesses`).
+5. Each of the `CONVENTIONS` makes `Draft`s of each grid, which say how its groups hold sequences: an array each
+   (`array_each`), or many in an array, where a `Proposal` names the group that divides the others (`shards`).
+6. The first of the `VETOES` that objects to a draft gives it a doubt and a rank: it leaves an array out, its names
+   speak against it, or another draft or a guess at a divider is as good (`guesses`).
 7. The others are spelt as fields and scanned (`spelling`). If just one reading results, and its fields are told apart
-   by their data, it is taken.
+   by their data (`alike`), it is taken (`choice`).
 8. Otherwise a question offers the first few drafts that the scan confirms, in the order of their `Rank`.
    A long table's likeliest key comes first (`keys`), and comes with a proposal for `sort_by` (`order`).
 """
@@ -21,7 +21,7 @@ The result is a `Reading`: fields as a policy would state them, already tried by
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import accumulate, chain
+from itertools import accumulate
 
 from msgspec.structs import replace
 
@@ -39,14 +39,22 @@ from padcli.sources.find.catalog import Catalog
 from padcli.sources.find.mixups import incomplete_series, refuse_declared_splits, refuse_mixed_splits
 from padcli.sources.find.patterns import Pattern
 from padcli.sources.join.id_lists import ids_file
+from padcli.sources.recognise.choice import (
+    Drafts,
+    after_scans,
+    drafts_of,
+    offers_among,
+    problem_with,
+    raise_first_error,
+    sure_reading,
+)
 from padcli.sources.recognise.declared import INDEX, declared_reading
-from padcli.sources.recognise.doubts import Drafts
 from padcli.sources.recognise.drafts import Draft
 from padcli.sources.recognise.flaws import Flaws, unlike_columns, widened
 from padcli.sources.recognise.grids import Candidates
 from padcli.sources.recognise.order import with_order
 from padcli.sources.recognise.readings import GAPS, Reading, last_name, question
-from padcli.sources.recognise.spelling import tried, usable_keys
+from padcli.sources.recognise.spelling import Trials, usable_keys
 from padcli.sources.recognise.tables import Tables
 
 __all__ = ["Reading", "recognise"]
@@ -88,26 +96,29 @@ def _readings(candidates: list[Candidates]) -> tuple[str, list[Reading]]:
     tables = Tables(candidates[0]) if arrays[0].is_table else None
     if tables:
         catalog.refuse_passed_over_shards({column.file for column in arrays})
+    trials = Trials()
     if len(candidates) > 1:
-        rivals = [Drafts((tables and tables.as_shards()) or candidates[0]), Drafts(candidates[1])]
-        offers = [draft for rival in rivals for draft in rival.offers()[:2]]
+        rivals = [drafts_of((tables and tables.as_shards()) or candidates[0]), drafts_of(candidates[1])]
+        offers = [draft for rival in rivals for draft in offers_among(rival)[:2]]
         problem = "The sources hold both tables and other arrays, and either may be the data"
-        return problem, [reading for _, reading in _confirmed(offers, tables)]
+        return problem, list(_confirmed(offers, tables, trials).values())
     shards = tables and tables.as_shards()
-    drafts = Drafts(shards or candidates[0])
+    drafts = drafts_of(shards or candidates[0])
     if tables and (doubt := tables.doubt()):
-        return doubt, _readings_of_tables(tables, drafts, bool(shards))
-    if tables and (padded := _first_padded(tables, drafts)):
+        return doubt, _readings_of_tables(tables, drafts, bool(shards), trials)
+    if tables and (padded := _first_padded(tables, drafts, trials)):
         stored, unpadded, doubt = padded
         return (doubt, [unpadded, stored]) if doubt else _whole(unpadded, catalog)
-    if sure := drafts.sure_reading():
+    drafts = after_scans(drafts, trials)
+    if sure := sure_reading(drafts, trials):
         return _whole(sure, catalog)
-    offers = drafts.offers()[:_MOST_TRIED]
+    offers = offers_among(drafts)[:_MOST_TRIED]
     may_be_padded = any("padded_lengths" in layout for draft in offers for layout in draft.layouts.values())
-    if drafts.misfit and drafts.misfit_is_damage and not may_be_padded:
-        raise drafts.misfit
-    offered = dict(_confirmed(offers, tables))
-    return drafts.problem(list(offered), offers), list(offered.values())
+    if (misfit := drafts.evidence.misfit) and drafts.evidence.misfit_is_damage and not may_be_padded:
+        raise misfit
+    if not (offered := _confirmed(offers, tables, trials)):
+        raise_first_error(drafts, offers, trials)
+    return problem_with(drafts, list(offered), trials), list(offered.values())
 
 
 def _with_gaps_as_nan(flaws: Flaws, columns: list[SourceArray], sound: Candidates) -> list[Reading]:
@@ -123,23 +134,23 @@ def _with_gaps_as_nan(flaws: Flaws, columns: list[SourceArray], sound: Candidate
     return []
 
 
-def _readings_of_tables(tables: Tables, drafts: Drafts, may_be_shards: bool) -> list[Reading]:
+def _readings_of_tables(tables: Tables, drafts: Drafts, may_be_shards: bool, trials: Trials) -> list[Reading]:
     """The tables as shards, then joined by a column, and then as their paths suggest."""
     readings = list(tables.joins())
     if may_be_shards:
-        readings = [reading for _, reading in _confirmed(drafts.offers()[:_MOST_TRIED], tables, 2)] + readings
-        drafts = Drafts(tables.candidates)
-    offers = drafts.offers()[:_MOST_TRIED]
-    readings += [reading for _, reading in _confirmed(offers, tables)]
+        readings = [*_confirmed(offers_among(drafts)[:_MOST_TRIED], tables, trials, 2).values(), *readings]
+        drafts = drafts_of(tables.candidates)
+    offers = offers_among(drafts)[:_MOST_TRIED]
+    readings += _confirmed(offers, tables, trials).values()
     if not readings:
-        drafts.problem([], offers)
+        raise_first_error(drafts, offers, trials)
     return readings
 
 
-def _first_padded(tables: Tables, drafts: Drafts) -> tuple[Reading, Reading, str] | None:
+def _first_padded(tables: Tables, drafts: Drafts, trials: Trials) -> tuple[Reading, Reading, str] | None:
     """If the rows are sequences that are padded already: the reading as stored, that without padding, and a doubt."""
     for draft in drafts.all:
-        if not draft.array_each and not draft.unread() and (stored := tried(draft)):
+        if not draft.array_each and not draft.unread() and (stored := trials.of(draft).reading):
             unpadded = tables.unpadded(stored)
             return unpadded and (stored, unpadded[0], unpadded[1] or draft.doubt)
     return None
@@ -167,32 +178,31 @@ def _ask(problem: str, readings: list[Reading], policy: Policy, catalog: Catalog
     raise question(problem, readings, catalog.tree.sources, policy)
 
 
-def _confirmed(drafts: list[Draft], tables: Tables | None, most: int = _MOST_READINGS) -> list[tuple[Draft, Reading]]:
+def _confirmed(
+    drafts: list[Draft], tables: Tables | None, trials: Trials, most: int = _MOST_READINGS
+) -> dict[Draft, Reading]:
     """The first drafts that the scan confirms, each with its reading, but for those that only repeat an earlier one."""
-    found: dict[object, tuple[Draft, Reading]] = {}
-    for draft in chain.from_iterable(map(_settled, drafts)):
-        reading = tried(draft)
-        if (
-            reading
-            and len(reading.lengths())
-            and (identity := reading.identity()) not in found
-            and reading.heeds_masks()
-        ):
+    found: dict[Draft, Reading] = {}
+    seen = set()
+    for draft in (variant for one in drafts for variant in _settled(one, trials)):
+        reading = trials.of(draft).reading
+        if reading and len(reading.lengths()) and reading.identity() not in seen and reading.heeds_masks():
+            seen.add(reading.identity())
             unpadded = tables and tables.unpadded(reading)
-            found[identity] = draft, unpadded[0] if unpadded else reading.with_group_labels()
+            found[draft] = unpadded[0] if unpadded else reading.with_group_labels()
         if len(found) == most:
             break
-    return list(found.values())
+    return found
 
 
-def _settled(draft: Draft) -> list[Draft]:
+def _settled(draft: Draft, trials: Trials) -> list[Draft]:
     """The draft, or if its groups' ids recur in several shards, one for each value of `across_shards`."""
-    if tried(draft) or not isinstance(draft.outcome, GroupsAcrossShardsError):
+    if not isinstance(error := trials.of(draft).error, GroupsAcrossShardsError):
         return [draft]
     variants = []
-    for choice in draft.outcome.choices:
+    for choice in error.choices:
         grouped = {g: own | {"across_shards": choice} for g, own in draft.layouts.items() if "group_by" in own}
-        variants.append(replace(draft, layouts=draft.layouts | grouped, outcome=None, is_tried=False))
+        variants.append(replace(draft, layouts=draft.layouts | grouped))
     return variants
 
 

@@ -22,15 +22,12 @@ def array_each(grid: Grid) -> Draft | None:
         return _one_sequence(grid)
     if not (layouts := _layouts(grid)):
         return None
-    draft = Draft(grid, Rank.ARRAY_EACH, layouts, array_each=True)
-    names, arrays = grid.id_names(grid.ids[-1]), next(iter(layouts)).arrays
+    names, arrays, doubt = grid.id_names(grid.ids[-1]), next(iter(layouts)).arrays, ""
     if may_be_shards(grid):
-        draft.doubt = f"By their names, {some(array.where for array in arrays)} may hold many sequences each"
+        doubt = f"By their names, {some(array.where for array in arrays)} may hold many sequences each"
     elif len(layouts) == 1 and not is_series(names) and _are_columns(names, arrays, grid.candidates):
-        draft.doubt = f"Most of {some(array.where for array in arrays)} have one length, as the columns of a table do"
-    if draft.doubt:
-        draft.rank = Rank.DOUBTFUL
-    return draft
+        doubt = f"Most of {some(array.where for array in arrays)} have one length, as the columns of a table do"
+    return Draft(grid, Rank.DOUBTFUL if doubt else Rank.ARRAY_EACH, layouts, array_each=True, doubt=doubt)
 
 
 def step_each(draft: Draft) -> Draft | None:

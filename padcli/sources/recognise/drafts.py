@@ -5,10 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from padcli.errors import PadError
 from padcli.formats.base import SourceArray
 from padcli.sources.recognise.grids import Grid, Group
-from padcli.sources.recognise.readings import Reading
 
 Layout = dict[str, Any]  # the settings that say how a field's arrays hold sequences; a divider is a list of groups
 LABEL: Layout = {"dims": ()}
@@ -27,8 +25,8 @@ class Rank(IntEnum):
     ONE_SEQUENCE = 7
 
 
-class Draft(Struct, eq=False):
-    """One way to read the groups of a grid, and what has been found out about it."""
+class Draft(Struct, eq=False, frozen=True):
+    """One way to read the groups of a grid."""
 
     grid: Grid
     rank: Rank
@@ -37,9 +35,6 @@ class Draft(Struct, eq=False):
     stack: str | None = None  # if each array is one step: the separators in its last ids, the step's number being last
     spare: dict[Group, str] = {}  # groups that are accounted for without being read, and why
     doubt: str = ""  # why it cannot be taken without asking
-    groups: dict[str, Group] = {}  # of each field, once it is spelt
-    outcome: Reading | PadError | None = None  # once it has been tried
-    is_tried: bool = False
     is_rivalled: bool = False  # its only doubt is that some of its ids may be fields
 
     def unread(self) -> list[SourceArray]:

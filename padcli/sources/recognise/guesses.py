@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
+from msgspec.structs import replace
 
 from padcli.formats.base import OpenFiles, SourceArray
 from padcli.sources.divide.dividers import PADDED, Division
@@ -124,16 +125,14 @@ class Guesses:
             alike.setdefault((guess.groups[0].name, guess.kind, guess.column), []).append(guess)
         for proposals in [*choices, *alike.values()]:
             rank = Rank.LIKELY_DIVIDER if proposals[0].is_likely else Rank.POSSIBLE_DIVIDER
+            # Which of several flags ended an episode is worth keeping.
+            flag_fields = dict.fromkeys(proposals[0].groups, proposals[0].layout) if proposals[0].groups[1:] else {}
             for draft in shard_drafts(self.grid, named + proposals, rank):
-                draft.doubt = self.doubt(proposals[0])
-                if len(proposals[0].groups) > 1:  # which flag ended an episode is worth keeping
-                    draft.layouts |= dict.fromkeys(proposals[0].groups, proposals[0].layout)
-                yield draft
+                yield replace(draft, layouts=draft.layouts | flag_fields, doubt=self.doubt(proposals[0]))
         if self.end_in_nan and (padded := rows_draft(self.grid, {"padded_value": "nan"}, Rank.LIKELY_DIVIDER)):
             unpadded = [g for g, layout in padded.layouts.items() if layout != LABEL and g not in self.end_in_nan]
-            padded.layouts |= {group: {"rows": True} for group in unpadded}
-            padded.doubt = f"The rows of {self.end_in_nan[0].first.where} end in NaN, which may be padding"
-            yield padded
+            doubt = f"The rows of {self.end_in_nan[0].first.where} end in NaN, which may be padding"
+            yield replace(padded, layouts=padded.layouts | {group: {"rows": True} for group in unpadded}, doubt=doubt)
 
     @staticmethod
     def doubt(proposal: Proposal) -> str:

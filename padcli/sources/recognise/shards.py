@@ -6,6 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from padcli.base.words import some
 from padcli.errors import AdvisedError, PadError
@@ -156,11 +157,11 @@ def shard_drafts(grid: Grid, proposals: list[Proposal], rank: Rank) -> list[Draf
     drafts = []
     for variant in variants[:_MOST_VARIANTS]:
         drafts += _tables(grid, variant, proposals, rank)
-    if len(drafts) > 1:
-        listed = some(group.first.where for group in choices)
-        for draft in drafts:
-            draft.doubt = f"{listed} can be divided in more than one way, or hold different numbers of sequences"
-    return drafts
+    if len(drafts) < 2:
+        return drafts
+    listed = some(group.first.where for group in choices)
+    doubt = f"{listed} can be divided in more than one way, or hold different numbers of sequences"
+    return [replace(draft, doubt=doubt) for draft in drafts]
 
 
 class _Choice(NamedTuple):
@@ -226,16 +227,16 @@ def _tables(grid: Grid, chosen: dict[Group, _Choice], proposals: list[Proposal],
     for counts, fields in sorted(tables, key=lambda table: -sum(table[0].values())):
         used = [proposal for proposal in proposals if proposal.layout in fields.values()]
         whole = {group for proposal in proposals if proposal.column is None for group in proposal.groups}
-        spare = dict.fromkeys(whole.difference(group for p in used for group in p.groups), "a second divider")
-        draft = Draft(grid, rank, {}, spare=spare if len(tables) == 1 else {})
+        unused = whole.difference(group for proposal in used for group in proposal.groups)
+        own, spare = {}, dict.fromkeys(unused if len(tables) == 1 else (), "a second divider")
         for group in grid.groups:
             if group in fields:
-                draft.layouts[group] = fields[group]
+                own[group] = fields[group]
             elif group.name == "shape" and any(p.groups[0].name == "indptr" for p in used):
-                draft.spare[group] = "a sparse matrix's shape"
+                spare[group] = "a sparse matrix's shape"
             elif group not in chosen and group not in whole and _can_label(group, counts, used):
-                draft.layouts[group] = LABEL
-        drafts.append(draft)
+                own[group] = LABEL
+        drafts.append(Draft(grid, rank, own, spare=spare))
     return drafts
 
 

@@ -3,9 +3,9 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from itertools import chain, count, groupby, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,27 +29,42 @@ _UUID, _HEX = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", "(?=[0-9]*[a-f])(?=
 _HASH = re.compile(f"(?<![0-9a-z])(?:{_UUID}|{_HEX})(?![0-9a-z])", re.IGNORECASE)
 
 
-def tried(draft: Draft) -> Reading | None:
-    """The draft's reading, if it can be spelt and scanned. It is tried once, and keeps any error."""
-    if not draft.is_tried:
-        draft.is_tried = True
-        try:
-            reading = _spell(draft)
-            if reading:
-                reading.require_one_dtype_each()
-            draft.outcome = reading
-        except MixedDtypesError as error:
-            draft.doubt = f"{error.problem}, so it is not one field"
-        except PadError as error:
-            draft.outcome = error
-    return draft.outcome if isinstance(draft.outcome, Reading) else None
+class Trial(NamedTuple):
+    """What came of spelling a draft and scanning it. It is empty if no patterns match just the draft's arrays."""
+
+    reading: Reading | None = None
+    error: PadError | None = None
+    doubt: str = ""  # if a field has several dtypes, which speaks against the draft and not against the data
+    groups: Mapping[str, Group] = {}  # of each field
 
 
-def _spell(draft: Draft) -> Reading | None:
-    """The draft as the fields of a policy, scanned. None if no patterns match just its arrays.
+class Trials:
+    """The trial of each draft. It is made once, whatever the draft's rank and doubt."""
 
-    It raises whatever the scan finds wrong.
-    """
+    def __init__(self) -> None:
+        self._made: dict[Hashable, Trial] = {}
+
+    def of(self, draft: Draft) -> Trial:
+        if (key := _identity(draft)) not in self._made:
+            try:
+                self._made[key] = _spell(draft)
+            except MixedDtypesError as error:
+                self._made[key] = Trial(doubt=f"{error.problem}, so it is not one field")
+            except PadError as error:
+                self._made[key] = Trial(error=error)
+        return self._made[key]
+
+    def made_of(self, drafts: Iterable[Draft]) -> list[Trial]:
+        """The trials of those of the drafts that have had one."""
+        return [self._made[key] for key in map(_identity, drafts) if key in self._made]
+
+
+def _identity(draft: Draft) -> Hashable:
+    return draft.grid, draft.array_each, draft.stack, repr(draft.layouts), tuple(draft.spare)
+
+
+def _spell(draft: Draft) -> Trial:
+    """The draft as the fields of a policy, scanned. It raises whatever the scan finds wrong."""
     candidates = draft.grid.candidates
     dividers = [group for layout in draft.layouts.values() for group in dividers_in(layout)]
     groups = list(dict.fromkeys([*draft.layouts, *dividers]))
@@ -59,10 +74,10 @@ def _spell(draft: Draft) -> Reading | None:
         if (extras := _extras(patterns, draft)) is not None:
             break
     else:
-        return None
+        return Trial()
     read = [array for group in groups for array in group.arrays]
     if len(exclude := _exclude(extras, read)) > _MOST_EXCLUDED:
-        return None
+        return Trial()
     exclude += [name for name in _unread_sources(draft, read) if name not in exclude]
     settings, owners, paths, unusable = [], [], [], []
     default_key = candidates.defaults.key
@@ -83,11 +98,11 @@ def _spell(draft: Draft) -> Reading | None:
             paths.append(_path_names(group, draft, from_root) + ([key] if key else []))
     names = field_names(paths, [_is_alone(group, groups) for group in owners])
     if not names:
-        return None
-    draft.groups = dict(zip(names, owners))
-    left_out = _left_out(draft, unusable)
-    fields = dict(zip(names, settings))
-    return Reading(fields, exclude, left_out, candidates.policy, candidates.catalog, candidates.cache)
+        return Trial()
+    fields, left_out = dict(zip(names, settings)), _left_out(draft, unusable)
+    reading = Reading(fields, exclude, left_out, candidates.policy, candidates.catalog, candidates.cache)
+    reading.require_one_dtype_each()
+    return Trial(reading, groups=dict(zip(names, owners)))
 
 
 def own_dtypes(group: Group) -> dict[DType, SourceArray]:

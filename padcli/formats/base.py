@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from padcli.base.arrays import Array, DType, Ints, RowSet, Shape
+from padcli.base.arrays import Array, DType, RowSet, Shape
 from padcli.base.tiling import Tiling
 from padcli.base.words import shown
 from padcli.columns.elements import NUMBER_KINDS
@@ -89,6 +89,7 @@ class SourceArray(Struct, gc=False, eq=False):
     """An array in a source. This class reads one that lies in a file as it would in memory.
 
     A format whose arrays must be decoded overrides `open` and `chunks`; if their rows are sequences, `decode` too.
+    Every other member has a default that suits most formats, and `abilities.py` has what only a few can do.
     """
 
     path: str  # from its SOURCE
@@ -106,11 +107,8 @@ class SourceArray(Struct, gc=False, eq=False):
     has_slow_chunks: ClassVar[bool] = False  # its chunks are many files on slow storage
     seekable: ClassVar[bool] = True  # its blocks can be decoded in any order
     reads_any_rows: ClassVar[bool] = False  # reading some rows costs only their own bytes, and needs no library
-    takes_raw: ClassVar[bool] = False  # its file holds bare numbers, so that a field's `raw` may state their dtype
-    is_stream: ClassVar[bool] = False  # its format says that it holds many sequences, and not where they end
     is_column: ClassVar[bool] = False  # of a table or of records, so that its name is a field's
     is_table: ClassVar[bool] = False  # in a table's file, which may only describe the arrays beside it
-    is_partition: ClassVar[bool] = False  # a column that a Hive folder's name gives, as `lang=en` does
     has_own_dtype: ClassVar[bool] = True  # Python numbers have none
 
     @property
@@ -152,16 +150,6 @@ class SourceArray(Struct, gc=False, eq=False):
         return (1,) * len(self.shape)
 
     @property
-    def divider_kind(self) -> str | None:
-        """The kind of divider that its file declares it to be."""
-        return None
-
-    @property
-    def group_count(self) -> int | None:
-        """If its file declares that it numbers groups from 0: how many there are, empty ones included."""
-        return None
-
-    @property
     def holds(self) -> str:
         """What is in it, if its content is `text` or `other`, with the way to read it if there is one."""
         return "text" if self.content == "text" else "data that is not numbers"
@@ -179,35 +167,9 @@ class SourceArray(Struct, gc=False, eq=False):
         """The array as a field with these settings reads it; the same object every time."""
         return self
 
-    def as_ids(self) -> "SourceArray":
-        """The array as ids are read from it: as text, where numbers would lose how they are written, as 007 would."""
-        return self
-
-    @property
-    def sorts_by_value(self) -> bool:
-        """Whether its values, as ids, ascend as numbers do."""
-        return self.content == "numbers"
-
-    @property
-    def type_key(self) -> tuple[object, ...]:
-        """What ranks the shards of a column: the greatest is the one that the others are made `like`."""
-        return ()
-
-    def like(self, other: "SourceArray") -> "SourceArray":
-        """The array in the wider type of another shard of its column, if it has no type of its own."""
-        return self
-
     def with_nans(self, dtype: DType) -> "SourceArray":
         """The array as floats that this dtype holds, with NaN for each null among its numbers."""
         return self
-
-    def without_empty_rows(self) -> "SourceArray":
-        """The column without the rows of its table in which every cell is empty."""
-        return self
-
-    def table_notes(self) -> dict[str, int]:
-        """As `notes`, for what all the columns of its table say alike."""
-        return {}
 
     def open(self, files: OpenFiles) -> BoxReader:
         """A function that reads any box. It may hold only until `files` opens another file."""
@@ -239,19 +201,6 @@ class SourceArray(Struct, gc=False, eq=False):
         place = self.path, self.root, self.file, self.source
         return SourceArray(*place, "numbers", self.dtype, self.shape, self.fortran, data_file, offset)
 
-    def uncopied(self) -> "SourceArray | None":
-        """The same array read in place, if decoding it only checks its bytes."""
-        return None
-
-    @property
-    def has_plain_chunks(self) -> bool:
-        """Whether its chunks lie in its file uncompressed, so that `with_chunks_located` may spare a copy of it."""
-        return False
-
-    def with_chunks_located(self) -> "SourceArray":
-        """The same array as one that `reads_any_rows`, or else itself."""
-        return self
-
     @property
     def needs_decoding(self) -> bool:
         """True if its nulls and the shapes of its rows are unknown until they are decoded, as a column's are."""
@@ -266,10 +215,6 @@ class SourceArray(Struct, gc=False, eq=False):
     def has_nulls(self) -> bool:
         return bool(self.nulls)
 
-    def inside(self, dims: Sequence[int], starts: Ints, sizes: Ints) -> "SourceArray":
-        """The array with no nulls in its padding. Each row's data has a start and a size on these of its dimensions."""
-        return self
-
     def spans(self) -> list[Span]:
         """The rows that each call of `decode` takes."""
         count = self.shape[0] if self.shape else 1
@@ -277,10 +222,6 @@ class SourceArray(Struct, gc=False, eq=False):
 
     def decode(self, span: Span, files: OpenFiles, scratch: ScratchFile) -> Any:
         """On a worker: find where these rows lie, or else add them to the scratch file. The result is for `decoded`."""
-        raise NotImplementedError
-
-    def lists(self, span: Span, files: OpenFiles) -> tuple[Array, Ints]:
-        """On a worker: the values of these rows of a list column, end to end, and the boundaries between the rows."""
         raise NotImplementedError
 
     def decoded(self, results: list[Any], scratch: Scratch) -> "DecodedArray | None":

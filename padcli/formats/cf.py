@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from padcli.base.arrays import Array, DType, Ints, RowSet, Shape
 from padcli.errors import naming_errors
+from padcli.formats.abilities import DeclaredVariable
 from padcli.formats.base import Box, BoxReader, OpenFiles, SourceArray, Span, box_shape, covering_boxes, whole_box
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import DecodedArray
@@ -89,7 +90,7 @@ def _decoded_dtype(stored: DType, scale: list[Any], offset: list[Any]) -> DType:
     return np.dtype(np.float32 if is_single and not needs_double else np.float64)
 
 
-class Variable(View, kw_only=True):
+class Variable(View, DeclaredVariable, kw_only=True):
     """The stored numbers, with the sign and the meaning that their attributes declare."""
 
     attributes: Mapping[str, Any]

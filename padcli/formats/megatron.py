@@ -7,7 +7,6 @@ document's first sequence (int64). fairseq writes the same without documents, an
 import os
 import struct
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 from padcli.base.arrays import DType, Ints, boundaries
 from padcli.base.words import shown
 from padcli.errors import PolicyError, UnsupportedError, naming_errors
+from padcli.formats.abilities import BareNumbers
 from padcli.formats.base import BoxReader, OpenFiles, SourceArray, Span
 from padcli.formats.listing import BrokenArray, Listing, SourceFile
 from padcli.formats.scratch import Scratch, ScratchFile
@@ -29,13 +29,12 @@ _DTYPES |= {9: "<u4", 10: "<u8"}
 _SAMPLE = 2**16  # values
 
 
-class IndexedSequences(SourceArray):
+class IndexedSequences(SourceArray, BareNumbers):
     """The sequences of a pair. Its `file` is the index."""
 
     lengths_at: int = 0  # in the index
     documents: int = 0  # how many there are, if any has several sequences
     choices: Sequence["IndexedSequences"] = ()  # the same with each dtype that it may have, if there are several
-    takes_raw: ClassVar[bool] = True
 
     @property
     def bin_file(self) -> str:

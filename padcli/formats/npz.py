@@ -14,6 +14,7 @@ from padcli.base.arrays import Array, Shape
 from padcli.base.words import shown
 from padcli.errors import naming_errors
 from padcli.formats import npy
+from padcli.formats.abilities import Checksummed
 from padcli.formats.base import (
     BLOCK_BYTES,
     Box,
@@ -48,7 +49,7 @@ _USUAL_HEADER = 128  # bytes
 _MANY_MEMBERS = 64  # from which small ones are copied together
 
 
-class NpzMember(SourceArray):
+class NpzMember(SourceArray, Checksummed):
     """A .npy file in a zip. It can only be read from its start, and its checksum is checked at its end."""
 
     member: StoredMember = StoredMember(0, 0, 0, 0, 0)

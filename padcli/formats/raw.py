@@ -5,13 +5,13 @@ The header starts with a magic number, a version and the number of tokens.
 
 import os
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
 
 from padcli.base.words import escaped, shown
 from padcli.errors import DataError, PolicyError, naming_errors
 from padcli.formats import COMPRESSED, FORMATS, by_signature
+from padcli.formats.abilities import Stream
 from padcli.formats.base import SourceArray
 from padcli.formats.listing import BrokenArray, Listing, SourceFile
 from padcli.formats.refused import foreign_kind
@@ -73,11 +73,8 @@ def raw_advice(path: str) -> str:
     )
 
 
-class TokenStream(SourceArray):
+class TokenStream(SourceArray, Stream):
     """The tokens of many documents, end to end."""
-
-    takes_raw: ClassVar[bool] = True
-    is_stream: ClassVar[bool] = True
 
     def for_field(self, field: Location) -> SourceArray:
         if field.raw not in (None, self.dtype.name):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from padcli.base.words import counted, shown, some, unnumbered
 from padcli.errors import DataError
 from padcli.formats import index_beside
+from padcli.formats.abilities import TableColumn
 from padcli.formats.base import SourceArray
 from padcli.formats.listing import NO_FORMAT, SourceFile
 from padcli.formats.refused import foreign_kind
@@ -114,11 +115,12 @@ def _places(arrays: Iterable[SourceArray]) -> list[str]:
 def array_notes(dataset: Dataset) -> list[str]:
     """Whatever the formats have to say, such as that some chunks are absent."""
     counts: dict[str, dict[object, tuple[int, SourceArray]]] = {}  # by phrase, and then by array or by table
-    tables: dict[str, SourceArray] = {}
+    tables: dict[str, TableColumn] = {}
     for field in dataset.fields.values():
         # One that is read in place as it is has nothing to say, and there may be millions.
         for array in [array for array in (*field.origins, *field.dividers) if type(array) is not SourceArray]:
-            tables.setdefault(array.file, array)
+            if isinstance(array, TableColumn):
+                tables.setdefault(array.file, array)
             for phrase, count in array.notes().items():
                 counts.setdefault(phrase, {})[array] = count, array
     for file, array in tables.items():

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from padcli.base.words import some
 from padcli.columns.table import Column, Origin, Table
 from padcli.errors import PolicyError, QuestionError
+from padcli.formats.abilities import BareNumbers
 from padcli.formats.reader import Fetcher
 from padcli.policy.locations import locations_of
 from padcli.policy.stated import Policy
@@ -69,7 +70,7 @@ def _columns(dataset: Dataset, catalog: Catalog, fetcher: Fetcher, has_sort_keys
 
 def _recognised(policy: Policy, catalog: Catalog, cache: ArrayCache) -> "Reading | None":
     """The reading that padcli recognises, or None if the policy says what the fields are."""
-    names_files = "raw" in policy.own() and not any(array.takes_raw for array in catalog.non_tables)
+    names_files = "raw" in policy.own() and not any(isinstance(array, BareNumbers) for array in catalog.non_tables)
     if policy.locates_fields or names_files:
         if policy.reading_number is not None:
             raise PolicyError(

@@ -10,6 +10,7 @@ import numpy as np
 from padcli.base.arrays import Array, Ints, boundaries
 from padcli.columns.elements import as_sequence
 from padcli.errors import naming_errors
+from padcli.formats.abilities import TableColumn
 from padcli.formats.base import OpenFiles, SourceArray, Span, whole_box
 from padcli.formats.sequences import Sequences
 from padcli.policy.locations import Locations, location_in
@@ -41,7 +42,7 @@ class _Stored(NamedTuple):
 
     def reader(self, files: OpenFiles) -> Callable[[Span], Rows]:
         """A function that reads a span. A stretch of a flat array comes as one row."""
-        if self.array.is_table:
+        if isinstance(self.array, TableColumn):
             return partial(self.array.lists, files=files)
         read = self.array.open(files)
 

@@ -11,6 +11,7 @@ import numpy as np
 from padcli.base.arrays import Array, DType, Ints, as_bytes, boundaries
 from padcli.base.storage import is_slow
 from padcli.columns.table import Access, Values
+from padcli.formats.abilities import PlainChunks
 from padcli.formats.base import SourceArray, in_scratch
 from padcli.formats.reader import MOST_SPAN, Fetcher, FieldReader, slab_bytes
 from padcli.formats.scratch import Scratch, ScratchFile
@@ -116,7 +117,8 @@ def _chunks_located(
 ) -> dict[SourceArray, SourceArray]:
     """Those of a field's arrays whose chunks can be read where they lie, each with the array that does so."""
     mean_bytes = sum(array.nbytes for array in sequences.arrays) / len(sequences.offset)
-    plain = [array for array in arrays if array.has_plain_chunks and _suits_reads_in_place(array, mean_bytes)]
+    plain = [array for array in arrays if isinstance(array, PlainChunks) and array.has_plain_chunks]
+    plain = [array for array in plain if _suits_reads_in_place(array, mean_bytes)]
     located = cache.map(_locate_chunks, plain, lambda array: array, lambda array: 0)
     return {array: own for array, own in zip(plain, located) if own.reads_any_rows}
 
@@ -127,7 +129,7 @@ def _are_small(arrays: Sequence[SourceArray]) -> bool:
 
 
 def _locate_chunks(arrays: Sequence[SourceArray]) -> list[SourceArray]:
-    return [array.with_chunks_located() for array in arrays]
+    return [array.with_chunks_located() if isinstance(array, PlainChunks) else array for array in arrays]
 
 
 def _suits_reads_in_place(array: SourceArray, sequence_bytes: float) -> bool:

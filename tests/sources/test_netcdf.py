@@ -216,7 +216,7 @@ def test_a_change_to_the_attributes_rebuilds_the_output():
 def test_a_dimension_is_no_array_and_counts_are_lengths():
     source = save_netcdf("data", PACKED, {})
     arrays = Catalog(SourceTree([source], []), [], InProcess(), Scratch()).arrays
-    assert {array.inner: array.divider_kind for array in arrays} == {"sizes": "lengths", "x": None}
+    assert {array.inner: getattr(array, "divider_kind", None) for array in arrays} == {"sizes": "lengths", "x": None}
     pad_field(source, from_="*", lengths="sizes")
     assert_read(PACKED[None])
 

@@ -15,6 +15,7 @@ from h5py import h5d, h5o, h5s, h5t, h5z
 from padcli.base.arrays import Array, Shape, as_bytes
 from padcli.base.disk import read_at
 from padcli.errors import DataError, UnsupportedError, naming_errors
+from padcli.formats.abilities import PlainChunks
 from padcli.formats.base import (
     BLOCK_BYTES,
     Box,
@@ -42,7 +43,7 @@ _MOST_VLEN_ROWS = 256  # that h5py reads at once
 _BUILT_IN_FILTERS = {1, 2, 3, 4, 5, 6, h5z.FILTER_LZF}
 
 
-class Hdf5Array(SourceArray):
+class Hdf5Array(SourceArray, PlainChunks):
     """A dataset that the library must decode. If its elements are arrays, their dimensions follow its own."""
 
     chunk_shape: Shape = ()

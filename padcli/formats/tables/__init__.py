@@ -23,7 +23,7 @@ from padcli.formats.listing import BrokenTable, Listing, SourceFile, in_order, n
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.tables import hive
 from padcli.formats.tables.cells import FLOATS, INTEGERS, Leaf
-from padcli.formats.tables.column import Column, Table, content_of_leaf, dtype_of_leaf
+from padcli.formats.tables.column import LeafColumn, TableFile, content_of_leaf, dtype_of_leaf
 from padcli.workers import Workers, in_batches
 
 SPAN_BYTES = 2**23
@@ -38,7 +38,7 @@ Place = tuple[int, int, tuple[int, ...]]
 class Listed(NamedTuple):
     """What a worker found in a table's file."""
 
-    table: Table
+    table: TableFile
     leaves: tuple[Leaf, ...]
     scratch_file: str = ""
     places: Sequence[Place | None] = ()  # for each leaf, if the table is small
@@ -70,7 +70,7 @@ class Store(ScratchFile):
         is_exact = not (np.abs(floats) >= EXACT_IN_FLOAT32).any()
         return self.add(values), self.add(floats) if is_exact else -1, tuple(is_null.nonzero()[0].tolist())
 
-    def listed(self, table: Table, leaves: tuple[Leaf, ...], places: Sequence[Place | None]) -> Listed:
+    def listed(self, table: TableFile, leaves: tuple[Leaf, ...], places: Sequence[Place | None]) -> Listed:
         return Listed(table, leaves, self.name if self.is_kept else "", places)
 
 
@@ -83,7 +83,7 @@ def list_tables(
     files: Sequence[SourceFile],
     workers: Workers,
     scratch: Scratch,
-    kind: type[Column] = Column,
+    kind: type[LeafColumn] = LeafColumn,
 ) -> Listing:
     """List the files on the workers, some at a time. A file that fails is listed as broken."""
     task = partial(_list_with_store, list_batch, scratch)
@@ -160,7 +160,7 @@ def wanted_leaves(file: SourceFile, leaves: Sequence[Leaf]) -> tuple[Leaf, ...]:
     return tuple(leaves[at] for at in wanted(file, [leaf.name for leaf in leaves]))
 
 
-def columns_of(file: SourceFile, outcome: Outcome, kind: type[Column]) -> list[SourceArray]:
+def columns_of(file: SourceFile, outcome: Outcome, kind: type[LeafColumn]) -> list[SourceArray]:
     """A source array for each leaf of a table, and for each Hive folder above it."""
     if not isinstance(outcome, Listed):
         return [] if outcome is None else [BrokenTable.at(file, outcome)]

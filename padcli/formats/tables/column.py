@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from padcli.base.arrays import Array, DType, InnerLists, Ints, RowSet, Shape, as_bytes, boundaries
 from padcli.errors import UnsupportedError, naming_errors
+from padcli.formats.abilities import TableColumn
 from padcli.formats.base import (
     Box,
     BoxReader,
@@ -32,7 +33,7 @@ from padcli.formats.views import HOLDS_TIMES
 from padcli.policy.settings import Location
 
 
-class Table(Protocol):
+class TableFile(Protocol):
     """A table's file."""
 
     @property
@@ -152,28 +153,26 @@ _NO_ROWS = RowSet()
 _Part = TypeVar("_Part", Run, Span)
 
 
-class Column(SourceArray, kw_only=True):
+class LeafColumn(TableColumn, kw_only=True):
     """One leaf of a table. Read by itself it gives 0 for a null, or None among texts; `decode` finds the nulls."""
 
-    table: Table
+    table: TableFile
     leaf: Leaf
     runs: list[Run] | None = None  # where its rows lie, once it is decoded
     null_rows: RowSet | tuple[int, ...] | None = None  # None until it is decoded
     floats_offset: int = -1  # where `data_file` has its whole numbers once more, as float64 with NaN for a null
-    forms: dict[object, "Column"] | None = (
+    forms: dict[object, "LeafColumn"] | None = (
         None  # those of its other forms that were made, so that each stays one object
     )
 
     may_crash: ClassVar[bool] = True
-    is_column: ClassVar[bool] = True
-    is_table: ClassVar[bool] = True
 
     def read_as(self, leaf: Leaf) -> Self:
         """The same column, decoded as this leaf."""
         is_own = leaf == self.leaf and hash(leaf) == hash(self.leaf)  # to NumPy, float64 equals None
         return self if is_own else self.form(leaf, leaf, self.table)
 
-    def form(self, key: object, leaf: Leaf, table: Table) -> Self:
+    def form(self, key: object, leaf: Leaf, table: TableFile) -> Self:
         """The column with this leaf and table, which is made once for each key."""
         self.forms = self.forms or {}
         if key not in self.forms:
@@ -186,7 +185,7 @@ class Column(SourceArray, kw_only=True):
             return self.read_as(self.leaf._replace(dtype=INTEGERS))
         return self
 
-    def as_ids(self) -> SourceArray:
+    def for_ids(self) -> SourceArray:
         if self.leaf.times and self.dtype.kind != "m" and None not in self.leaf.steps:
             return self.read_as(self.leaf._replace(dtype=TEXT))
         return self
@@ -218,7 +217,7 @@ class Column(SourceArray, kw_only=True):
         )
 
     def like(self, other: SourceArray) -> SourceArray:
-        if self.leaf.dtype is not None or not isinstance(other, Column):
+        if self.leaf.dtype is not None or not isinstance(other, LeafColumn):
             return self
         steps = max(self.leaf.steps, other.leaf.steps, key=len)
         return self.read_as(other.leaf._replace(steps=steps, number=self.leaf.number))
@@ -339,10 +338,10 @@ class Column(SourceArray, kw_only=True):
 class _DecodedColumn(DecodedArray):
     """A column whose rows have been decoded. If they were not kept, its plain form decodes them when it is read."""
 
-    array: Column
+    array: LeafColumn
     parts: list[DecodedRows]
 
-    def __init__(self, column: Column, parts: list[DecodedRows], is_kept: bool) -> None:
+    def __init__(self, column: LeafColumn, parts: list[DecodedRows], is_kept: bool) -> None:
         super().__init__(column, parts)
         self.nulls, self._is_kept = RowSet.joined([part.nulls for part in parts]), is_kept
 
@@ -387,13 +386,13 @@ class _DecodedColumn(DecodedArray):
         return None
 
 
-class TextColumn(Column, kw_only=True):
+class TextColumn(LeafColumn, kw_only=True):
     """A column of JSON or CSV. Its numbers have no dtype of their own, so it can be parsed again as another."""
 
     has_own_dtype: ClassVar[bool] = False
 
     def like(self, other: SourceArray) -> SourceArray:
-        if self.leaf.dtype is None or not isinstance(other, Column):
+        if self.leaf.dtype is None or not isinstance(other, LeafColumn):
             return super().like(other)
         if self.leaf.times and other.leaf.times == self.leaf.times.replace("[us]", "[ns]"):
             return self.read_as(self.leaf._replace(times=other.leaf.times))

@@ -70,7 +70,7 @@ class _CsvColumn(TextColumn, kw_only=True):
     def _verdict(self) -> Verdict:
         return self.table.verdicts.get(self.leaf.number, _UNTYPED)
 
-    def as_ids(self) -> SourceArray:
+    def for_ids(self) -> SourceArray:
         """As written, if the ids would not come back from its numbers."""
         column = self.without_empty_rows()
         is_verbatim = self._verdict.is_verbatim and self._verdict.dtype == self.dtype

@@ -62,7 +62,7 @@ class PartitionColumn(TextColumn, kw_only=True):
         is_plain_text = isinstance(other, PartitionColumn) and other.dtype == TEXT and not other.leaf.times
         return self.read_as(Leaf(self.leaf.steps, TEXT)) if is_plain_text else super().like(other)
 
-    def as_ids(self) -> SourceArray:
+    def for_ids(self) -> SourceArray:
         is_verbatim = self.dtype == INTEGERS and not self.leaf.times and not re.match("-?0.", self.table.text or "")
         return self if is_verbatim else self.read_as(Leaf(self.leaf.steps, TEXT))
 

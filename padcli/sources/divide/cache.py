@@ -16,6 +16,7 @@ from padcli.base.storage import is_slow
 from padcli.base.words import escaped, shown, some
 from padcli.columns.ids import as_ids, rounded_id
 from padcli.errors import DataError, PolicyError, naming_errors, nearest
+from padcli.formats.abilities import Checksummed, for_ids
 from padcli.formats.base import BLOCK_BYTES, Box, OpenFiles, SourceArray, Span, box_shape, whole_box
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import DecodedArray, Elements, Sequences, Unusable, repeated
@@ -138,7 +139,7 @@ class ArrayCache:
 
     def divisions(self, dividers: Sequence[Divider]) -> list[Division | str]:
         """The division that each divider gives, or else a phrase that says what is wrong with it."""
-        arrays = [one.array.as_ids() if one.kind == "group_by" else one.array for one in dividers]
+        arrays = [for_ids(one.array) if one.kind == "group_by" else one.array for one in dividers]
         dividers = list(map(self._plain_divider, dividers, self.plain(arrays)))
         pending = [divider for divider in dict.fromkeys(dividers) if divider not in self._divisions]
         self._divisions.update(zip(pending, self.map(read_divisions, pending, attrgetter("array"))))
@@ -169,7 +170,7 @@ class ArrayCache:
 
     def ids(self, arrays: Sequence[SourceArray]) -> list[Array]:
         """The values of each array, as a column of ids."""
-        return self.map(_ids, self.require_plain([array.as_ids() for array in arrays], "ids"), lambda array: array)
+        return self.map(_ids, self.require_plain(list(map(for_ids, arrays)), "ids"), lambda array: array)
 
     def in_place(self, arrays: Sequence[SourceArray]) -> list[SourceArray]:
         """The same arrays, those that must be decoded replaced by copies in scratch files."""
@@ -233,12 +234,12 @@ def planned_copies(
     arrays: Sequence[SourceArray], scratch: Scratch, shared: bool
 ) -> tuple[list[SourceArray], list[list[Copy]]]:
     """Each array's copy, and the jobs that make them. Several jobs write to one file only if it can be `shared`."""
-    _require_room([array for array in arrays if not array.uncopied()], scratch)
+    _require_room([array for array in arrays if not _uncopied(array)], scratch)
     destinations, jobs = [], []
     for batch in in_batches(arrays, _MOST_TOGETHER, lambda array: array.nbytes, TASK_BYTES):
         file, size, together, is_mapped = scratch.new_file(), 0, [], False
         for array in batch:
-            if uncopied := array.uncopied():
+            if uncopied := _uncopied(array):
                 destinations.append(uncopied)
                 together.append(Copy(array, None))
                 continue
@@ -254,6 +255,10 @@ def planned_copies(
         if together:
             jobs.append(together)
     return destinations, jobs
+
+
+def _uncopied(array: SourceArray) -> SourceArray | None:
+    return array.uncopied() if isinstance(array, Checksummed) else None
 
 
 def copy_blocks(jobs: Sequence[list[Copy]]) -> list[None]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from padcli.base.arrays import Array, Ints, boundaries, run_bounds, stable_order
 from padcli.columns.ids import as_array, as_texts, rounded_id
+from padcli.formats.abilities import TableColumn, group_count
 from padcli.formats.base import Box, OpenFiles, SourceArray
 from padcli.policy.settings import Value
 
@@ -83,8 +84,8 @@ def _division(divider: Divider) -> Division:
         return _from_starts(divider)
     if kind == "end_flags":
         return _from_ends(divider)
-    if kind == "group_by" and divider.array.group_count is not None:
-        return _from_group_numbers(_whole_numbers(_read(divider).reshape(-1)), divider.array.group_count)
+    if kind == "group_by" and (groups := group_count(divider.array)) is not None:
+        return _from_group_numbers(_whole_numbers(_read(divider).reshape(-1)), groups)
     if kind == "group_by":
         return _from_groups(*_keys(divider))
     numbers = _whole_numbers(_read(divider))
@@ -193,8 +194,8 @@ def joined_ends(divisions: Sequence[Division]) -> Division:
 
 def _keys(divider: Divider) -> tuple[Array | None, Array]:
     """The distinct ids, ascending, and the number among them of each element's; or None, and ids that are integers."""
-    if divider.array.group_count is not None:
-        return np.arange(divider.array.group_count), _whole_numbers(_read(divider).reshape(-1))
+    if (groups := group_count(divider.array)) is not None:
+        return np.arange(groups), _whole_numbers(_read(divider).reshape(-1))
     if divider.array.content == "text":
         return _coded_texts(divider)
     ids = _unboxed(_read(divider).reshape(-1), _NO_ID)
@@ -318,6 +319,7 @@ def _from_padding(divider: Divider) -> Division:
 
 def _from_mask_lists(mask: SourceArray) -> Division:
     """The data in rows that are padded to several widths, as a tokenizer pads each batch. `bounds` has the widths."""
+    assert isinstance(mask, TableColumn)
     widths, lows, counts = [], [], []
     with OpenFiles() as files:
         for span in mask.spans():

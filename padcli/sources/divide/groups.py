@@ -14,6 +14,7 @@ from padcli.columns.copy import checked_cast
 from padcli.columns.elements import common_dtype
 from padcli.columns.ids import as_texts, by_value, id_at
 from padcli.errors import AdvisedError, DataError
+from padcli.formats.abilities import TableColumn, group_count
 from padcli.formats.base import OpenFiles, SourceArray, in_scratch
 from padcli.formats.scratch import ScratchFile
 from padcli.formats.sequences import Sequences
@@ -65,7 +66,7 @@ def find_groups(shards: Sequence[Divided], across_shards: bool | None) -> Groups
     dividers, divisions = [shard.divider for shard in shards], [shard.division for shard in shards]
     piece_ids = _of_one_type([division.ids for division in divisions])
     piece_bounds = boundaries(np.array([division.sequences for division in divisions]))
-    is_numbered = dividers[0].array.group_count is not None  # each file numbers its own from 0
+    is_numbered = group_count(dividers[0].array) is not None  # each file numbers its own from 0
     repeats = across_shards is False or is_numbered
     ids, first_pieces = np.concatenate(piece_ids), np.arange(piece_bounds[-1])
     if len(shards) > 1 and not repeats:
@@ -110,12 +111,16 @@ def _refuse_repeats(shards: Sequence[Divided], piece_ids: list[Array]) -> None:
 
 def _as_numbers(ids: Array, dividers: list[Divider]) -> Array | None:
     """The values of ids that are numbers kept as text, such as 007, since those still ascend by their value."""
-    if ids.dtype.kind not in "UO" or not all(divider.array.sorts_by_value for divider in dividers):
+    if ids.dtype.kind not in "UO" or not all(_sorts_by_value(divider.array) for divider in dividers):
         return None
     try:
         return ids.astype(float)
     except ValueError:
         return None
+
+
+def _sorts_by_value(ids: SourceArray) -> bool:
+    return ids.sorts_by_value if isinstance(ids, TableColumn) else ids.content == "numbers"
 
 
 def group_labels(name: str, field: Location, shards: Sequence[Divided], groups: Groups, cache: ArrayCache) -> Sequences:

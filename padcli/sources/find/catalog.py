@@ -15,6 +15,7 @@ from padcli.base.stamps import stamp_of
 from padcli.base.words import escaped, shown, some
 from padcli.errors import DataError, PolicyError
 from padcli.formats import KINDS, in_file_order, list_arrays, suffix_of
+from padcli.formats.abilities import BareNumbers, TableColumn
 from padcli.formats.base import ARRAY_SUFFIX, SourceArray
 from padcli.formats.listing import BrokenArray, SourceFile, broken_among
 from padcli.formats.raw import as_raw, raw_advice
@@ -202,7 +203,7 @@ class Catalog:
 
     def _raw_matches(self, pattern: Pattern, dtype: str) -> list[Match]:
         """The files that the pattern matches, as flat arrays. Where a format takes `raw`, its own arrays."""
-        listed = [array for array in self.non_tables if array.takes_raw]
+        listed = [array for array in self.non_tables if isinstance(array, BareNumbers)]
         if indexed := pattern.select([array for array in listed if array.content == "vlen"]):
             return indexed
         by_file = {array.file: array for array in listed}
@@ -313,11 +314,11 @@ class _Columns:
 
 def in_one_type(shards: list[SourceArray]) -> list[SourceArray]:
     """The shards of one column, each in the widest of their types unless it has a type of its own."""
-    by_type = {shard.type_key: shard for shard in reversed(shards)}
+    by_type = {shard.type_key: shard for shard in reversed(shards) if isinstance(shard, TableColumn)}
     if len(by_type) < 2:
         return shards
     widest = by_type[max(by_type)]
-    return [shard.like(widest) for shard in shards]
+    return [shard.like(widest) if isinstance(shard, TableColumn) else shard for shard in shards]
 
 
 def _refuse_lacking(column: SourceArray, match: Match, pattern: Pattern) -> None:

@@ -11,6 +11,7 @@ from padcli.base.arrays import Array, Ints, boundaries, histogram
 from padcli.base.words import counted, escaped
 from padcli.columns.ids import as_ids, of_one_kind
 from padcli.errors import DataError, PolicyError
+from padcli.formats.abilities import DeclaredVariable
 from padcli.formats.base import SourceArray
 from padcli.formats.sequences import Sequences, concatenated
 from padcli.policy.locations import MaskLocation
@@ -125,13 +126,14 @@ def _without_nulls_in_padding(field: Location, shards: list[Divided], cache: Arr
     """Padding is not read, so a null there is none."""
     inside = {}
     for at, shard in enumerate(shards):
-        if shard.kind not in PADDED or shard.values.content != "numbers" or not shard.values.nulls:
+        values = shard.values
+        if shard.kind not in PADDED or not isinstance(values, DeclaredVariable) or not values.nulls:
             continue
         shard = layouts.for_axes(shard, field.ragged)
         dims = layouts.padded_dimensions(shard, list(field.ragged))
         sizes, starts = shard.division.shapes, shard.division.corners
         if sizes is not None and not shard.division.scattered:
-            inside[at] = shard.values.inside(dims, np.zeros_like(sizes) if starts is None else starts, sizes)
+            inside[at] = values.inside(dims, np.zeros_like(sizes) if starts is None else starts, sizes) or values
     plain = dict(zip(inside, cache.require_plain(list(inside.values()), "padding")))
     return [shard._replace(values=plain.get(at, shard.values)) for at, shard in enumerate(shards)]
 

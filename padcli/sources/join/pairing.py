@@ -11,6 +11,7 @@ from padcli.base.words import counted, differing_parts, escaped, some
 from padcli.columns.copy import fitted
 from padcli.columns.ids import as_texts, by_value
 from padcli.errors import DataError, PolicyError
+from padcli.formats.abilities import for_ids
 from padcli.formats.base import BLOCK_BYTES, OpenFiles, SourceArray
 from padcli.policy.render import inline
 from padcli.policy.settings import Location, Value
@@ -83,7 +84,7 @@ def with_dividers(
         require_numbers(name, arrays, None)
         beside = [_beside(name, kind, text, matches, matched) for text, matched in candidates.items()]
         if kind == "group_by":
-            beside = [[array.as_ids() for array in shards] for shards in beside]
+            beside = [list(map(for_ids, shards)) for shards in beside]
         cache.decode(arrays + [array for shards in beside for array in shards])
         if kind == "padded_mask":  # which also serves lists of several widths
             masks = [plain or mask for mask, plain in zip(beside[0], cache.as_plain(beside[0]))]
@@ -214,7 +215,7 @@ def _fingerprints(arrays: Sequence[SourceArray]) -> list[Ints]:
     for array in arrays:
         parts = [np.zeros(0, np.int64)]
         with OpenFiles() as files:
-            for _, block in array.as_ids().blocks(files):
+            for _, block in for_ids(array).blocks(files):
                 if block.dtype.kind not in "iu":
                     block = np.fromiter(map(_fingerprint, as_texts(block.tolist())), np.int64, len(block))
                 parts.append(block.astype(np.int64))

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from padcli.errors import DataError, PolicyError
+from padcli.formats.abilities import without_empty_rows
 from padcli.policy.settings import Location
 from padcli.policy.stated import Policy
 from padcli.sources.divide.cache import ArrayCache
@@ -86,7 +87,7 @@ def _skip_empty_rows(fields: Mapping[str, Location], matches: dict[str, list[Mat
         m.array.file for name, field in fields.items() if field.group_by or field.id_from for m in matches[name]
     }
     for name in fields if with_ids else ():
-        matches[name] = [m.of(m.array.without_empty_rows()) if m.array.file in with_ids else m for m in matches[name]]
+        matches[name] = [m.of(without_empty_rows(m.array)) if m.array.file in with_ids else m for m in matches[name]]
 
 
 def _read_nulls_as_nan(fields: Mapping[str, Location], matches: dict[str, list[Match]], cache: ArrayCache) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from padcli.errors import DataError
+from padcli.formats.abilities import group_count
 from padcli.formats.base import SourceArray
 from padcli.policy.settings import Location
 from padcli.policy.stated import Policy
@@ -38,7 +39,7 @@ class LongTable(NamedTuple):
 def has_own_order(grouped: FieldSequences, catalog: Catalog) -> bool:
     """Whether its format fixes the order of the rows, as CF's ragged arrays and LeRobot's episodes do."""
     episodes = tuple(f"{folder}/" for folder, entries in catalog.tree.declared.items() if entries.has_episodes)
-    return all(ids.group_count is not None or ids.file.startswith(episodes) for ids in grouped.dividers)
+    return all(group_count(ids) is not None or ids.file.startswith(episodes) for ids in grouped.dividers)
 
 
 def other_columns(grouped: FieldSequences, catalog: Catalog) -> dict[str, SourceArray]:

@@ -27,6 +27,7 @@ from msgspec.structs import replace
 
 from padcli.base.words import counted, shown, some
 from padcli.errors import DataError, PadError, PolicyError
+from padcli.formats.abilities import Stream, TableColumn
 from padcli.formats.base import ARRAY_SUFFIX, SourceArray
 from padcli.formats.listing import broken_among
 from padcli.formats.raw import raw_advice
@@ -222,7 +223,7 @@ def _times_asked_for(arrays: list[SourceArray], policy: Policy) -> dict[SourceAr
 
 
 def _require_end_of_streams(arrays: list[SourceArray], policy: Policy) -> None:
-    if all(array.is_stream for array in arrays) and not policy.default_field().divider:
+    if all(isinstance(array, Stream) for array in arrays) and not policy.default_field().divider:
         raise PolicyError(
             f"{arrays[0].where} is a stream of tokens, and nothing says where its documents end. Give the token that "
             "ends each; for GPT-2's that is --set end_value=50256"
@@ -263,7 +264,8 @@ def _usable(
     reasons |= {array: array.holds for array in arrays if array.content == "other"}
     reasons |= {array: "rare keys, which a pattern may name" for array in reasons if array.inner == "*"}
     asked = policy.default_field().divider_patterns
-    reasons |= {array: "named by Hive folders" for array in arrays if array.is_partition and array.inner not in asked}
+    partitions = [array for array in arrays if isinstance(array, TableColumn) and array.is_partition]
+    reasons |= {array: "named by Hive folders" for array in partitions if array.inner not in asked}
     if any(array.is_table and array.shape[0] for array in arrays):
         # An empty shard's types say nothing.
         arrays = [array for array in arrays if not array.is_table or array.shape[0]]

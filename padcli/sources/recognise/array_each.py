@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 from padcli.base.words import some
+from padcli.formats.abilities import Stream
 from padcli.formats.base import SourceArray
 from padcli.sources.find.mixups import splits_in
 from padcli.sources.recognise.drafts import LABEL, Draft, Layout, Rank
@@ -16,7 +17,7 @@ _NUMBERED_SEQUENCE = re.compile("(?<![a-z])(?:ep|demo|traj|rollout|seq|utt)[a-z]
 
 def array_each(grid: Grid) -> Draft | None:
     """The draft in which each array of the grid is one sequence, if its arrays can be."""
-    if grid.candidates.as_shards or any(group.first.is_stream for group in grid.groups):
+    if grid.candidates.as_shards or any(isinstance(group.first, Stream) for group in grid.groups):
         return None
     if not grid.ids:
         return _one_sequence(grid)

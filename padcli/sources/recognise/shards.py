@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from padcli.base.words import some
 from padcli.errors import AdvisedError, PadError
+from padcli.formats.abilities import DeclaredVariable, without_empty_rows
 from padcli.formats.base import SourceArray
 from padcli.sources.divide import layouts
 from padcli.sources.divide.cache import under_key
@@ -69,7 +70,7 @@ def _misfit(
     if isinstance(division, str):
         return layouts.misfit(values, divider, division)
     if divider.kind == "group_by":
-        values = values.without_empty_rows()
+        values = without_empty_rows(values)
     divided, ragged = Divided(values, divider, division), candidates.defaults.ragged
     try:
         if values.content != "numbers" and (divider.kind == "shapes" or not values.needs_decoding):
@@ -100,7 +101,8 @@ def named_dividers(grid: Grid) -> list[list[Proposal]]:
     named = []
     for group in grid.groups:
         first = group.first
-        kinds = (first.divider_kind,) if first.divider_kind else divider_kinds(group.name)
+        declared = first.divider_kind if isinstance(first, DeclaredVariable) else None
+        kinds = (declared,) if declared else divider_kinds(group.name)
         if group.name.endswith("_index") and (*group.names[:-1], group.name.removesuffix("_index")) in names:
             kinds = ("ends",)
         if first.is_table:  # its columns are equally long

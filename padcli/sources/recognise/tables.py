@@ -15,6 +15,7 @@ import numpy as np
 from padcli.base.words import escaped, shown, some
 from padcli.columns.elements import not_ignored
 from padcli.errors import PadError
+from padcli.formats.abilities import TableColumn
 from padcli.formats.base import OpenFiles, SourceArray
 from padcli.policy.names import ATTENTION_MASK, IGNORE_INDEX, INPUT_IDS, is_labels
 from padcli.policy.settings import Value
@@ -180,6 +181,7 @@ def _hides_targets(ignore: Value, pairs: Sequence[tuple[SourceArray, SourceArray
     found = []
     with OpenFiles() as files:
         for labels, mask in pairs:
+            assert isinstance(labels, TableColumn) and isinstance(mask, TableColumn)
             hides = False
             for span in mask.spans():
                 is_target, is_shown = not_ignored(labels.lists(span, files)[0], ignore), mask.lists(span, files)[0]

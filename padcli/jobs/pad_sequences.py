@@ -17,11 +17,12 @@ from padcli.columns.copy import MisfitError
 from padcli.columns.table import Table
 from padcli.errors import DataError, PolicyError
 from padcli.jobs.planning import Planner
-from padcli.kernel.boxes import Row, side_padding
+from padcli.kernel.boxes import Row
 from padcli.kernel.output_arrays import OutputArray, companion, index_array
 from padcli.memory.arguments import as_array, as_fields, check_lengths, remembered, stated_policy, whole_lengths
 from padcli.memory.table import as_table, column_of
-from padcli.plan.pieces import Part
+from padcli.plan.pieces import Part, Pieces, Spans
+from padcli.plan.placement import place_in_row
 from padcli.policy.locations import locations_of
 from padcli.policy.resolve import resolve
 from padcli.policy.settings import LONE_FIELD, Settings
@@ -81,12 +82,12 @@ class Padded(tuple[Any, Any]):
     @cached_property
     def original_lengths(self) -> Any:
         """Each row's length before any cut; None with pack."""
-        return None if self._part.pieces.place is not None else self._companion("original_lengths")
+        return None if self._part.pieces.are_packed else self._companion("original_lengths")
 
     @cached_property
     def starts(self) -> Any:
         """The elements skipped before each row's window; None with pack."""
-        return None if self._part.pieces.place is not None else self._companion("starts")
+        return None if self._part.pieces.are_packed else self._companion("starts")
 
     @cached_property
     def indices(self) -> Array:
@@ -226,7 +227,8 @@ def unpad_sequences(
         length, width = table[:, list(ragged).index(dim)], padded.shape[dim + 1]
         check_lengths(length, width)
         distinct, _ = histogram(length)
-        lefts = as_column(side_padding(distinct, width, settings.axes[ragged[dim]].pad_side), len(distinct))
+        pieces = Pieces(distinct, {ragged[dim]: Spans(distinct, None, distinct)}, distinct)  # one for each length
+        lefts = as_column(place_in_row(pieces, settings.axes, ragged[dim], width), len(distinct))
         slices = np.fromiter(map(slice, lefts.tolist(), (lefts + distinct).tolist()), object, len(distinct))
         columns.append(slices[distinct.searchsorted(length)].tolist())
     return list(map(getitem, repeat(padded), zip(range(len(padded)), *columns)))

@@ -13,10 +13,11 @@ from padcli.base.disk import IDS
 from padcli.base.words import counted, shown, some
 from padcli.columns.ids import by_value, comparable
 from padcli.errors import PolicyError
-from padcli.kernel.boxes import Row, left_padding, source_boxes
+from padcli.kernel.boxes import Row, source_boxes
 from padcli.outputs.manifest import PartInfo
 from padcli.outputs.reader import OutputReader, pieces_in
 from padcli.plan.pieces import Pieces, concatenated
+from padcli.plan.placement import place_in_row
 
 Run = tuple[int, int]  # the start and the stop of some elements of a sequence
 
@@ -233,7 +234,7 @@ def read_row(output: OutputReader, place: Place) -> StoredRow:
     pieces = _pieces_at(output, part, _entries_in_row(output, part, place.row))
     listed = [Piece(sequence, {}) for sequence in pieces.sequence.tolist()]
     for axis, spans in pieces.spans.items():
-        lefts = as_column(left_padding(pieces, output.settings.axes, axis, part.widths[axis]), len(listed))
+        lefts = as_column(place_in_row(pieces, output.settings.axes, axis, part.widths[axis]), len(listed))
         for piece, left, length, runs in zip(
             listed, lefts.tolist(), spans.length.tolist(), _runs(output, pieces, axis)
         ):

@@ -3,17 +3,15 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from padcli.base.arrays import (
-    Ints,
     Shape,
     Size,
     Sizes,
 )
 from padcli.columns.boxes import Boxes, with_run
 from padcli.plan.pieces import Pieces
-from padcli.policy.settings import Axis, Field, PadSide, Settings
+from padcli.plan.placement import place_in_row
+from padcli.policy.settings import Axis, Field, Settings
 
 
 class Row(NamedTuple):
@@ -34,34 +32,13 @@ def row_of(field: Field, fixed: Mapping[int, int], widths: Mapping[str, int], se
     return Row(tuple(shape), ragged, settings.axes)
 
 
-def side_padding(length: Ints, width: int, side: PadSide) -> Size:
-    """The padding that `pad_side` puts on the left."""
-    if side == "right":
-        return 0
-    return width - length if side == "left" else (width - length) >> 1
-
-
-def left_padding(pieces: Pieces, axes: dict[str, Axis], name: str, width: int) -> Size:
-    """Where each piece's first real element lies in a row of this width."""
-    axis, spans = axes[name], pieces.spans[name]
-    if pieces.place is not None:
-        return pieces.place
-    if axis.has_own_window and spans.start is not None:
-        return np.clip(-spans.start, 0, width)
-    if axis.leader is not None:
-        return axis.times * left_padding(pieces, axes, axis.leader, (width - axis.plus) // axis.times)
-    if axis.pad_before and spans.start is not None:
-        return np.maximum(-spans.start, 0)
-    return side_padding(spans.length, width, axis.pad_side)
-
-
 def kept_boxes(pieces: Pieces, row: Row) -> Boxes:
     """A box for each piece, as if nothing were cut from its start."""
     extent: Sizes = list(row.shape)
     corner: Sizes = [0] * len(extent)
     for dim, name in row.ragged.items():
         extent[dim] = pieces.spans[name].length
-        corner[dim] = left_padding(pieces, row.axes, name, row.shape[dim])
+        corner[dim] = place_in_row(pieces, row.axes, name, row.shape[dim])
     return Boxes(pieces.sequence, pieces.row, [0] * len(extent), extent, corner)
 
 

@@ -121,7 +121,7 @@ class FieldRows(Struct):
     def companions(self, part: Part) -> list[OutputArray]:
         """The arrays beside it that the settings ask for."""
         field, row = self.settings.fields[self.name], self.row(part)
-        packed = part.pieces.place is not None
+        packed = part.pieces.are_packed
         cut = not packed and any(map(self.settings.is_cut, row.ragged.values()))
         wanted = {"mask": field.mask, "positions": field.positions, "segments": packed and field.segments}
         wanted |= {"lengths": bool(row.ragged), "original_lengths": cut, "starts": cut}

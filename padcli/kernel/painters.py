@@ -24,8 +24,9 @@ from padcli.base.arrays import (
 )
 from padcli.columns.boxes import Boxes
 from padcli.columns.copy import Reader, Strided, copy_boxes, transfer
-from padcli.kernel.boxes import Row, kept_boxes, left_padding, source_boxes
+from padcli.kernel.boxes import Row, kept_boxes, source_boxes
 from padcli.plan.pieces import Pieces
+from padcli.plan.placement import place_in_row
 
 
 class Painter(Protocol):
@@ -63,7 +64,7 @@ class DataPainter(NamedTuple):
         else:
             self._copy(tile, pieces, first_row, origin)
             for dim, name in self.row.ragged.items():
-                lefts = left_padding(pieces, self.row.axes, name, self.row.shape[dim])
+                lefts = place_in_row(pieces, self.row.axes, name, self.row.shape[dim])
                 repeat_data(tile[: len(pieces.row)], dim + 1, pieces.spans[name].length, lefts, self.pad_mode)
 
     def _copy(self, tile: Array, pieces: Pieces, first_row: int, origin: Shape) -> None:
@@ -89,7 +90,7 @@ class DataPainter(NamedTuple):
         places = [np.arange(low, low + size) for low, size in zip(origin, tile.shape[1:])]
         for dim, name in self.row.ragged.items():
             width = self.row.shape[dim]
-            left = left_padding(pieces, self.row.axes, name, width)
+            left = place_in_row(pieces, self.row.axes, name, width)
             places[dim] = fold(pieces.spans[name].length, left, places[dim], width, self.pad_mode)[0]
         # A window is one index, then a range, then whole dimensions. Only the range can wrap around.
         along = next((dim for dim, size in enumerate(tile.shape[1:]) if size > 1), 0)

@@ -39,7 +39,7 @@ def arrange(
 ) -> tuple[list[Part], Ints | None]:
     """The parts, and the order of their batches."""
     batch, order = settings.batch, None
-    if pieces.place is None:
+    if not pieces.are_packed:
         order = row_order(pieces.spans[batch.by].length if batch.by else pieces.row, settings)
     groups = _groups(pieces, order, settings, limits, buckets)
     in_folders = bool(settings.output.shard_rows) or any(axis.width_varies for axis in settings.axes.values())
@@ -69,7 +69,7 @@ def arrange(
 
 def _in_part(pieces: Pieces, order: Ints | None, ranks: Ints | None, first: int, stop: int) -> Pieces:
     """The pieces in rows `first` to `stop` of a group, with the rows counted from there."""
-    if pieces.place is not None:
+    if pieces.are_packed:
         packed = pieces.in_rows(first, stop)
         return packed._replace(row=packed.row - first) if first else packed
     rows = pieces.row[: stop - first]

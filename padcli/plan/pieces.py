@@ -38,6 +38,11 @@ class Pieces(NamedTuple):
     place: Ints | None = None  # the offset in a packed row
 
     @property
+    def are_packed(self) -> bool:
+        """Whether a row may hold several."""
+        return self.place is not None
+
+    @property
     def is_every_sequence(self) -> bool:
         """True while piece n is still sequence n, as planning begins. The two columns are then one array."""
         return self.sequence is self.row

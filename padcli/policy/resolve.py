@@ -225,7 +225,7 @@ def _batch(policy: Policy, settings: Settings) -> Batch:
         raise policy.error(("batch", "last"), message)
     if batch.last == "drop" and not batch.batched:
         raise policy.error(("batch", "last"), "last: drop needs batch.size or batch.max_elements.")
-    if batch.order is None and any(axis.packed for axis in axes.values()):
+    if batch.order is None and settings.packed:
         batch = replace(batch, order="shuffle")
     if batch.order not in ("ascending", "descending"):
         if batch.by:

@@ -224,7 +224,7 @@ def _row_getter(output_array: OutputArray, size: int, batches: int) -> Callable[
 def _block_of(part: Part, first_rows: Ints, size: int, filler: bool) -> Part:
     """A part that has only the batches that start at these rows."""
     pieces = part.pieces
-    if pieces.place is None:
+    if not pieces.are_packed:
         rows = (first_rows[:, None] + np.arange(size)).ravel()
         rows = rows[: rows.searchsorted(part.rows)]
         pieces = pieces.take(rows, row=pieces.row[: len(rows)])
@@ -254,7 +254,7 @@ def run_copier(output_array: OutputArray) -> Callable[[slice], Array] | None:
     painter = output_array.painter
     if not isinstance(painter, DataPainter) or not isinstance(reader := painter.reader, FieldReader):
         return None
-    is_plain = painter.pad_mode == "constant" and painter.pieces.place is None and list(painter.row.ragged) == [0]
+    is_plain = painter.pad_mode == "constant" and not painter.pieces.are_packed and list(painter.row.ragged) == [0]
     if not is_plain or reader.dtypes != [output_array.dtype] or reader.sequences.strides is not None:
         return None
     boxes, *protected = source_boxes(painter.pieces, painter.row)

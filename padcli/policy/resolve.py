@@ -1,7 +1,6 @@
 """Give each axis and field its own settings."""
 
 from collections.abc import Callable, Container, Mapping
-from typing import Any, TypeVar
 
 import numpy as np
 from msgspec.structs import asdict, replace
@@ -9,40 +8,13 @@ from msgspec.structs import asdict, replace
 from padcli.base.arrays import DType
 from padcli.base.words import shown
 from padcli.policy.names import DURATIONS
+from padcli.policy.needs import with_axis_needs_met, with_field_needs_met
 from padcli.policy.padding_values import with_padding_values
 from padcli.policy.rules import check_axis_name, check_rules
-from padcli.policy.settings import CUTS, FOLLOWER_KEYS, VARYING, Axis, Batch, Field, SameAs, Section, Settings
+from padcli.policy.settings import FOLLOWER_KEYS, Axis, Batch, Field, SameAs, Settings
 from padcli.policy.stated import Policy
 from padcli.policy.statistics import entries_in
 from padcli.policy.values import keys_of
-
-S = TypeVar("S", bound=Section)
-# For each setting that cannot apply everywhere: a test of an axis or field, and what that test asks for.
-Needs = Mapping[str, tuple[Callable[[Any], bool], str]]
-
-_RAGGED = "a ragged dimension: name one in dims"
-_IGNORE = "ignore, the value that marks a label as no target"
-_NEEDS_A_CUT = (
-    lambda axis: axis.limited and axis.truncate in CUTS,
-    "a limit, and truncate: keep_start, keep_end, keep_center or random",
-)
-_NEEDS_SPLIT = (lambda axis: axis.truncate == "split", "truncate: split")
-_NEEDS_A_LEADER = (lambda axis: axis.leader is not None, "follows: AXIS")
-_AXIS_NEEDS: Needs = {
-    "truncate": (
-        lambda axis: axis.limited,
-        "a limit: set length to a number or a percentile, set max_length, or list buckets",
-    ),
-    "overlap": (lambda axis: axis.truncate == "split" or axis.pack == "concat", "truncate: split or pack: concat"),
-    "pad_before": _NEEDS_SPLIT,
-    "pad_after": _NEEDS_SPLIT,
-    "protect_start": _NEEDS_A_CUT,
-    "protect_end": _NEEDS_A_CUT,
-    "descending": (lambda axis: bool(axis.sort_by), "sort_by: FIELD"),
-    "times": _NEEDS_A_LEADER,
-    "plus": _NEEDS_A_LEADER,
-    "offset": _NEEDS_A_LEADER,
-}
 
 
 def resolve(
@@ -62,25 +34,9 @@ def resolve(
     axes = {name: _axis(policy, name, names) for name in names}
     if columns is not None:
         axes = _with_sort_keys_found(policy, axes, fields, columns)
-    splitting = [name for name, axis in axes.items() if axis.truncate == "split" and axis.limited]
-    in_windows = (
-        lambda axis: (axis.truncate == "split" and axis.limited) or axis.leader in splitting,
-        "truncate: split",
-    )
-    axes = _with_needs_met(policy, "axes", Axis, axes, {**_AXIS_NEEDS, "partial": in_windows})
+    axes = with_axis_needs_met(policy, axes)
     packed = any(axis.packed for axis in axes.values())
-    field_needs: Needs = {
-        "mask": (lambda field: bool(field.ragged), _RAGGED),
-        "pad_mode": (lambda field: bool(field.ragged), _RAGGED),
-        "positions": (lambda field: len(field.ragged) == 1, "a field with exactly one ragged dimension"),
-        "boundary_value": (lambda field: packed, "pack: true"),
-        "segments": (lambda field: packed, "pack: true"),
-        "if_no_target": (lambda field: field.has_targets, _IGNORE),
-        "where": (lambda field: field.has_targets or not field.where, _IGNORE),
-    }
-    fields = _with_needs_met(
-        policy, "fields", Field, with_padding_values(policy, fields, dtype_of, packed), field_needs
-    )
+    fields = with_field_needs_met(policy, with_padding_values(policy, fields, dtype_of, packed), packed)
     if columns is not None:
         fields = _with_float_settings(policy, fields, dtype_of)
         for name in fields.keys() & DURATIONS:  # only integers point into other fields
@@ -146,36 +102,6 @@ def _with_sort_keys_found(
     return axes
 
 
-def _with_needs_met(
-    policy: Policy, group: str, section: type[S], members: Mapping[str, S], needs: Needs
-) -> dict[str, S]:
-    """The axes or fields, with each default passed over where it cannot apply. One that applies nowhere is an error."""
-    members = dict(members)
-    noun = "axis" if group == "axes" else "field"
-    defaults = policy.defaults(section)
-    for key, info in keys_of(section).items():
-        applies, needed = needs.get(key, (lambda _: True, _RAGGED))
-        takers = {name: member for name, member in members.items() if _takes(member, key)}
-        heirs = [name for name in takers if (group, name, key) not in policy.values]
-        if key in defaults and takers and not heirs and policy.origins.get((key,), "").startswith("--"):
-            way = f"--set {group}.{next(iter(takers))}.{key}=..."
-            raise policy.error((key,), f"the policy sets {key} on every {noun}, so this has no effect. Use {way}")
-        usable = any(map(applies, members.values())) or (key == "sort_by" and defaults.get(key) is False)
-        if defaults.get(key, info.default) != info.default and not usable:
-            raise policy.error((key,), f"{key} needs {needed}.")
-        for name, member in takers.items():
-            if getattr(member, info.name) == info.default or applies(member):
-                continue
-            # A default cutting rule has its sidecars even where idle. A resolved policy states it on every axis,
-            # and gives each a limit, but for length: batch or bucket.
-            idle_cut = isinstance(member, Axis) and key == "truncate" and member.truncate in CUTS and usable
-            if name not in heirs and not (idle_cut and policy.axis(name).length in VARYING):
-                raise policy.error((group, name, key), f"{key} on {noun} '{name}' needs {needed}.")
-            if not idle_cut:
-                members[name] = replace(member, **{info.name: info.default})
-    return members
-
-
 def _with_float_settings(
     policy: Policy, fields: dict[str, Field], dtype_of: Callable[[str], DType]
 ) -> dict[str, Field]:
@@ -211,10 +137,6 @@ def _with_float_settings(
                     keys, f"in field '{name}' NaN marks no target, so fill_nan would make some. Keep one."
                 )
     return fields
-
-
-def _takes(member: Section, key: str) -> bool:
-    return key in FOLLOWER_KEYS or not isinstance(member, Axis) or member.leader is None
 
 
 def _batch(policy: Policy, settings: Settings) -> Batch:

@@ -55,23 +55,24 @@ def _joined(stretches: list[Stretch], table: Table, name: str, field: Field) -> 
     shapes = total(lengths, len(table))[:, None]
     shapes[table.missing] = 0
     origin = replace(table.columns[name].origin, is_divided=True)  # the first item has the field's name
-    return Column(shapes, _dtypes(stretches, table, name), _Items(items, lengths, name), origin, items=lengths)
+    return Column(shapes, _dtypes(stretches, table, name, field), _Items(items, lengths, name), origin, items=lengths)
 
 
-def _dtypes(stretches: list[Stretch], table: Table, name: str) -> Dtypes:
+def _dtypes(stretches: list[Stretch], table: Table, name: str, field: Field) -> Dtypes:
     """The dtypes of a field's items. Those with `fill` have a say only where there are no others."""
-    read = [table.columns[source] for source, fill, _ in stretches if source and fill is None]
+    items = zip([stretch for stretch in stretches if stretch.source], field.items)
+    read = [(table.columns[str(stretch.source)], item.pattern) for stretch, item in items if stretch.fill is None]
     if not read:
         fills = np.array([float(fill) if isinstance(fill, str) else fill for _, fill, _ in stretches])
         dtype = np.result_type(*(table.columns[source].widest_dtype for source, _, _ in stretches if source))
         holds_fills = fills.dtype.kind == "O" or checked_cast(fills, dtype)[1] is None
         return {(dtype if holds_fills else fills.dtype, True): name}
     dtypes: dict[Kind, str] = {}
-    for item in [item for item in read if item.shapes.any()] or read[:1]:
-        if any(is_own for _, is_own in item.dtypes):
-            dtypes |= item.dtypes
-        else:  # Python's numbers follow the other sequences of their item, but not another item
-            dtypes[item.dtype(name), True] = next(iter(item.dtypes.values()))
+    for item, pattern in [one for one in read if one[0].shapes.any()] or read[:1]:
+        own = item.dtypes
+        if not any(is_own for _, is_own in own):  # Python's numbers follow their item's sequences, but not another item
+            own = {(item.dtype(name), True): next(iter(own.values()))}
+        dtypes |= {kind: where if item.origin.layout else f"{where} of '{pattern}'" for kind, where in own.items()}
     return dtypes
 
 

@@ -310,9 +310,10 @@ def test_concatenate_at_the_top_makes_one_field_and_leaves_the_others():
         ({"from": "input_ids", "where": "masks"}, PolicyError, "reads 'masks'"),
         ({"concatenate": [{"from": "input_ids", "offsets": "mask"}]}, PolicyError, "offsets is for files"),
         ({"concatenate": [1, "input_ids"], "where": "mask"}, DataError, r"The mask sequence 0 is \(3,\)"),
+        ({"concatenate": ["input_ids", "floats"]}, DataError, "float64 in sequence 0 of 'floats'"),
         ({"concatenate": [{"from": "input_ids", "fill": -100}]}, DataError, "has no target"),
     ],
 )
 def test_fields_that_cannot_be_made(field, error, words):
     with pytest.raises(error, match=words):
-        pad_sequences(CHAT, fields={"labels": field, "input_ids": {"dims": ["other"]}})
+        pad_sequences(CHAT | {"floats": [[0.5], [1.5]]}, fields={"labels": field, "input_ids": {"dims": ["other"]}})

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support import cli
-from tests.support.datasets import assert_refused, saved_ids
+from tests.support.datasets import assert_refused, save_npy, saved_ids
 
 
 def pad(ids, text, status=0, **settings):
@@ -54,3 +54,12 @@ def test_columns_that_look_like_ids_can_be_left_out():
 def test_a_line_may_go_on_after_its_id(ids, text, kept):
     pad(ids, text)
     assert saved_ids() == kept
+
+
+def test_a_listed_id_that_no_file_has_is_kept_whole_beside_several_placeholders():
+    save_npy("data/s/u", {"1": np.arange(2)})
+    Path("ids.txt").write_text("1\nz/9\n")
+    policy = {"fields": {"x": {"from": "{speaker}/{take}/{id}.npy"}}, "ids": "ids.txt"}
+    assert "'z/9', which ids lists" in cli.pad("data", policy=policy, status=1).stderr
+    cli.pad("data", policy=policy | {"missing": "drop"})
+    assert saved_ids() == ["1", "z/9"]

@@ -107,10 +107,11 @@ def _require_a_match(blocks: Sequence[Block], sides: Sequence[Side], joined: Joi
     has = np.array([places[: len(ours)] >= 0 for places in joined.places[1:]])
     if len(blocks) == 1 or has.all(axis=0).any():
         return
+    for block, side in zip(blocks, sides):
+        if not len(side.keys.ids):
+            raise DataError(f"Field '{block.name}' has no sequence in {block.field.origins[0].where}. Check the data.")
     worst = int(has.sum(axis=1).argmin())
     other, theirs = blocks[1 + worst], sides[1 + worst].keys.ids
-    if not len(theirs):
-        raise DataError(f"Field '{other.name}' has no sequence in {other.field.origins[0].where}. Check the data.")
     raise DataError(
         f"No sequence is in every field: the ids of '{blocks[0].name}' look like {quoted(ours[~has[worst]])}, and "
         f"those of '{other.name}' like {quoted(theirs)}. Write them alike. A placeholder matches only its own part of "

@@ -60,8 +60,8 @@ def join_named(
     if top.ids and not is_block:
         if "id" not in words:
             raise policy.error(("ids",), "ids needs the placeholder {id} in from, group_by or id_from.")
-        joined = only_listed(joined, _texts_of("id", words, joined.keys), list(scopes), policy, catalog, cache)
-    keys = _shortest(words, joined.keys)
+        joined = only_listed(joined, _texts_of("id", words, joined), list(scopes), policy, catalog, cache)
+    keys = _shortest(words, joined)
     is_missing = lacking_sequences(sides, joined, keys.ids, top.missing == "drop")
 
     chosen = {
@@ -77,7 +77,7 @@ def join_named(
             found[name], has_null = _of_arrays(name, field, chosen[name], is_block or top.missing == "drop", cache)
         is_missing |= has_null
     if is_block:
-        own_ids = _block_ids(lead, words, joined.keys)
+        own_ids = _block_ids(lead, words, joined)
         found = {name: field._replace(ids=own_ids) for name, field in found.items()}
     ids = distinct_ids(keys, lambda: found[lead].origins) if words else None
     return Dataset(fields, found, is_missing.nonzero()[0], ids, cache)
@@ -222,23 +222,24 @@ def _field(name: str, field: Location, arrays: list[SourceArray | None], cache: 
     return FieldSequences(sequences, "an array a sequence", [array or present[0] for array in arrays])
 
 
-def _texts_of(word: str, words: list[str], keys: Keys) -> list[str]:
-    """What one placeholder matched in each sequence. An id that only `ids` has stands for them all."""
-    ids, place = texts_of(keys.ids), words.index(word)
-    return ids if len(words) == 1 else [text.split("/")[place] if "/" in text else text for text in ids]
+def _texts_of(word: str, words: list[str], joined: Joined) -> list[str]:
+    """What one placeholder matched in each sequence. An id that only `ids` has is taken whole."""
+    ids, place = texts_of(joined.keys.ids), words.index(word)
+    is_found = (np.max(joined.places, axis=0) >= 0).tolist()
+    return [text.split("/")[place] if found else text for text, found in zip(ids, is_found)]
 
 
-def _shortest(words: list[str], keys: Keys) -> Keys:
+def _shortest(words: list[str], joined: Joined) -> Keys:
     """The keys with {id} alone, unless it takes the other placeholders to tell the sequences apart."""
     if len(words) > 1 and "id" in words:
-        ids = _texts_of("id", words, keys)
-        if len(set(ids)) == len(set(texts_of(keys.ids))):
-            return keys._replace(ids=as_array(ids))
-    return keys
+        ids = _texts_of("id", words, joined)
+        if len(set(ids)) == len(set(texts_of(joined.keys.ids))):
+            return joined.keys._replace(ids=as_array(ids))
+    return joined.keys
 
 
-def _block_ids(name: str, words: list[str], keys: Keys) -> Array:
+def _block_ids(name: str, words: list[str], joined: Joined) -> Array:
     """The text by which each sequence is joined to fields that have no placeholders."""
     if "id" not in words and len(words) != 1:
         raise PolicyError(f"Field '{name}' is joined to others by its id, so its from needs the placeholder {{id}}.")
-    return keys.ids if len(words) == 1 else as_array(_texts_of("id", words, keys))
+    return joined.keys.ids if len(words) == 1 else as_array(_texts_of("id", words, joined))

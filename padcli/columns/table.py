@@ -35,7 +35,7 @@ class Values(Protocol):
         """Do whatever must be done once, and give a reader."""
 
 
-class Groups(Protocol):
+class LongTable(Protocol):
     """The long table that `group_by` made a column of. Its methods are for messages, as they may list files."""
 
     @property
@@ -60,7 +60,7 @@ class Origin(Struct):
     time_unit: str = ""  # what its numbers count, if they stand for times
     table: Hashable = None  # equal for columns that one key can sort
     keys: Mapping[str, str] = {}  # the hidden columns beside it, by the names that `sort_by` gives
-    groups: Groups | None = None
+    groups: LongTable | None = None
 
 
 class Column(Struct):

@@ -33,8 +33,8 @@ def check_output(found: Found, out: str) -> None:
         owned = owned_files(real) if path.startswith(real + "/") else ()
         if any(f"{real}/{file}/".startswith(path + "/") for file in owned):
             raise PolicyError(f"The source {source} is part of the output {out}. Choose another output folder.")
-    walked = tuple(f"{folder}/" for folder in found.tree.folders_within(real))
-    if walked and (shard := next((file for file in found.tree.files if file.startswith(walked)), None)):
+    walked = tuple(f"{folder}/" for folder in found.folders_within(real))
+    if walked and (shard := next((file for file in found.files if file.startswith(walked)), None)):
         raise PolicyError(f"The output {out} holds the shard {shown(shard)}. Choose an empty or new folder.")
 
 
@@ -44,7 +44,7 @@ def check_depfile(found: Found, depfile: str, out: str, policy: Policy) -> None:
     if not depfile or depfile.endswith("/") or f"{out}/".startswith(f"{real}/") or _is_special(real):
         raise PolicyError(f"The depfile '{depfile}' is not a plain file. Choose another path, such as out.d.")
     mine = os.path.relpath(real, out).split("/")[0] in (MANIFEST, RECORDS) or real.endswith((".npy", ".h5"))
-    read = {*map(os.path.realpath, filter(None, [policy.file, *stated_files(policy)])), *found.tree.files}
+    read = {*map(os.path.realpath, filter(None, [policy.file, *stated_files(policy)])), *found.files}
     if mine or not read.isdisjoint((real, absolute(depfile))):
         raise PolicyError(f"The depfile {depfile} would replace data or the policy. Choose a path such as out.d.")
 

@@ -140,9 +140,7 @@ class PadJob:
             tidy(out, keep)
             scratch = Scratch(new_scratch(out))
             with blaming_changes(self.found.check_unchanged):
-                table, policy = self.found.open(self.policy, self.workers, scratch)
-                survey = survey_of(table, policy)
-                del table  # and with it the columns that only the steps needed
+                survey = survey_of(*self.found.open(self.policy, self.workers, scratch))
                 depfile, request = self._depfile_text(out), self._request()
                 planner = planner_for(survey, self.workers)
                 padded = PaddedDataset(survey, planner.plan(check_rows=partial(check_room_for_rows, survey, out)))
@@ -163,10 +161,10 @@ class PadJob:
             return ""
         from padcli.outputs.depfile import depfile_text
 
-        tree, policy = self.found.tree, self.policy.file
+        policy = self.policy.file
         files = self.found.files + ([os.path.abspath(policy)] if policy and os.path.isfile(policy) else [])
-        own = set(tree.folders_within(out))
-        folders = [folder for folder in tree.folders if folder not in own]
+        own = set(self.found.folders_within(out))
+        folders = [folder for folder in self.found.folders if folder not in own]
         return depfile_text(os.path.join(self.out, MANIFEST), files, folders, [*self.found.sources, policy or ""])
 
     def _write_depfile(self, text: str) -> None:

@@ -1,4 +1,4 @@
-"""The arrays of a part, which are each field's data, mask, positions and sidecars, and the tiles they are made of."""
+"""The arrays of a part, which are each field's data, mask, positions and sidecars."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

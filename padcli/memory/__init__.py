@@ -1,1 +1,1 @@
-"""The same planner and kernel, on sequences that are already in memory."""
+"""Sequences in memory as a `Table`, and keyword arguments as a policy."""

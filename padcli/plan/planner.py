@@ -1,4 +1,4 @@
-"""The planning steps in order, with the check that a plan fits in memory, and the count of what it loses."""
+"""How a plan is made, from start to end, with the check that a plan fits in memory, and the count of what it loses."""
 
 from collections.abc import Callable, Mapping
 

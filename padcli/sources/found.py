@@ -17,7 +17,7 @@ from padcli.sources.find.patterns import Pattern, names_asked_for
 from padcli.sources.join.id_lists import ids_file
 from padcli.sources.table import read_table
 from padcli.sources.tokenised import looked_for
-from padcli.workers import Workers
+from padcli.workers import InProcess, Workers
 
 
 class Found:
@@ -78,6 +78,19 @@ class Found:
     @property
     def files(self) -> list[str]:
         return [*self.tree.files, *self._others.files]
+
+    @property
+    def folders(self) -> list[str]:
+        """The folders that were walked."""
+        return list(self.tree.folders)
+
+    def folders_within(self, path: str) -> list[str]:
+        """Those of them that are this one or lie in it."""
+        return self.tree.folders_within(path)
+
+    def stop_forking(self) -> None:
+        """Make all later checks in this process."""
+        self.workers = InProcess()
 
     def description(self) -> SourcesInfo:
         self._array_files = self._array_files or Stamps(self.tree.array_files, self.workers)

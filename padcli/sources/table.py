@@ -15,7 +15,7 @@ from padcli.sources.find.patterns import Pattern
 from padcli.sources.join.dataset import Dataset
 from padcli.sources.join.id_lists import ids_file
 from padcli.sources.join.scan import scan
-from padcli.sources.join.sort_keys import LongTable, table_of
+from padcli.sources.join.sort_keys import GroupedRows, table_of
 from padcli.sources.notes import array_notes, file_notes, require_every_source, unmatched_notes
 from padcli.sources.tokenised import is_packed_already, refuse_ignored_masks
 from padcli.sources.values import ScratchStore, StoredValues
@@ -61,7 +61,7 @@ def _columns(dataset: Dataset, catalog: Catalog, fetcher: Fetcher, has_sort_keys
             time_unit=field.origins[0].time_unit,
             table=table_of(field) if has_sort_keys else None,
             keys=dataset.sort_keys.get(name, {}),
-            groups=LongTable(field, catalog) if field.groups else None,
+            groups=GroupedRows(field, catalog) if field.groups else None,
         )
         values = StoredValues(field.sequences, dataset.cache, fetcher, field.gather)
         columns[name] = Column(field.sequences.shapes, field.dtypes(), values, origin, field.sequences.inner)

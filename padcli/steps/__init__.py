@@ -12,10 +12,8 @@ from padcli.columns.table import Table
 from padcli.plan.uneven import check_uneven
 from padcli.policy.settings import Settings
 from padcli.policy.stated import Policy
-from padcli.steps.compose import compose
-from padcli.steps.order import sort_by
+from padcli.steps import compose, shorten, sort_by
 from padcli.steps.settle import notes_on, settle
-from padcli.steps.shorten import shorten
 from padcli.steps.survey import Survey
 
 
@@ -25,7 +23,12 @@ def _check_uneven_lists(table: Table, settings: Settings) -> Table:
     return table
 
 
-STEPS: list[Callable[[Table, Settings], Table]] = [_check_uneven_lists, sort_by, compose, shorten]
+STEPS: list[Callable[[Table, Settings], Table]] = [
+    _check_uneven_lists,
+    sort_by.sort_by,  # up to here each item and each mask is a column of its own, with its stored shapes
+    compose.compose,  # from here on only the fields' columns count, and `Column.items` must add up to their lengths
+    shorten.shorten,
+]
 
 
 def survey_of(table: Table, policy: Policy) -> Survey:

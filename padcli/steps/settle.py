@@ -11,7 +11,7 @@ from padcli.policy.settings import Field, Settings
 from padcli.policy.stated import Policy
 from padcli.steps.compose import concatenated
 from padcli.steps.dims import with_dims
-from padcli.steps.order import require_order
+from padcli.steps.sort_by import require_order
 
 
 def settle(table: Table, policy: Policy) -> Settings:

@@ -13,7 +13,7 @@ import zarr
 
 import padcli
 from padcli.base import storage
-from padcli.steps import order
+from padcli.steps import sort_by
 from padcli.workers import local
 from tests.promises.support import assert_no_litter, tree
 from tests.support import cli
@@ -168,7 +168,7 @@ def test_hdf5_gets_further_processes_unless_their_number_was_chosen(options, mak
 
 
 def test_sequences_that_are_sorted_side_by_side_keep_their_own_values(slow, monkeypatch):
-    monkeypatch.setattr(order, "_JOB_BYTES", 2**14)
+    monkeypatch.setattr(sort_by, "_JOB_BYTES", 2**14)
     rows = [np.random.default_rng(n).permutation(9000) + n for n in range(40)]
     Path("data").mkdir()
     for number, row in enumerate(rows):

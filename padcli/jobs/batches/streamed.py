@@ -84,7 +84,7 @@ class ScannedSources:
     def __init__(self, sources: Sequence[str], policy: Policy, workers: Workers, scratch: ScratchFolder) -> None:
         check_policy(policy)
         self.found = find_sources(sources, policy, workers)
-        self.found.sources = list(map(absolute, sources))  # the caller may change its folder between epochs
+        self.name = some(map(absolute, sources))
         with blaming_changes(self.found.check_files_unchanged), writing(scratch.path):
             survey = survey_of(
                 *self.found.open(policy, workers, Scratch(scratch.path, copies_small=False), watched=True)
@@ -96,7 +96,7 @@ class ScannedSources:
         self.planner = Planner(survey, InProcess())
         self.planner.check_values()
         self.found.check_files_unchanged()
-        self.found.workers = InProcess()  # once it trains, the caller is too large to fork for a check
+        self.found.stop_forking()  # once it trains, the caller is too large for that
 
     @cached_property
     def ids(self) -> list[str] | None:
@@ -122,7 +122,7 @@ class StreamedSource(BatchSource):
         shapes = []
         for part in padded.plan.parts:
             shapes.append(PartShape.of(part.widths, part.rows, part.leading, bytes_painted_ahead(padded, part)))
-        super().__init__(some(sources.found.sources), padded.survey.settings, shapes, _BLOCK_BYTES)
+        super().__init__(sources.name, padded.survey.settings, shapes, _BLOCK_BYTES)
         self.sources, self.padded = sources, padded
         self.is_packed_already = padded.survey.table.is_packed_already
         self.has_one_size = not _chance_sets_the_size(self.settings)

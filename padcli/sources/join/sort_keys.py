@@ -18,8 +18,8 @@ from padcli.sources.find.patterns import Match, Pattern
 _AS_INTEGERS = Location(dtype="int64")
 
 
-class LongTable(NamedTuple):
-    """What the steps may ask about the table of a field with `group_by`."""
+class GroupedRows(NamedTuple):
+    """The `LongTable` of a field with `group_by`."""
 
     grouped: FieldSequences
     catalog: Catalog

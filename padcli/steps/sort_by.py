@@ -13,7 +13,7 @@ from padcli.base.words import some
 from padcli.columns.copy import MisfitError, Reader, whole_sequences
 from padcli.columns.elements import IN_UTC
 from padcli.columns.shapes import ShapeTable
-from padcli.columns.table import Access, Column, Groups, Table, Values
+from padcli.columns.table import Access, Column, LongTable, Table, Values
 from padcli.errors import DataError, PolicyError
 from padcli.policy.locations import Locations
 from padcli.policy.render import inline
@@ -68,7 +68,7 @@ def require_order(table: Table, fields: Mapping[str, Field], policy: Policy) -> 
                 raise policy.error(("axes", axis, "sort_by"), f"{problem}. {way}")
 
 
-def _ask_for_key(axis: str, groups: Groups, policy: Policy) -> str:
+def _ask_for_key(axis: str, groups: LongTable, policy: Policy) -> str:
     setting = "sort_by: COLUMN"
     if "sort_by" in policy.own() or "sort_by" in policy.own("axes", axis):
         setting = f"axes: {inline({axis: {'sort_by': 'COLUMN'}})}"

@@ -10,18 +10,19 @@ from typing import Any
 import numpy as np
 
 from padcli.base.arguments import as_integer
-from padcli.base.arrays import Array, InnerLists, as_column, histogram
+from padcli.base.arrays import Array, InnerLists, Shape, as_column, histogram
 from padcli.base.machine import default_workers
 from padcli.base.tiling import Tiling
 from padcli.columns.copy import MisfitError
 from padcli.columns.table import Table
-from padcli.errors import DataError, PolicyError
+from padcli.errors import DataError, PadError, PolicyError
 from padcli.jobs.planning import Planner
+from padcli.jobs.short_route import ShortRoute, in_plain_form, whole_pieces
 from padcli.kernel.boxes import Row
 from padcli.kernel.output_arrays import OutputArray, companion, index_array
 from padcli.memory.arguments import as_array, as_fields, check_lengths, remembered, stated_policy, whole_lengths
 from padcli.memory.table import as_table, column_of
-from padcli.plan.pieces import Part, Pieces, Spans
+from padcli.plan.pieces import Part
 from padcli.plan.placement import place_in_row
 from padcli.policy.locations import locations_of
 from padcli.policy.resolve import resolve
@@ -42,10 +43,22 @@ class Padded(tuple[Any, Any]):
     Where the sequences came as a dict of fields, each of these but `indices` is a dict of fields.
     """
 
-    _part: Part
-    _rows: dict[str, Row]
-    _inner: Mapping[str, InnerLists]
+    _settings: Settings
     _lone: bool
+    _inner: Mapping[str, InnerLists] = {}
+    _lengths: Mapping[str, list[int]]  # on each axis, if it took the short route, which makes no plan
+    _shapes: Mapping[str, Shape]
+
+    @cached_property
+    def _part(self) -> Part:
+        count = next(iter(self._shapes.values()))[0]
+        pieces = whole_pieces({axis: np.array(own) for axis, own in self._lengths.items()}, count)
+        return Part(".", {}, count, (count,), pieces)
+
+    @cached_property
+    def _rows(self) -> dict[str, Row]:
+        fields, axes = self._settings.fields, self._settings.axes
+        return {name: Row(shape[1:], fields[name].ragged, axes) for name, shape in self._shapes.items()}
 
     def _companion(self, kind: str) -> Any:
         arrays = {}
@@ -138,6 +151,49 @@ def pad_sequences(
     ([[2, 3], [4, 0]], [2, 1])
     """
     lists, lone = as_fields(sequences)
+    result = _by_short_route(lists, lone, axis, settings) if rows is None else None
+    return _by_long_route(lists, lone, axis, rows, settings) if result is None else result
+
+
+def _by_short_route(
+    lists: Mapping[str, list[Any]], lone: bool, axis: int | None, options: Mapping[str, Any]
+) -> Padded | None:
+    sources, kinds = {}, {}
+    for name, sequences in lists.items():
+        if (plain := in_plain_form(sequences)) is None:
+            return None
+        sources[name], kinds[name] = plain
+    route = remembered((kinds, axis, options), lambda: _short_route(sources, axis, options))
+    if route is None or (result := route.pad(sources)) is None:
+        return None
+    padded, lengths_on = result
+    lengths = {field.name: np.array(lengths_on[field.axis]) for field in route.fields if field.axis}
+    pair = _pair(padded, lengths, lone, route.settings)
+    pair._lengths = lengths_on
+    return pair
+
+
+def _short_route(sources: Mapping[str, list[Any]], axis: int | None, options: Mapping[str, Any]) -> ShortRoute | None:
+    """The route for batches whose sequences are like the first of these, if there is one."""
+    firsts = {
+        name: [sequences[0][:1] if type(sequences[0]) is list else sequences[0]] for name, sequences in sources.items()
+    }
+    try:
+        return ShortRoute.of(take_steps(*_table(firsts, axis, options)))
+    except PadError:  # which the long route raises, unless it was for this one sequence alone
+        return None
+
+
+def _pair(padded: dict[str, Array], lengths: dict[str, Array], lone: bool, settings: Settings) -> Padded:
+    lone = lone and len(padded) == 1 and LONE_FIELD in padded
+    pair = Padded((padded[LONE_FIELD], lengths.get(LONE_FIELD)) if lone else (padded, lengths))
+    pair._settings, pair._lone, pair._shapes = settings, lone, {name: rows.shape for name, rows in padded.items()}
+    return pair
+
+
+def _by_long_route(
+    lists: Mapping[str, list[Any]], lone: bool, axis: int | None, rows: int | None, settings: Mapping[str, Any]
+) -> Padded:
     table, resolved = _table(lists, axis, settings)
     survey = take_steps(table, resolved)
     planner = Planner(survey, _IN_PROCESS)
@@ -147,19 +203,17 @@ def pad_sequences(
         if (rows := as_integer(rows, "rows")) < part.rows:
             raise DataError(f"rows is {rows:,}, but the sequences take {part.rows:,}. Raise it, or leave it out.")
         part = part._replace(leading=(rows,))
-    padded, lengths, forms = {}, {}, {}
+    padded, lengths = {}, {}
     for name, field in survey.fields.items():
-        forms[name] = row = field.row(part)
         try:
             padded[name] = painted(field.values(part, survey.open(name), zeroed=True))
         except MisfitError as error:
             raise error.explained(survey.shapes.name) from None
-        if row.ragged:
+        if (row := field.row(part)).ragged:
             lengths[name] = painted(companion(name, "lengths", row, part))
-    is_lone = lone and list(padded) == [LONE_FIELD]
-    result = Padded((padded[LONE_FIELD], lengths.get(LONE_FIELD)) if is_lone else (padded, lengths))
-    result._part, result._rows, result._inner, result._lone = part, forms, survey.shapes.inner, is_lone
-    return result
+    pair = _pair(padded, lengths, lone, survey.settings)
+    pair._part, pair._inner = part, survey.shapes.inner
+    return pair
 
 
 def _table(lists: Mapping[str, list[Any]], axis: int | None, options: Mapping[str, Any]) -> tuple[Table, Settings]:
@@ -227,7 +281,7 @@ def unpad_sequences(
         length, width = table[:, list(ragged).index(dim)], padded.shape[dim + 1]
         check_lengths(length, width)
         distinct, _ = histogram(length)
-        pieces = Pieces(distinct, {ragged[dim]: Spans(distinct, None, distinct)}, distinct)  # one for each length
+        pieces = whole_pieces({ragged[dim]: distinct}, len(distinct))
         lefts = as_column(place_in_row(pieces, settings.axes, ragged[dim], width), len(distinct))
         slices = np.fromiter(map(slice, lefts.tolist(), (lefts + distinct).tolist()), object, len(distinct))
         columns.append(slices[distinct.searchsorted(length)].tolist())

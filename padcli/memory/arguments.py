@@ -24,6 +24,8 @@ _known: dict[bytes, object] = {}
 
 def as_fields(sequences: Any) -> tuple[dict[str, list[Any]], bool]:
     """A list of sequences for each field, equally many in each, and whether they came as one field without a name."""
+    if type(sequences) is list and sequences and type(sequences[0]) in (np.ndarray, list):  # Mapping is slow to test
+        return {LONE_FIELD: sequences}, True
     if not isinstance(sequences, Mapping):
         items = _as_list(sequences, "sequences")
         if items and not isinstance(items[0], Mapping):
@@ -158,7 +160,7 @@ def remembered(key: object, make: Callable[[], T]) -> T:
         exact = pickle.dumps(key)
     except (pickle.PicklingError, TypeError, AttributeError):
         return make()
-    if (known := _known.get(exact)) is None:
+    if (known := _known.get(exact, _known)) is _known:  # None is an answer too
         if len(_known) > _REMEMBERED:
             _known.clear()
         known = _known[exact] = make()

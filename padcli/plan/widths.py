@@ -52,13 +52,34 @@ def with_width(widths: Mapping[str, Any], settings: Settings, chosen: Mapping[st
     return result
 
 
+class WidthRule(NamedTuple):
+    """How an axis's width follows from a length. It holds for every axis that takes that width."""
+
+    stated: int | None
+    least: int
+    step: int
+    cap: int | None
+
+    @classmethod
+    def of(cls, settings: Settings, source: str) -> "WidthRule":
+        axes = [settings.axes[name] for name in settings.tied[source]]
+        least, step = max(1, *[axis.min_length for axis in axes]), math.lcm(*[axis.multiple_of for axis in axes])
+        return cls(max(settings.axes[source].stated_widths, default=None), least, step, width_cap(settings, source))
+
+    def rounded(self, width: Width) -> Width:
+        """A computed width, raised to `min_length` and rounded up to `multiple_of`."""
+        raised = max(width, self.least) if isinstance(width, int) else np.maximum(width, self.least)
+        return raised + -raised % self.step if self.step > 1 else raised
+
+    def for_longest(self, longest: int) -> int:
+        """The width, if this is the length that the axis's `length` picks."""
+        width = self.stated or self.rounded(longest)
+        return min(width, self.cap or width)
+
+
 def rounded(width: Width, settings: Settings, source: str) -> Width:
     """A computed width, raised to `min_length` and rounded up to `multiple_of` for every axis that takes it."""
-    axes = [settings.axes[name] for name in settings.tied[source]]
-    least = max(1, *[axis.min_length for axis in axes])
-    step = math.lcm(*[axis.multiple_of for axis in axes])
-    raised = max(width, least) if isinstance(width, int) else np.maximum(width, least)
-    return raised + -raised % step if step > 1 else raised
+    return WidthRule.of(settings, source).rounded(width)
 
 
 def width_cap(settings: Settings, source: str) -> int | None:
@@ -76,23 +97,19 @@ def choose_limits(lengths: Mapping[str, Ints], settings: Settings) -> dict[str, 
 
 
 def _limit(lengths: Mapping[str, Ints], settings: Settings, name: str) -> int:
-    axis, cap = settings.axes[name], width_cap(settings, name)
-    for width in (*axis.stated_widths, cap):
-        if width and (width != rounded(width, settings, name) or width > (cap or width)):
+    axis, rule = settings.axes[name], WidthRule.of(settings, name)
+    for width in (*axis.stated_widths, rule.cap):
+        if width and (width != rule.rounded(width) or width > (rule.cap or width)):
             raise PolicyError(
                 f"The width {width} of axis '{name}' breaks min_length or multiple_of, or is above max_length, on an "
                 "axis that shares it by same_as. Change one of them."
             )
-    if axis.stated_widths:
-        return axis.stated_widths[-1]
-    rule = str(axis.length)
-    if rule.startswith("p"):
-        longest = percentile(lengths[name], rule[1:])
-    else:
-        fitted = settings.tied[name] if axis.width_varies else [name]  # a width that varies holds all that share it
-        longest = max(int(lengths[other].max(initial=0)) for other in fitted)
-    width = rounded(longest, settings, name)
-    return min(width, cap or width)
+    if rule.stated:
+        return rule.stated
+    if str(axis.length).startswith("p"):
+        return rule.for_longest(percentile(lengths[name], str(axis.length)[1:]))
+    fitted = settings.tied[name] if axis.width_varies else [name]  # a width that varies holds all that share it
+    return rule.for_longest(max(int(lengths[other].max(initial=0)) for other in fitted))
 
 
 def needed(pieces: Pieces, settings: Settings, source: str) -> Ints:

@@ -183,3 +183,22 @@ def _arrange(dice, policy, reference):
     if output["format"] != "npy":
         output["compression"] = dice.pick("none", "gzip", *["blosc", "zstd"] * (output["format"] == "zarr"))
     policy |= {"batch": batch, "output": output}
+
+
+def draw_plain_batch(dice):
+    """`(columns, policy)` for a small batch in memory that is mostly only padded: arrays, lists and numbers."""
+    count, step = dice.upto(9, 1), dice.pick(1, 1, 4)
+    lengths = {axis: dice.rng.integers(dice.pick(0, 1, 1), 9, count) for axis in "tu"}
+    columns, fields = {}, {}
+    for name in ["x", "y", "z"][: dice.upto(3, 1)]:
+        dims, dtype = dice.pick(*LAYOUTS, *[["u"], [], ["_"]] * (name != "x")), dice.pick(*DTYPES, *["int64"] * 9)
+        shapes = zip(*(np.full(count, 2) if axis == "_" else lengths[axis] for axis in dims)) if dims else [()] * count
+        columns[name] = [numbers(dice.rng, shape, dtype) for shape in shapes]
+        fields[name] = {"dims": dims, "pad_value": dice.pick(0, 1)}
+        if dtype in ("int64", ">f8") and len(dims) < 2 and dice.chance(0.6):
+            columns[name] = [sequence.tolist() for sequence in columns[name]]
+    policy = {"fields": fields, "multiple_of": step, "pad_side": dice.pick("right", "left", "both")}
+    limit = {dice.pick("length", "max_length"): dice.pick(4, 8, 12), "truncate": dice.pick("keep_end", "split")}
+    if "u" in str([field["dims"] for field in fields.values()]):
+        limit["truncate"] = "keep_start"
+    return columns, policy | dice.pick({}, {"min_length": 4}, limit)

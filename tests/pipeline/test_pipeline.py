@@ -9,10 +9,11 @@ from itertools import product
 import pytest
 
 import padcli
+from padcli.jobs import short_route
 from tests.padding.checks import check_in_memory, check_output, check_padded_again, check_resolved_policy, check_unpad
 from tests.pipeline import steps
 from tests.pipeline.dice import Dice
-from tests.pipeline.layouts import draw_fields, settle
+from tests.pipeline.layouts import draw_fields, draw_plain_batch, settle
 from tests.pipeline.sources import SOURCES, located
 from tests.python.support import assert_same_batches
 from tests.support import cli
@@ -139,3 +140,20 @@ def check_unpad_sequences(reference, padded, lengths):
         found = padcli.unpad_sequences(padded[name], lengths[name], dims=reference.fields[name]["dims"], axes=axes)
         for sequence, piece in zip(found, reference.pieces):
             assert_same(sequence, reference.kept(piece, name))
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, 20))
+def test_the_short_route_in_memory_agrees_with_the_long_one(first, monkeypatch):
+    taken = 0
+    for seed in product(range(first, first + 20), range(IN_MEMORY)):
+        columns, policy = draw_plain_batch(Dice(seed))
+        result = padcli.pad_sequences(columns, **policy)
+        with monkeypatch.context() as patch:
+            patch.setattr(short_route, "MOST_SEQUENCES", 0)
+            expected = padcli.pad_sequences(columns, **policy)
+        taken += "_lengths" in vars(result)
+        assert_same(result.indices, expected.indices)
+        kinds = ["mask", "positions", "segments", "inner_lengths", "original_lengths", "starts"]
+        for found, wanted in [*zip(result, expected), *((getattr(result, k), getattr(expected, k)) for k in kinds)]:
+            assert_same_batches([found], [wanted])
+    assert taken > 20

@@ -317,3 +317,21 @@ def test_concatenate_at_the_top_makes_one_field_and_leaves_the_others():
 def test_fields_that_cannot_be_made(field, error, words):
     with pytest.raises(error, match=words):
         pad_sequences(CHAT | {"floats": [[0.5], [1.5]]}, fields={"labels": field, "input_ids": {"dims": ["other"]}})
+
+
+def test_what_the_short_route_gives_up_on_is_padded_or_refused_by_the_long_one():
+    pad_sequences([[1, 2], [3]]), pad_sequences([np.ones((2, 3))]), pad_sequences({"x": [[1]], "y": [2]})
+    assert_same(pad_sequences([[1, 2.5], [3]])[0], [[1, 2.5], [3, 0]])
+    assert_same(pad_sequences([[1, 2**63], [3]])[0], np.uint64([[1, 2**63], [3, 0]]))
+    assert_same(pad_sequences({"x": [[1], [2]], "y": [2, 2**63]})[0]["y"], np.uint64([2, 2**63]))
+    assert_same(pad_sequences([np.ones((2, 3)), np.ones((0, 0))])[1], [2, 0])
+    with pytest.raises(DataError, match="should be fixed"):
+        pad_sequences([np.ones((2, 3)), np.ones((2, 1))])  # which NumPy would broadcast
+    with pytest.raises(DataError, match="differ in length"):
+        pad_sequences({"x": [[1, 2]], "y": [[1]]})
+
+
+def test_changing_the_lengths_does_not_change_the_mask():
+    _, lengths = result = pad_sequences([[1, 2], [3]])
+    lengths[:] = 0
+    assert result.mask.tolist() == [[True, True], [True, False]]

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.base.arrays import Ints, Size, as_column, total
+from padcli.base.arrays import Ints, Sizes, as_column, total
 from padcli.columns.copy import Reader
-from padcli.columns.derived import ConcatenatedReader, merged_runs
-from padcli.columns.table import Access, Column, Table, Values
+from padcli.columns.derived import ConcatenatedReader, Mask, MaskedReader, Run, merged_runs
+from padcli.columns.table import Access, Column, Table
 from padcli.policy.locations import location_in
 from padcli.policy.settings import Field, Location, Settings, Shortening
 
@@ -64,31 +64,41 @@ def _fitted(
 
 def _cut(table: Table, name: str, items: list[Item], kept: dict[Item, Ints], settings: Settings) -> Column:
     """A field's column with just a run of each item."""
-    whole, starts, lengths = table.columns[name], [], []
-    place: Size = 0
-    for item, size in zip(items, whole.items):
-        length = kept.get(item, size)
-        skipped = size - length if item and _rule(item, settings).truncate == "keep_end" else 0
-        starts.append(as_column(place + skipped, len(table)))
-        lengths.append(as_column(length, len(table)))
-        place = place + size
-    left = total([*lengths], len(table))
-    left[table.missing] = 0
-    values = _Runs(whole.values, starts, lengths, name)
-    return replace(whole, shapes=left[:, None], values=values, items=list(lengths), before_shorten=whole)
+    whole = table.columns[name]
+    lengths: Sizes = [kept.get(item, size) for item, size in zip(items, whole.items)]
+    keeps_end = [item is not None and _rule(item, settings).truncate == "keep_end" for item in items]
+    skipped: Sizes = [size - length if at_end else 0 for size, length, at_end in zip(whole.items, lengths, keeps_end)]
+    shapes = total(lengths, len(table))[:, None]
+    shapes[table.missing] = 0
+    return replace(
+        whole, shapes=shapes, values=_Shortened(whole, skipped, lengths), items=lengths, before_shorten=whole
+    )
 
 
-class _Runs(NamedTuple):
-    """Some runs of other values, end to end."""
+class _Shortened(NamedTuple):
+    """The values of a concatenated column, with just a run of each item."""
 
-    whole: Values
-    starts: list[Ints]
-    lengths: list[Ints]
-    field: str
+    whole: Column
+    skipped: Sizes
+    lengths: Sizes
 
     def open(self, access: Access) -> Reader:
-        runs = merged_runs(self.whole.open(access), self.starts, self.lengths)
-        return ConcatenatedReader(runs, access.dtype, self.field)
+        reader = self.whole.values.open(access)
+        if not isinstance(reader, MaskedReader):
+            return self._items(reader)
+        masks = [mask._replace(reader=self._mask(mask, reader.field)) for mask in reader.masks]
+        return reader._replace(values=self._items(reader.values), masks=masks)
+
+    def _items(self, reader: Reader) -> Reader:
+        assert isinstance(reader, ConcatenatedReader)
+        return reader._replace(runs=list(map(Run, [run.reader for run in reader.runs], self.skipped, self.lengths)))
+
+    def _mask(self, mask: Mask, field: str) -> Reader:
+        """The same runs of a mask that lies over all the items."""
+        count = len(self.whole.shapes)
+        starts = [total([*self.whole.items[:at], skipped], count) for at, skipped in enumerate(self.skipped)]
+        runs = merged_runs(mask.reader, starts, [as_column(length, count) for length in self.lengths])
+        return ConcatenatedReader(runs, mask.dtype, field)
 
 
 def longest_first(lengths: Sequence[Ints], copies: Sequence[int], floors: Sequence[int], room: Ints) -> list[Ints]:

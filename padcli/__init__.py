@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from padcli.version import __version__
 
 if TYPE_CHECKING:
-    from padcli.api import Batches, batches, mix, open, pad
+    from padcli.api import Batches, batches, mix, open, pad, save
     from padcli.errors import DataError, PadError, PolicyError
     from padcli.jobs.batches.transformers import collate
     from padcli.jobs.pad_sequences import pad_sequences, unpad_sequences
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 else:
     # Each is imported on first use, so that the command line starts without NumPy.
     _HOMES = {
-        "api": ("Batches", "batches", "mix", "open", "pad"),
+        "api": ("Batches", "batches", "mix", "open", "pad", "save"),
         "errors": ("DataError", "PadError", "PolicyError"),
         "jobs.batches.transformers": ("collate",),
         "jobs.pad_sequences": ("pad_sequences", "unpad_sequences"),
@@ -45,6 +45,7 @@ __all__ = [
     "open",
     "pad",
     "pad_sequences",
+    "save",
     "to_packed",
     "unpad_sequences",
 ]

@@ -1,24 +1,27 @@
-"""The Python functions that work on files."""
+"""The Python functions that work on files, or on data that they save as one."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 from padcli.base.arguments import as_flag, as_integer, as_path, as_sources, as_weights, wrong_type
-from padcli.errors import PolicyError, refuse_url
+from padcli.errors import DataError, PolicyError, refuse_url
 from padcli.jobs.batches import Batches, Share, mixed
 from padcli.jobs.batches.epochs import DatasetEpoch
 from padcli.policy.stated import Policy, PolicyLike
+from padcli.saving.kinds import PythonData, paths_or_data
 from padcli.workers.local import chosen_workers
 
-__all__ = ["Batches", "batches", "mix", "open", "pad"]
+__all__ = ["Batches", "batches", "mix", "open", "pad", "save"]
 
 PathLike = str | os.PathLike[str]
+Sources = Any  # a path, some paths, or Python data
 Style = Literal["transformers"] | None
 
 
 def pad(
-    sources: PathLike | Iterable[PathLike],
+    sources: Sources,
     out: PathLike,
     policy: PolicyLike = None,
     *,
@@ -29,22 +32,43 @@ def pad(
     depfile: PathLike | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> dict[str, Any]:
-    """What `padcli pad` does. `policy` is a path or a dict. Returns the manifest.
+    """What `padcli pad` does. `sources` may also be what `save` takes, and `policy` is a path or a dict.
 
-    `progress` is called with the bytes written so far, and in all.
+    It returns the manifest. `progress` is called with the bytes written so far, and in all.
     """
     from padcli.jobs import pad as job
 
-    paths, out = as_sources(sources), as_path(out, "out")
+    out = as_path(out, "out")
     force, dry_run = as_flag(force, "force"), as_flag(dry_run, "dry_run")
     depfile = None if depfile is None else as_path(depfile, "depfile")
     if not isinstance(scheduler, str | None):
         raise wrong_type(scheduler, "scheduler", "an address")
     if progress is not None and not callable(progress):
         raise wrong_type(progress, "progress", "a function")
-    stated = Policy.load(policy)
+    stated, given = Policy.load(policy), paths_or_data(sources)
+    if isinstance(given, PythonData) and depfile is not None:
+        raise PolicyError("Python data has no files for a depfile to list. Leave it out, or use padcli.save first.")
     with chosen_workers(_optional_integer(workers, "workers"), scheduler) as pool:
-        return job.pad(paths, out, stated, pool, dry_run, force, depfile, progress).manifest.as_dict()
+        if isinstance(given, PythonData):
+            return job.pad_data(given, out, stated, pool, dry_run, progress).manifest.as_dict()
+        return job.pad(as_sources(given), out, stated, pool, dry_run, force, depfile, progress).manifest.as_dict()
+
+
+def save(data: Any, folder: PathLike) -> dict[str, Any]:
+    """Store ragged data in a folder, which every command then reads as a table with a column for each key.
+
+    `data` is a DataFrame, a Dataset, an Arrow stream, or an iterable of dicts or of arrays. It is read once, and never
+    held whole. Returns the number of `rows`, the `columns`, and what each that was `left_out` held.
+    """
+    from padcli.jobs import save as job
+
+    folder, given = as_path(folder, "folder"), paths_or_data(data)
+    if not isinstance(given, PythonData):
+        problem = "is text or paths" if given else "has no example"
+        raise DataError(
+            f"The data {problem}. Load or tokenise each, and pass arrays or dicts. A generator can be read once."
+        )
+    return job.save(given, folder)._asdict()
 
 
 def open(
@@ -69,7 +93,7 @@ def open(
 
 
 def batches(
-    sources: PathLike | Iterable[PathLike],
+    sources: Sources,
     policy: PolicyLike = None,
     epoch: int | None = None,
     rank: int = 0,
@@ -88,16 +112,23 @@ def batches(
     """
     from padcli.jobs.batches.streamed import ScannedSources, ScratchFolder, StreamedSource
 
-    paths, stated = as_sources(sources), Policy.load(policy)
+    stated = Policy.load(policy)
     epoch, share = _optional_integer(epoch, "epoch"), _share(rank, world_size, even)
     filler, style = as_flag(filler, "filler"), _style(style)
     parent = None if scratch is None else as_path(scratch, "scratch")
     refuse_url(parent or "", "scratch folder")
+    given = paths_or_data(sources)
+    if isinstance(given, PythonData) and share.world_size > 1:
+        raise PolicyError(
+            "With world_size over 1, each process would read the data in an order of its own, as polars and DuckDB do. "
+            "Call padcli.save(data, folder) once, and give each process that folder."
+        )
     folder = ScratchFolder.within(parent)
     try:
-        with chosen_workers(_optional_integer(workers, "workers")) as pool:
-            opened = ScannedSources(paths, stated, pool, folder)
-        return Batches(DatasetEpoch(StreamedSource(opened, opened.plan(epoch)), epoch, filler, style), share)
+        with _as_paths(given, stated, folder.path) as paths:
+            with chosen_workers(_optional_integer(workers, "workers")) as pool:
+                opened = ScannedSources(paths, stated, pool, folder)
+            return Batches(DatasetEpoch(StreamedSource(opened, opened.plan(epoch)), epoch, filler, style), share)
     except BaseException:
         folder.remove()  # now, since a traceback may keep it alive for long
         raise
@@ -129,6 +160,19 @@ def mix(
         raise PolicyError(f"steps is {steps}. Use 1 or more, or None.")
     shares = None if weights is None else as_weights(weights, len(parts))
     return mixed(parts, shares, steps, _optional_integer(epoch, "epoch"), _share(rank, world_size, even))
+
+
+@contextmanager
+def _as_paths(given: PythonData | list[Any], policy: Policy, scratch: str) -> Iterator[list[str]]:
+    if not isinstance(given, PythonData):
+        yield as_sources(given)
+        return
+    from padcli.jobs.early_checks import check_policy
+    from padcli.jobs.save import in_scratch
+
+    check_policy(policy)  # before the data is used up
+    with in_scratch(given, scratch) as file:
+        yield [file]
 
 
 def _optional_integer(value: object, name: str) -> int | None:

@@ -76,6 +76,7 @@ class QuestionError(PolicyError):
     """With no fields named, the data can be read in more than one way, or in none that is sure."""
 
     readings: list[dict[str, object]]  # each as a policy
+    in_python: str  # the question for data that no command can read
 
 
 class UnsupportedError(Exception):

@@ -2,7 +2,6 @@
 
 import operator
 import os
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -41,16 +40,11 @@ def as_path(value: Any, name: str) -> str:
     return path
 
 
-def as_sources(sources: object) -> list[str]:
-    """One path or several, as a list."""
-    if isinstance(sources, str | bytes | os.PathLike):
-        sources = [sources]
-    if not isinstance(sources, Iterable):
-        raise wrong_type(sources, "sources", "a path or a list of paths")
-    paths = [as_path(source, "Each source") for source in sources]
-    if not paths:
-        raise PolicyError("No source was given. Pass a folder or a file, or a list of them.")
-    return paths
+def as_sources(sources: list[Any]) -> list[str]:
+    """Some paths, of which there must be one, as text."""
+    if not sources:
+        raise PolicyError("No source was given. Pass a folder or a file, a list of them, or data with some example.")
+    return [as_path(source, "Each source") for source in sources]
 
 
 def as_weights(weights: Any, count: int) -> list[float]:

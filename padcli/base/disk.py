@@ -12,6 +12,7 @@ import numpy as np
 
 from padcli.base.arrays import Array, DType, Shape
 
+UNFINISHED = ".padcli-unfinished-"  # how the name of a file starts until it is whole
 RECORDS = ".padcli"  # padcli's own records and scratch files; there from the start of a run
 MANIFEST = "manifest.json"
 IDS = "_ids.json"
@@ -103,6 +104,54 @@ def replace_file(path: str, data: bytes) -> None:
             os.remove(beside)
         raise
     sync(folder or ".")
+
+
+class UnnamedFile:
+    """A new file for a folder, which need not exist yet. It gets its name once it is whole, and else leaves no trace.
+
+    Where the system cannot make a file with no name, as on NFS, it has a hidden one, and a killed run leaves that.
+    """
+
+    def __init__(self, folder: str) -> None:
+        while not os.path.isdir(folder):
+            folder = os.path.dirname(folder)
+        self._hidden, self._synced = f"{folder}/{UNFINISHED}{os.urandom(8).hex()}", 0
+        try:
+            descriptor = os.open(folder, os.O_RDWR | getattr(os, "O_TMPFILE", os.O_DIRECTORY), 0o666)
+            self._link = f"/proc/self/fd/{descriptor}"
+        except OSError:
+            descriptor, self._link = os.open(self._hidden, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666), ""
+        self.file = os.fdopen(descriptor, "w+b")
+
+    def start_syncing(self) -> None:
+        """Have the disk take what was written since the last call, and do not wait for that."""
+        start, self._synced = self._synced, self.file.tell()
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self.file.fileno(), start, self._synced - start, os.POSIX_FADV_DONTNEED)
+
+    def publish(self, path: str, is_durable: bool) -> None:
+        """Put it at this path all at once, in place of any other file."""
+        self.file.flush()
+        if is_durable:
+            os.fsync(self.file.fileno())
+        if self._link:
+            os.link(self._link, self._hidden, src_dir_fd=self.file.fileno())  # a descriptor makes it follow the link
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        os.rename(self._hidden, path)
+        if is_durable:
+            sync(os.path.dirname(path))
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self.file.close()
+        with suppress(FileNotFoundError):
+            os.remove(self._hidden)
+
+    def __enter__(self) -> "UnnamedFile":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
 
 @contextmanager

@@ -17,6 +17,11 @@ class TableColumn(SourceArray):
     is_table: ClassVar[bool] = True
     is_partition: ClassVar[bool] = False  # a Hive folder's name gives it, as `lang=en` does
 
+    @property
+    def is_saved(self) -> bool:
+        """Whether `padcli.save` wrote it. Each row is then an example, whose lists may have been an array."""
+        raise NotImplementedError
+
     def for_ids(self) -> SourceArray:
         """The column as text, where numbers would lose how they are written, as 007 would."""
         raise NotImplementedError
@@ -112,6 +117,11 @@ def for_ids(array: SourceArray) -> SourceArray:
 def without_empty_rows(array: SourceArray) -> SourceArray:
     """An array without the empty rows of its table, if it is in one."""
     return array.without_empty_rows() if isinstance(array, TableColumn) else array
+
+
+def is_saved(array: SourceArray) -> bool:
+    """Whether an array is a column that `padcli.save` wrote."""
+    return isinstance(array, TableColumn) and array.is_saved
 
 
 def group_count(array: SourceArray) -> int | None:

@@ -15,8 +15,8 @@ from padcli.policy.stated import Policy
 from padcli.sources import Found, absolute, stated_files
 
 
-def check_output(found: Found, out: str) -> None:
-    """Raise if writing to OUT would hide or replace a shard. OUT may lie in a source folder."""
+def check_output_folder(out: str) -> None:
+    """Raise if OUT can be no output's folder, whatever the sources."""
     real = os.path.realpath(out)
     if not out:
         raise PolicyError("The output's name is empty. Give a folder.")
@@ -27,6 +27,12 @@ def check_output(found: Found, out: str) -> None:
         if is_store(folder):
             raise PolicyError(f"The output {out} lies in the Zarr store {shown(folder)}. Choose a folder outside it.")
         folder = parent
+
+
+def check_output(found: Found, out: str) -> None:
+    """Raise if writing to OUT would hide or replace a shard. OUT may lie in a source folder."""
+    check_output_folder(out)
+    real = os.path.realpath(out)
     for source in found.sources:
         if (path := os.path.realpath(source)) == real:
             raise PolicyError(f"The output {out} is also a source. Choose another folder, such as {out}/padded.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache, partial
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import xxhash
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from padcli.columns.copy import Caution, MisfitError
 from padcli.columns.ids import as_json
 from padcli.errors import DataError, PolicyError, refuse_url, writing
 from padcli.formats.scratch import Scratch
-from padcli.jobs.early_checks import check_depfile, check_output, check_policy
+from padcli.jobs.early_checks import check_depfile, check_output, check_output_folder, check_policy
 from padcli.jobs.padded import PaddedDataset
 from padcli.jobs.planning import Planner
 from padcli.jobs.room import check_room, check_room_for_rows
@@ -24,7 +24,7 @@ from padcli.outputs.fill import Workspace
 from padcli.outputs.lock import locked
 from padcli.outputs.manifest import FileRecord, Manifest, completed, read_manifest
 from padcli.outputs.parts import Progress, write_parts
-from padcli.outputs.staging import Staging, new_scratch, read_state, refuse_foreign, stamps_of, tidy
+from padcli.outputs.staging import SAVED_DATA, Staging, new_scratch, read_state, refuse_foreign, stamps_of, tidy
 from padcli.plan.related import refuse_misaligned
 from padcli.policy.stated import Policy
 from padcli.sources import find_sources, stated_files
@@ -33,6 +33,11 @@ from padcli.steps.survey import Survey
 from padcli.version import __version__
 from padcli.workers import Workers
 from padcli.workers.local import uninterrupted
+
+if TYPE_CHECKING:
+    from padcli.saving.kinds import PythonData
+
+_KILLED_RUN: tuple[str, ...] = ("new-", "done-")  # its parts outlive a mistyped policy
 
 
 class PadResult(NamedTuple):
@@ -90,12 +95,42 @@ def pad(
     return PadJob(sources, out, policy, workers, depfile).run(force, progress)
 
 
+def pad_data(
+    data: "PythonData", out: str, policy: Policy, workers: Workers, dry_run: bool, progress: Progress | None
+) -> PadResult:
+    """`pad` for Python data, which is saved in the output's scratch space first. It is never up to date."""
+    from padcli.jobs.save import in_scratch
+
+    refuse_url(out, "output")
+    check_policy(policy)
+    if dry_run:
+        with TemporaryDirectory(prefix="padcli-") as folder, in_scratch(data, folder) as file:
+            return pad([file], out, policy, workers, dry_run=True)
+    check_output_folder(out)
+    with ExitStack() as stack:
+        with writing(out):  # and not around the data, whose own errors come through
+            real = stack.enter_context(locked(out))
+            stack.callback(tidy, real, _KILLED_RUN)
+            tidy(real, _KILLED_RUN)
+            folder = new_scratch(real, SAVED_DATA)
+        with in_scratch(data, folder) as file, writing(out):
+            return PadJob([file], out, policy, workers, are_scratch=True).build(real, progress)
+
+
 class PadJob:
     """One run on one output folder."""
 
     def __init__(
-        self, sources: Sequence[str], out: str, policy: Policy, workers: Workers, depfile: str | None = None
+        self,
+        sources: Sequence[str],
+        out: str,
+        policy: Policy,
+        workers: Workers,
+        depfile: str | None = None,
+        are_scratch: bool = False,
     ) -> None:
+        """If the sources `are_scratch`, they last only for this run, and the manifest does not name them."""
+        self.are_scratch = are_scratch
         self.out, self.policy, self.workers, self.depfile = out, policy, workers, depfile
         self.policy_stamp = Stamps([policy.file] if policy.file and os.path.isfile(policy.file) else [])
         check_policy(policy)
@@ -111,7 +146,7 @@ class PadJob:
                 self._write_depfile(self._depfile_text(out))
                 result = PadResult(manifest, fresh=True)
             else:
-                result = self._build(out, progress or (lambda done, total: None))
+                result = self.build(out, progress)
             self._touch(out)
             return result
 
@@ -134,10 +169,11 @@ class PadJob:
             return None
         return manifest if manifest.checksum == state["manifest"] else None
 
-    def _build(self, out: str, progress: Progress) -> PadResult:
-        keep: tuple[str, ...] = ("new-", "done-")  # a killed run's parts outlive a mistyped policy
+    def build(self, out: str, progress: Progress | None) -> PadResult:
+        """Write the output to a folder that is locked."""
+        keep = _KILLED_RUN
         try:
-            tidy(out, keep)
+            tidy(out, (*keep, SAVED_DATA) if self.are_scratch else keep)
             scratch = Scratch(new_scratch(out))
             with blaming_changes(self.found.check_unchanged):
                 survey = survey_of(*self.found.open(self.policy, self.workers, scratch))
@@ -147,9 +183,10 @@ class PadJob:
                 counts = planner.counts(padded.plan)
                 keep = ()
                 staging = Staging(out, request["request"])
-                files, resumed = _fill(padded, staging, self.workers, scratch, progress)
+                files, resumed = _fill(padded, staging, self.workers, scratch, progress or (lambda done, total: None))
             self.found.check_unchanged()
-            manifest = replace(padded.manifest(counts), sources=self.found.description(), files=files).sealed()
+            sources = None if self.are_scratch else self.found.description()
+            manifest = replace(padded.manifest(counts), sources=sources, files=files).sealed()
             staging.publish(manifest, request, lambda: self._write_depfile(depfile))
             return PadResult(manifest, False, survey.table.is_recognised, resumed)
         finally:

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from padcli.base.arrays import Array, DType, InnerLists, Ints, Sizes, as_bytes, boundaries, dot, pick, sequence_strides
 from padcli.columns.copy import BoxData, Caution, MisfitError, Reader, Strided, whole_sequences
-from padcli.columns.elements import NUMBER_KINDS, Dtypes, as_sequence, dtypes_among, shape_table
+from padcli.columns.elements import NUMBER_KINDS, Dtypes, NotNumbersError, as_sequence, dtypes_among, shape_table
 from padcli.columns.table import Access, Column, Origin, Table, Values
 from padcli.errors import DataError
 
@@ -21,6 +21,10 @@ R = TypeVar("R")
 _JOINED_BYTES = 2048  # sequences smaller than this on average are quicker to join than to copy one by one
 _NONE = np.zeros(0, np.int64)
 _IN_MEMORY = Origin("sequence {}".format, is_lists=True)
+
+
+class NotNumbersDataError(DataError):
+    """Some sequence holds something other than numbers."""
 
 
 def as_table(columns: dict[str, Column]) -> Table:
@@ -34,7 +38,7 @@ def column_of(name: str, sequences: list[Any], origin: Origin = _IN_MEMORY) -> C
         dtypes = [array.dtype for array in sequences]
         if dtypes.count(dtypes[0]) == len(dtypes) and dtypes[0].kind in NUMBER_KINDS:
             return _of_arrays(name, sequences, {(dtypes[0], True): origin.name(0)}, origin)
-    elif column := _of_integer_lists(sequences, origin) or _of_uneven_lists(name, sequences):
+    elif column := _of_plain_numbers(sequences, origin) or _of_uneven_lists(name, sequences, origin):
         return column
     return _converted(name, sequences, origin)
 
@@ -43,19 +47,24 @@ def _lengths(sequences: list[Any]) -> Ints:
     return np.fromiter(map(len, sequences), np.int64, len(sequences))[:, None]
 
 
-def _of_integer_lists(lists: list[Any], origin: Origin) -> Column | None:
-    """The column if they are lists of Python integers, as token ids are, which are converted all at once."""
-    if countOf(map(type, lists), list) != len(lists) or type(next(chain.from_iterable(lists), None)) is not int:
+def _of_plain_numbers(sequences: list[Any], origin: Origin) -> Column | None:
+    """The column if they are Python's numbers of one type, or lists of its integers. Those convert all at once."""
+    kind = type(sequences[0])
+    if kind not in (list, int, float) or countOf(map(type, sequences), kind) != len(sequences):
         return None
+    if kind is list and type(next(chain.from_iterable(sequences), None)) is not int:
+        return None
+    code, dtype = ("d", np.float64) if kind is float else ("q", np.int64)
+    lists = sequences if kind is list else [sequences]
     try:
-        values = np.frombuffer(b"".join([struct.pack(f"{len(ids)}q", *ids) for ids in lists]), np.int64)
+        values = np.frombuffer(b"".join([struct.pack(f"{len(own)}{code}", *own) for own in lists]), dtype)
     except struct.error:  # another kind of element, or too large a one
         return None
-    shapes = _lengths(lists)
+    shapes = _lengths(lists) if kind is list else np.zeros((len(values), 0), np.int64)
     return Column(shapes, {(values.dtype, False): origin.name(0)}, _Joined.of(values, shapes), origin)
 
 
-def _of_uneven_lists(name: str, documents: list[Any]) -> Column | None:
+def _of_uneven_lists(name: str, documents: list[Any], origin: Origin) -> Column | None:
     """The column if they are lists of uneven lists."""
     if not all(isinstance(document, list | tuple) for document in documents):
         return None
@@ -65,7 +74,7 @@ def _of_uneven_lists(name: str, documents: list[Any]) -> Column | None:
         return None
     counts = _lengths(documents)[:, 0]
     bounds = boundaries(counts)
-    lists = column_of(name, list(chain.from_iterable(documents)), Origin(partial(_name_of_list, bounds)))
+    lists = column_of(name, list(chain.from_iterable(documents)), Origin(partial(_name_of_list, origin, bounds)))
     inner = InnerLists(bounds[:-1], boundaries(lists.shapes[:, 0]))
     shapes = np.zeros((len(counts), 1 + lists.shapes.shape[1]), np.int64)
     shapes[:, 0] = counts
@@ -80,13 +89,13 @@ def _of_uneven_lists(name: str, documents: list[Any]) -> Column | None:
         values, _ = whole_sequences(reader, np.arange(len(owners)), lists.shapes, dtype, name)
     except MisfitError as error:
         raise error.explained(lambda number, _: lists.origin.name(number)) from None
-    joined = _Joined.of(values, inner.flat_shapes(shapes))
-    return Column(shapes, {(dtype, True): _IN_MEMORY.name(0)}, joined, _IN_MEMORY, inner)
+    joined, is_own = _Joined.of(values, inner.flat_shapes(shapes)), any(is_own for _, is_own in lists.dtypes)
+    return Column(shapes, {(dtype, is_own): origin.name(0)}, joined, origin, inner)
 
 
-def _name_of_list(bounds: Ints, number: int) -> str:
+def _name_of_list(origin: Origin, bounds: Ints, number: int) -> str:
     sequence = int(bounds.searchsorted(number, "right")) - 1
-    return f"list {number - bounds[sequence]} of sequence {sequence}"
+    return f"list {number - bounds[sequence]} of {origin.name(sequence)}"
 
 
 def _converted(name: str, sequences: list[Any], origin: Origin) -> Column:
@@ -96,7 +105,8 @@ def _converted(name: str, sequences: list[Any], origin: Origin) -> Column:
         try:
             array, is_plain = as_sequence(sequence)
         except ValueError as error:
-            raise DataError(f"In field '{name}', {origin.name(number)} {error}. Pass arrays of numbers.") from None
+            kind = NotNumbersDataError if isinstance(error, NotNumbersError) else DataError
+            raise kind(f"In field '{name}', {origin.name(number)} {error}. Pass arrays of numbers.") from None
         arrays.append(array)
         kind_of.append((array.dtype, not is_plain))
     if kind_of.count(kind_of[0]) == len(kind_of):

@@ -27,6 +27,7 @@ from padcli.outputs.manifest import FileRecord, Manifest, as_json, is_inside, re
 from padcli.workers.local import uninterrupted
 
 STATE = "state.json"
+SAVED_DATA = "scratch-data-"  # how the name of a folder for Python data starts
 _TEMPORARY = ("new-", "done-", "scratch-", "old", f".{STATE}")  # how such names among the records start
 
 Stamp = list[int] | None  # a file's size and time
@@ -48,9 +49,9 @@ def tidy(out: str, keep: tuple[str, ...] = ()) -> None:
             shutil.rmtree(path, ignore_errors=True)
 
 
-def new_scratch(out: str) -> str:
+def new_scratch(out: str, prefix: str = "scratch-") -> str:
     """Make a folder for one run's scratch files."""
-    folder = f"{out}/{RECORDS}/scratch-{os.urandom(4).hex()}"
+    folder = f"{out}/{RECORDS}/{prefix}{os.urandom(4).hex()}"
     os.mkdir(folder)
     return folder
 

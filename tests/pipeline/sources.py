@@ -5,9 +5,12 @@ from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
+import padcli
+from padcli.saving import kinds
 from tests.pipeline.steps import ragged_dims
 from tests.support.datasets import CONTAINERS, LAYOUTS, NO_EMPTY_SEQUENCES, new_path, objects, save_hdf5, save_npz
 from tests.support.tables import TABLES, save_csv
@@ -119,12 +122,12 @@ class InArrays:
         is_small = sum(one.size for column in columns.values() for one in column) < 200
         containers = [name for name in CONTAINERS if is_small or "zarr" not in name]
         container = dice.pick(*containers) if all(_lies_alike(one, columns) for one in stored) else "npy"
-        kinds = {one.name: InArrays._layout(dice, one, columns, container) for one in stored}
+        layouts = {one.name: InArrays._layout(dice, one, columns, container) for one in stored}
         for number, rows in enumerate(_shards(dice, count)):
             arrays = {}
             for one in stored:
                 for name in [*one.masks, one.name]:
-                    sequences, kind = [columns[name][row] for row in rows], kinds[one.name]
+                    sequences, kind = [columns[name][row] for row in rows], layouts[one.name]
                     if kind in LAYOUTS:
                         arrays[name], arrays[f"{one.name}_by"] = LAYOUTS[kind](sequences)
                     else:
@@ -132,9 +135,9 @@ class InArrays:
             CONTAINERS[container](f"data/shard-{number}", arrays)
 
         def layout_of(name):
-            if kinds[name] in LAYOUTS:
-                return {kinds[name].split()[0]: f"**/{name}_by"}
-            return {"rows": True} if kinds[name] == "rows" else {}
+            if layouts[name] in LAYOUTS:
+                return {layouts[name].split()[0]: f"**/{name}_by"}
+            return {"rows": True} if layouts[name] == "rows" else {}
 
         return Saved(columns, policy, located(policy, "**/{}".format, layout_of))
 
@@ -165,6 +168,19 @@ class InTables:
         table = {name: _native(column) for name, column in columns.items()}
         for number, rows in enumerate(_shards(dice, len(next(iter(table.values()))))):
             TABLES[kind](f"data/part-{number}", {name: [column[row] for row in rows] for name, column in table.items()})
+        return Saved(columns, policy, located(policy, str), lists=tuple(columns))
+
+
+class InPython:
+    """What `padcli.save` makes of an example at a time."""
+
+    fits = InTables.fits
+
+    @staticmethod
+    def save(dice, columns, policy):
+        _hide_key(dice, policy, stored_columns(policy))
+        with patch.object(kinds, "BATCH_BYTES", dice.pick(1, 1000, 10**6)):
+            padcli.save((dict(zip(columns, row)) for row in zip(*columns.values())), "data")
         return Saved(columns, policy, located(policy, str), lists=tuple(columns))
 
 
@@ -273,4 +289,4 @@ def _as_python(save, stem, columns):
     return save(stem, {name: np.asarray(column).tolist() for name, column in columns.items()})
 
 
-SOURCES = [InArrays, InTables, InTables, ById, ById]
+SOURCES = [InArrays, InTables, InTables, InPython, ById, ById]

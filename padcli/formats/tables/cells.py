@@ -22,6 +22,8 @@ class Leaf(NamedTuple):
     number: int = 0  # among the table's leaves
     times: str = ""  # if it holds times, as such or as text: their unit, as in "datetime64[us] in UTC"
     floats: DType | None = None  # if its whole numbers are to be read as these floats, so that a null is NaN
+    is_saved: bool = False  # by `padcli.save`
+    left_out: str = ""  # what it held, if `padcli.save` could not store that
 
     @property
     def name(self) -> str:

@@ -223,7 +223,13 @@ class LeafColumn(TableColumn, kw_only=True):
         return self.read_as(other.leaf._replace(steps=steps, number=self.leaf.number))
 
     @property
+    def is_saved(self) -> bool:
+        return self.leaf.is_saved
+
+    @property
     def holds(self) -> str:
+        if self.leaf.left_out:
+            return f"what padcli.save could not store: {self.leaf.left_out}"
         if self.leaf.dtype is None:
             return "nothing but nulls, which a field reads as NaN if its dtype is float"
         return HOLDS_TIMES if self.leaf.times else super().holds

@@ -17,6 +17,8 @@ from padcli.workers import IMPORTED_BY_TASKS
 
 IMPORTED_BY_TASKS.update(["pyarrow.compute"])
 
+SAVED = b"padcli.saved"  # in the metadata of a file that `padcli.save` wrote
+LEFT_OUT = b"padcli.left_out"  # in that of a column which it could not store, with what that held
 _SMALL_BYTES = 2**12  # of a record batch
 _MOST_JOINED = 1024
 
@@ -35,13 +37,14 @@ class MappedFile(NamedTuple):
 
 def leaves_of(schema: Any) -> list[Leaf]:
     """The leaves of a schema, in its order, and numbered as Parquet numbers its columns."""
-    leaves, number = [], 0
+    leaves, number, is_saved = [], 0, SAVED in (schema.metadata or ())
     for field in schema:
+        left_out = (field.metadata or {}).get(LEFT_OUT, b"").decode() if is_saved else ""
         for steps, kind in _leaf_types(field.type, (field.name,)):
-            dtype, times = _dtype_of(kind), ""
+            dtype, times = OTHER if left_out else _dtype_of(kind), ""
             if dtype is not None and dtype.kind in TIME_KINDS:
                 times = time_unit(dtype, is_zoned=types.is_timestamp(kind) and kind.tz is not None)
-            leaves.append(Leaf(steps, dtype, number, times))
+            leaves.append(Leaf(steps, dtype, number, times, is_saved=is_saved, left_out=left_out))
             number += _stored_columns(kind)
     return leaves
 
@@ -56,7 +59,7 @@ def _leaf_types(kind: Any, steps: tuple[str | None, ...]) -> Iterator[tuple[tupl
     elif types.is_struct(kind):
         for member in kind:
             yield from _leaf_types(member.type, (*steps, member.name))
-    elif _is_list(kind):
+    elif is_list(kind):
         yield from _leaf_types(kind.value_type, (*steps, None))
     else:
         yield steps, kind
@@ -67,7 +70,8 @@ def _stored_columns(kind: Any) -> int:
     return sum(_stored_columns(kind.field(at).type) for at in range(kind.num_fields)) or 1
 
 
-def _is_list(kind: Any) -> bool:
+def is_list(kind: Any) -> bool:
+    """Whether an Arrow type is any of the kinds of list."""
     tests = types.is_list, types.is_large_list, types.is_fixed_size_list, types.is_list_view, types.is_large_list_view
     return any(test(kind) for test in tests)
 
@@ -128,14 +132,14 @@ def cells_of(batch: Any, leaf: Leaf, mapped: MappedFile | None = None) -> Cells:
             tensor = array.type if isinstance(array.type, pa.FixedShapeTensorType) else None
             array = array.storage
         if types.is_dictionary(array.type):
-            array = _without_views(array.dictionary).take(array.indices)
+            array = without_views(array.dictionary).take(array.indices)
         if array.null_count:
             absent = nulls_of(array) if absent is None else absent | nulls_of(array)
         if types.is_struct(array.type):
             array = array.field(members.pop(0))
-        elif _is_list(array.type):
+        elif is_list(array.type):
             rows.mark_null(absent)
-            offsets, array = _items(array)
+            offsets, array = items_of(array)
             rows.descend(offsets)
             absent = None
         else:
@@ -149,7 +153,7 @@ def cells_of(batch: Any, leaf: Leaf, mapped: MappedFile | None = None) -> Cells:
     return cells._replace(place=_place(cells.values, mapped))
 
 
-def _items(lists: Any) -> tuple[Ints, Any]:
+def items_of(lists: Any) -> tuple[Ints, Any]:
     """The lists' offsets, from 0, and just their items: a slice keeps the buffers of the whole."""
     kind = lists.type
     if types.is_list_view(kind) or types.is_large_list_view(kind):
@@ -165,7 +169,7 @@ def _items(lists: Any) -> tuple[Ints, Any]:
     return offsets - offsets[0], lists.values.slice(offsets[0], offsets[-1] - offsets[0])
 
 
-def _without_views(array: Any) -> Any:
+def without_views(array: Any) -> Any:
     """An array of string views, as polars writes them, as one of strings: pyarrow cannot take from the former."""
     if not types.is_string_view(array.type):
         return array

@@ -11,7 +11,7 @@ from padcli.base.arrays import Array, Ints, boundaries, histogram
 from padcli.base.words import counted, escaped
 from padcli.columns.ids import as_ids, of_one_kind
 from padcli.errors import DataError, PolicyError
-from padcli.formats.abilities import DeclaredVariable
+from padcli.formats.abilities import DeclaredVariable, is_saved
 from padcli.formats.base import SourceArray
 from padcli.formats.sequences import Sequences, concatenated
 from padcli.policy.locations import MaskLocation
@@ -186,6 +186,7 @@ def _field(
     bounds = boundaries(np.array([len(part.offset) for part in parts]))
     along_first = layout == "vlen elements" if divided is None else divided[0].kind != "shapes"
     along_first = along_first or (bool(ragged) and sequences.shapes.shape[1] == 1)
+    along_first = along_first and not (divided is None and is_saved(arrays[0]))  # an image is no ragged list
     dividers = [one.divider.array for one in divided or ()]
     return FieldSequences(sequences, layout, arrays, bounds, along_first, dividers, gather=gather)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from padcli.base.arrays import DType, Ints
 from padcli.base.words import some
+from padcli.formats.abilities import is_saved
 from padcli.sources.join.dataset import Dataset
 from padcli.sources.recognise.drafts import Draft
 from padcli.sources.recognise.grids import Group
@@ -33,7 +34,7 @@ class _Profile(NamedTuple):
 def doubt_about_fields(draft: Draft, reading: Reading, groups: Mapping[str, Group]) -> str:
     """Why its fields, which are these groups, might as well be one; empty if each two are told apart."""
     dataset = reading.dataset
-    if len(dataset.fields) == 1:
+    if len(dataset.fields) == 1 or all(is_saved(group.first) for group in groups.values()):
         return ""
     profiles = {name: _profile(dataset, name) for name in dataset.fields}
     grid, is_table = draft.grid, groups[next(iter(profiles))].first.is_table

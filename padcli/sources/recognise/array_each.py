@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from padcli.base.words import some
-from padcli.formats.abilities import Stream
+from padcli.formats.abilities import Stream, is_saved
 from padcli.formats.base import SourceArray
 from padcli.sources.find.mixups import splits_in
 from padcli.sources.recognise.drafts import LABEL, Draft, Layout, Rank
@@ -20,7 +20,7 @@ def array_each(grid: Grid) -> Draft | None:
     if grid.candidates.as_shards or any(isinstance(group.first, Stream) for group in grid.groups):
         return None
     if not grid.ids:
-        return _one_sequence(grid)
+        return None if is_saved(grid.groups[0].first) else _one_sequence(grid)
     if not (layouts := _layouts(grid)):
         return None
     names, arrays, doubt = grid.id_names(grid.ids[-1]), next(iter(layouts)).arrays, ""

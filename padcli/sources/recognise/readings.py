@@ -185,18 +185,26 @@ def last_name(array: SourceArray) -> str:
 
 def question(problem: str, readings: Sequence[Reading], sources: Sequence[str], policy: Policy) -> QuestionError:
     """The error that states the problem, lists the readings, and says how to choose one."""
-    lines = [f"{problem}. padcli will not guess."]
     typed, file = shlex.join(sources), unused("pad.yaml")
-    for number, reading in enumerate(readings, 1):
+    commands = [f"padcli init {typed} --reading {number} > {file}" for number in range(1, len(readings) + 1)]
+    options = " (keep your other options)" if policy.values else ""
+    then = [f"Check the shapes, run the command under the right reading{options}, and then:"]
+    then.append(f"  padcli pad {typed} -c {file} -o OUT")
+    error = QuestionError(_worded(problem, readings, commands, then))
+    error.readings = [reading.policy() for reading in readings]
+    policies = [f"policy = {stated!r}" for stated in error.readings]
+    error.in_python = _worded(problem, readings, policies, ["Check the shapes, and pass the right reading's policy."])
+    return error
+
+
+def _worded(problem: str, readings: Sequence[Reading], choices: list[str], then: list[str]) -> str:
+    """A question, with a line that chooses each reading, and the lines on what to do then."""
+    lines = [f"{problem}. padcli will not guess."]
+    for number, (reading, choice) in enumerate(zip(readings, choices), 1):
         first, *rest = reading.lines()
-        lines += ["", f"  {number}. {first}", *(f"       {line}" for line in rest)]
-        lines.append(f"     padcli init {typed} --reading {number} > {file}")
+        lines += ["", f"  {number}. {first}", *(f"       {line}" for line in rest), f"     {choice}"]
     if readings:
-        options = " (keep your other options)" if policy.values else ""
-        lines += ["", f"Check the shapes, run the command under the right reading{options}, and then:"]
-        lines.append(f"  padcli pad {typed} -c {file} -o OUT")
+        lines += ["", *then]
     example = 'fields: {x: {from: "{id}.npy"}} or fields: {x: {from: values, offsets: offsets}}'
     lines.append(f"{'If none is right, name' if readings else 'Name'} the fields in a policy, as in {example}.")
-    error = QuestionError("\n".join(line if line.isprintable() else ascii(line)[1:-1] for line in lines))
-    error.readings = [reading.policy() for reading in readings]
-    return error
+    return "\n".join(line if line.isprintable() else ascii(line)[1:-1] for line in lines)

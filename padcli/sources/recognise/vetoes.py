@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.base.words import some, unnumbered
+from padcli.formats.abilities import is_saved
 from padcli.formats.base import SourceArray
 from padcli.sources.join.pairing import ID_NAME
 from padcli.sources.recognise.alike import lengths_agree
@@ -145,7 +146,7 @@ VETOES: list[Callable[[Draft, Evidence], Doubt | None]] = [
 
 
 def _has_rows_of_bytes(array: SourceArray) -> bool:
-    return array.content == "vlen" and array.dtype == np.uint8
+    return array.content == "vlen" and array.dtype == np.uint8 and not is_saved(array)
 
 
 def _is_lettered(level: Level) -> bool:

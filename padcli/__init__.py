@@ -7,7 +7,7 @@ from padcli.version import __version__
 if TYPE_CHECKING:
     from padcli.api import Batches, batches, mix, open, pad, save
     from padcli.errors import DataError, PadError, PolicyError
-    from padcli.jobs.batches.transformers import collate
+    from padcli.jobs.collate import collate
     from padcli.jobs.pad_sequences import pad_sequences, unpad_sequences
     from padcli.jobs.recurrent import from_packed, to_packed
 else:
@@ -15,7 +15,7 @@ else:
     _HOMES = {
         "api": ("Batches", "batches", "mix", "open", "pad", "save"),
         "errors": ("DataError", "PadError", "PolicyError"),
-        "jobs.batches.transformers": ("collate",),
+        "jobs.collate": ("collate",),
         "jobs.pad_sequences": ("pad_sequences", "unpad_sequences"),
         "jobs.recurrent": ("from_packed", "to_packed"),
     }

@@ -22,7 +22,7 @@ from padcli.kernel.boxes import Row
 from padcli.kernel.output_arrays import OutputArray, companion, index_array
 from padcli.memory.arguments import as_array, as_fields, check_lengths, remembered, stated_policy, whole_lengths
 from padcli.memory.table import as_table, column_of
-from padcli.plan.pieces import Part
+from padcli.plan.pieces import Part, Pieces
 from padcli.plan.placement import place_in_row
 from padcli.policy.locations import locations_of
 from padcli.policy.resolve import resolve
@@ -43,7 +43,7 @@ class Padded(tuple[Any, Any]):
     Where the sequences came as a dict of fields, each of these but `indices` is a dict of fields.
     """
 
-    _settings: Settings
+    settings: Settings  # as they were settled for these sequences
     _lone: bool
     _inner: Mapping[str, InnerLists] = {}
     _lengths: Mapping[str, list[int]]  # on each axis, if it took the short route, which makes no plan
@@ -55,9 +55,14 @@ class Padded(tuple[Any, Any]):
         pieces = whole_pieces({axis: np.array(own) for axis, own in self._lengths.items()}, count)
         return Part(".", {}, count, (count,), pieces)
 
+    @property
+    def pieces(self) -> Pieces:
+        """Which stretch of which sequence each row has."""
+        return self._part.pieces
+
     @cached_property
     def _rows(self) -> dict[str, Row]:
-        fields, axes = self._settings.fields, self._settings.axes
+        fields, axes = self.settings.fields, self.settings.axes
         return {name: Row(shape[1:], fields[name].ragged, axes) for name, shape in self._shapes.items()}
 
     def _companion(self, kind: str) -> Any:
@@ -187,7 +192,7 @@ def _short_route(sources: Mapping[str, list[Any]], axis: int | None, options: Ma
 def _pair(padded: dict[str, Array], lengths: dict[str, Array], lone: bool, settings: Settings) -> Padded:
     lone = lone and len(padded) == 1 and LONE_FIELD in padded
     pair = Padded((padded[LONE_FIELD], lengths.get(LONE_FIELD)) if lone else (padded, lengths))
-    pair._settings, pair._lone, pair._shapes = settings, lone, {name: rows.shape for name, rows in padded.items()}
+    pair.settings, pair._lone, pair._shapes = settings, lone, {name: rows.shape for name, rows in padded.items()}
     return pair
 
 

@@ -1,9 +1,8 @@
-"""`style="transformers"`: a batch as the keyword arguments of a Hugging Face model, and `collate` for its Trainer.
+"""`style="transformers"`: a batch as the keyword arguments of a Hugging Face model.
 
 Such a model ignores keys that it does not know, so masks and positions must have its names.
 """
 
-from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -11,12 +10,13 @@ import numpy as np
 from padcli.base.arrays import Array
 from padcli.base.words import some
 from padcli.columns.copy import checked_cast
-from padcli.columns.elements import as_numpy, not_ignored
+from padcli.columns.elements import not_ignored
 from padcli.errors import DataError, PolicyError
 from padcli.jobs.batches.source import Batch, BatchSource
 from padcli.kernel.boxes import Row
 from padcli.kernel.painters import MaskPainter
 from padcli.outputs.reader import pieces_in
+from padcli.plan.pieces import Pieces
 from padcli.policy.names import (
     ATTENTION_MASK,
     IGNORE_INDEX,
@@ -34,8 +34,8 @@ from padcli.policy.names import (
 from padcli.policy.settings import Settings
 
 _OWN_LABELS = (LABELS, *LABEL_ALIASES)  # those that the model itself takes
-_USE_CACHE = "use_cache"  # with a cache or a mask, models do not look for boundaries in position_ids
-_BOUNDARIES = ("seq_idx", "cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k")
+USE_CACHE = "use_cache"  # with a cache or a mask, models do not look for boundaries in position_ids
+BOUNDARIES = ("seq_idx", "cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k")
 
 
 def check_source(source: BatchSource) -> None:
@@ -53,14 +53,19 @@ def check_source(source: BatchSource) -> None:
             "show, so their examples would attend to one another. Give padcli the dataset as it was before packing, "
             "with pack: true. If each row is one example, leave that array out with exclude."
         )
+    check_positions(settings)
+
+
+def check_positions(settings: Settings) -> None:
+    """Raise if some tokens need `position_ids`, and can have none."""
     for name, field in settings.fields.items():
         if name.endswith(INPUT_IDS) and _starts_late(name, settings) and len(field.ragged) > 1:
             raise PolicyError(f"{name} has several ragged dimensions, so it has no position_ids. Use pad_side: right.")
 
 
-def for_transformers(batch: Batch, settings: Settings) -> Batch:
-    """The batch as a model's keyword arguments."""
-    marks = _Marks(batch, settings)
+def for_transformers(batch: Batch, settings: Settings, pieces: Pieces | None = None) -> Batch:
+    """The batch as a model's keyword arguments. It needs its sidecars, unless its `pieces` are given."""
+    marks = _Marks(batch, settings, pieces or pieces_in(batch, settings))
     inputs = {name: _widened(batch[name], name) for name in settings.fields}
     for name, field in settings.fields.items():
         if is_labels(name, bool(field.ragged)) and (name in _OWN_LABELS or inputs[name].dtype.kind == "i"):
@@ -80,8 +85,8 @@ def for_transformers(batch: Batch, settings: Settings) -> Batch:
 class _Marks:
     """The masks and the positions of a batch's fields, whichever sidecars it has."""
 
-    def __init__(self, batch: Batch, settings: Settings) -> None:
-        self.batch, self.settings, self.pieces = batch, settings, pieces_in(batch, settings)
+    def __init__(self, batch: Batch, settings: Settings, pieces: Pieces) -> None:
+        self.batch, self.settings, self.pieces = batch, settings, pieces
 
     def on_ragged_dims(self, kind: Literal["mask", "positions"], name: str) -> Array:
         """A field's mask or positions, without its fixed dimensions."""
@@ -184,15 +189,15 @@ def _as_packed(inputs: Batch, marks: _Marks) -> Batch:
         raise PolicyError(f"With pack, style='transformers' needs one number of {INPUT_IDS} a token. Do without pack.")
     in_padding = np.arange(is_real.shape[1]) - is_real.sum(axis=1, keepdims=True)
     inputs[POSITION_IDS] = np.where(is_real, marks.of("positions", INPUT_IDS), in_padding)
-    inputs[_USE_CACHE] = False
-    bounds = _boundaries(inputs[POSITION_IDS])
+    inputs[USE_CACHE] = False
+    bounds = piece_boundaries(inputs[POSITION_IDS])
     if marks.settings.batch.batched:
         return inputs | bounds
     # Given these two, another collator keeps the pieces apart or fails. Without them it would make up a mask.
     return inputs | {ATTENTION_MASK: None, PACKED_LENGTHS: np.diff(bounds["cu_seq_lens_q"]).astype(np.int64)[None]}
 
 
-def _boundaries(positions: Array) -> Batch:
+def piece_boundaries(positions: Array) -> Batch:
     """Where the pieces of packed rows begin, as flash attention and recurrent layers take it."""
     is_start = positions == 0
     is_start[:, 0] = True
@@ -200,63 +205,4 @@ def _boundaries(positions: Array) -> Batch:
     lengths = np.diff(edges)
     numbers = np.arange(len(lengths), dtype=np.int32).repeat(lengths).reshape(positions.shape)
     longest = int(lengths.max())
-    return dict(zip(_BOUNDARIES, (numbers, edges, edges.copy(), longest, longest)))
-
-
-def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """The `data_collator` for Trainer, or a DataLoader's `collate_fn`: items of `style="transformers"` as tensors.
-
-    It stacks rows, or takes exactly one whole batch. Packed items get back the keys that Trainer strips.
-    """
-    import torch
-
-    if not len(items):
-        raise DataError("collate got no item. Pass a list of rows, or a list of one batch.")
-    names = [name for name in items[0] if name != _USE_CACHE and name not in _BOUNDARIES]
-    if POSITION_IDS in names and items[0].get(ATTENTION_MASK) is None:
-        names = [name for name in names if name not in (ATTENTION_MASK, PACKED_LENGTHS)]
-    batch: Batch
-    if _is_row(items[0], names):
-        batch = {name: _stacked(name, [_as_array(item[name]) for item in items]) for name in names}
-    elif len(items) == 1:
-        batch = {name: _as_array(items[0][name]) for name in names}
-    else:
-        raise DataError(
-            f"collate got {len(items):,} items that are whole batches already. Set the loader's batch size, such as "
-            "per_device_train_batch_size, to 1, or leave batch.size out of the policy."
-        )
-    for alias in LABEL_ALIASES:
-        if alias in batch and LABELS not in batch:
-            batch[LABELS] = batch.pop(alias)
-    if POSITION_IDS in batch and ATTENTION_MASK not in batch:
-        batch |= {_USE_CACHE: False, **_boundaries(batch[POSITION_IDS])}
-    return {name: torch.as_tensor(value) if isinstance(value, np.ndarray) else value for name, value in batch.items()}
-
-
-def _is_row(item: Mapping[str, Any], names: list[str]) -> bool:
-    """Whether an item with these keys is one row, and not a whole batch."""
-    if marked := next((name for name in names if name.endswith((ATTENTION_MASK, POSITION_IDS))), None):
-        return bool(_as_array(item[marked]).ndim == 1)
-    if INPUT_FEATURES in names:  # of a fixed size, as Whisper's bands by frames are
-        return bool(_as_array(item[INPUT_FEATURES]).ndim == 2)
-    raise DataError(
-        f"collate needs {ATTENTION_MASK} or {POSITION_IDS} to tell rows from batches, and the items have only: "
-        f"{some(names)}. Open them with style='transformers', give {INPUT_VALUES} mask: true, and give Trainer "
-        "remove_unused_columns=False if the model names neither."
-    )
-
-
-def _as_array(value: Any) -> Any:
-    """An item's value as an array. Python's floats become float32, as torch would make them."""
-    array = as_numpy(value)
-    return array.astype(np.float32) if array.dtype.kind == "f" and not hasattr(value, "dtype") else array
-
-
-def _stacked(name: str, rows: list[Array]) -> Array:
-    if len(shapes := dict.fromkeys(row.shape for row in rows)) > 1:
-        first, second, *_ = shapes
-        raise DataError(
-            f"collate got rows of '{name}' with the shapes {first} and {second}, which do not stack. Leave buckets "
-            "out of the policy, or give it batch.size and set the loader's batch size to 1."
-        )
-    return np.stack(rows)
+    return dict(zip(BOUNDARIES, (numbers, edges, edges.copy(), longest, longest)))

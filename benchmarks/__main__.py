@@ -23,6 +23,7 @@ from benchmarks.sections import (
     network,
     packing,
     python,
+    python_data,
     recordings,
     settings,
     training,
@@ -42,7 +43,8 @@ SECTIONS = {
     "packing": packing,
     "limits": limits,
     "training": training,
-    "python": python,  # last, as it imports torch into this process
+    "python": python,  # these two are last, as they import torch into this process
+    "python_data": python_data,
 }
 
 

@@ -7,15 +7,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+OLD_MATLAB = "it is a MATLAB file from before version 7.3. To do without it, use exclude."
 REFUSED: dict[tuple[bytes, ...], str] = {
     (b"CDF\1", b"CDF\2", b"CDF\5"): (
         "it is netCDF-3, and padcli reads netCDF-4. Convert it with nccopy -k nc4 OLD NEW, or leave it out with "
         "exclude."
     ),
-    (b"MATLAB 5.0 MAT-file",): (
-        "it is a MATLAB file from before version 7.3. Save it again with -v7.3, or pass what scipy.io.loadmat reads to "
-        "np.savez, or leave it out with exclude."
-    ),
+    (b"MATLAB 5.0 MAT-file",): OLD_MATLAB,
     (LFS_POINTER,): (
         "it is a Git LFS pointer, and the data has not been fetched. Run git lfs pull, or leave it out with exclude."
     ),
@@ -85,7 +83,7 @@ class UnsupportedError(Exception):
 
 def unreadable(where: str, cause: object) -> DataError:
     """The error for a file or an array. Whatever a reader made of a file of a refused kind, that kind is the cause."""
-    if refusal := refusal_of(where):
+    if (refusal := refusal_of(where)) and not str(cause).startswith(refusal):
         cause = UnsupportedError(refusal)
     if isinstance(cause, UnsupportedError):
         return DataError(f"Cannot read {where}: {cause}")

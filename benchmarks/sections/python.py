@@ -20,14 +20,14 @@ TOKEN_ROWS = Dataset("npy_flat", DOCUMENTS, 96_000)
 FEATURE_ROWS = Dataset("npy_flat", FEATURES, 3_200)
 
 
-def compare(bench: Bench, ours: Callable, peer: Callable | None = None) -> Cells:
+def compare(bench: Bench, ours: Callable, peer: Callable | None = None, repeats: int = REPEATS) -> Cells:
     """`ours` takes the package, and gives the function to time."""
     contenders = {"Peer": Call(peer)} if peer else {}
     for name, checkout in {"padcli": ROOT, "Baseline": bench.options.baseline}.items():
         if checkout:
             with padcli_of(checkout) as padcli:
                 contenders[name] = Call(ours(padcli), checkout)
-    times = bench.race(contenders, REPEATS)
+    times = bench.race(contenders, repeats)
     cells = comparison(times) if peer else {"padcli": duration(times["padcli"])}
     return cells | ({"Baseline": duration(times["Baseline"])} if "Baseline" in times else {})
 

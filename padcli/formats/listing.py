@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from padcli.errors import DataError, unreadable
 from padcli.formats.base import ARRAY_SUFFIX, SourceArray
+from padcli.formats.conversions import NotReadError
 
 T = TypeVar("T")
 A = TypeVar("A", bound=SourceArray)
@@ -55,6 +56,12 @@ class SourceFile(Struct, gc=False):
     asked: frozenset[str] | None = None  # of a table: the names in the policy's patterns; None if any column may serve
     lists_all: bool = False  # whether to list a table's other columns too
     is_backup: bool = False  # an archive beside other data, which may be its own files once more
+    is_given: bool = False  # it is a SOURCE itself
+
+    @property
+    def source_folder(self) -> str:
+        """The SOURCE that it was found in; empty if it is one."""
+        return "" if self.is_given else self.file.removesuffix(self.path).rstrip("/")
 
     @property
     def outer_file(self) -> str:
@@ -77,11 +84,13 @@ class BrokenArray(SourceArray):
     """An array, or a container, that cannot be read. That is an error only where a field might need it."""
 
     cause: Exception | str = ""
+    source_folder: str = ""
 
     @classmethod
     def at(cls, file: SourceFile, cause: Exception | str, inner: str = "") -> "BrokenArray":
         path, root = place_in(file, inner)
-        return cls(path, root, file.file, file.source, "broken", np.dtype("V1"), (), cause=cause)
+        place = path, root, file.file, file.source
+        return cls(*place, "broken", np.dtype("V1"), (), cause=cause, source_folder=file.source_folder)
 
     @property
     def may_be_container(self) -> bool:
@@ -89,6 +98,8 @@ class BrokenArray(SourceArray):
         return not self.root and not self.path.endswith(ARRAY_SUFFIX)
 
     def error(self) -> DataError:
+        if isinstance(self.cause, NotReadError):
+            return unreadable(self.where, self.cause.with_lines(self.file, self.source_folder))
         return unreadable(self.where, self.cause)
 
 

@@ -24,7 +24,7 @@ _TELLING_BYTES = 6  # a shorter header might be the first values
 _NOT_RAW: dict[tuple[str, ...], str] = {
     (*COMPRESSED, "tar", "tgz"): "Unpack it first.",
     ("xlsx", "xls", "ods"): "Save it as CSV.",
-    ("wav", "flac", "mp3", "ogg", "opus"): "Decode it, and save the samples with np.save.",
+    ("txt", "md"): "Load it in Python, and pass its examples to padcli.save.",
 }
 _HEADER_BYTES = 1024
 _GPT2_MAGIC = 20240520

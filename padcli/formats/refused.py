@@ -1,4 +1,4 @@
-"""Sound files that padcli does not read, and the way to convert each.
+"""Sound files that padcli does not read, and which lines of `conversions` load each.
 
 Those of `errors.REFUSED` are known by their first bytes. Each is listed as broken, so it is an error wherever a field
 might need it. The containers of other libraries are known by their suffix, and are passed over beside other data.
@@ -7,46 +7,54 @@ might need it. The containers of other libraries are known by their suffix, and 
 import os
 from collections.abc import Sequence
 
-from padcli.base.words import shown, unused
-from padcli.formats import is_torch_zip
+from padcli.base.words import shown
+from padcli.errors import OLD_MATLAB, refusal_of
+from padcli.formats import conversions, is_torch_zip
+from padcli.formats.conversions import NotReadError, conversion
 from padcli.formats.listing import BrokenArray, Listing, SourceFile
 from padcli.formats.scratch import Scratch
 from padcli.workers import Workers
 
-_OTHER_CONTENTS = "; for a list of arrays write *x in place of **x, and for one array x"
-_TORCH = "a PyTorch file", "import numpy, torch; x = torch.load({old!r}); numpy.savez({npz!r}, **x)", _OTHER_CONTENTS
-_PICKLE = (
-    "a Python pickle",
-    "import numpy, pickle; x = pickle.load(open({old!r}, 'rb')); numpy.savez({npz!r}, **x)",
-    " if you trust it" + _OTHER_CONTENTS,
-)
-# By suffix: the kind's name, the line that converts it, and a remark on that line.
 _FOREIGN = {
-    **dict.fromkeys((".pt", ".pth"), _TORCH),
-    **dict.fromkeys((".pkl", ".pickle"), _PICKLE),
-    ".safetensors": (
-        "a safetensors file",
-        "import numpy, safetensors.numpy as st; numpy.savez({npz!r}, **st.load_file({old!r}))",
-        "",
-    ),
-    ".root": (
-        "a ROOT file",
-        "import awkward, uproot; awkward.to_parquet(uproot.open({old!r})['Events'].arrays(), {parquet!r})",
-        ", with the name of its tree in place of Events",
-    ),
+    **dict.fromkeys((".pt", ".pth"), ("a PyTorch file", conversions.TORCH)),
+    **dict.fromkeys((".pkl", ".pickle"), ("a Python pickle, which can run any code", conversions.PICKLE)),
+    ".safetensors": ("a safetensors file", conversions.SAFETENSORS),
+    ".root": ("a ROOT file", conversions.ROOT),
 }
+_SOUNDS = (".wav", ".flac", ".mp3", ".ogg", ".opus")
 
 
 def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch) -> Listing:
-    return Listing([BrokenArray.at(file, "padcli does not read its kind") for file in files])  # the error names it
+    return Listing([BrokenArray.at(file, _cause(file.file)) for file in files])
 
 
-def foreign_kind(file: str) -> str | None:
-    """For another library's container of arrays, sentences that name its kind and give a line that converts it."""
-    stem, suffix = os.path.splitext(shown(file))
-    kind = _FOREIGN.get(suffix.lower()) or (_FOREIGN[".pt"] if is_torch_zip(file) else None)
+def _cause(file: str) -> Exception | str:
+    if refusal_of(file) == OLD_MATLAB:
+        return NotReadError(OLD_MATLAB, conversions.MATLAB)
+    return "padcli does not read its kind"  # the error names it
+
+
+def foreign_kind(file: str, source_folder: str = "") -> str | None:
+    """For another library's container of arrays, sentences that name its kind, and the lines that load it."""
+    kind = _FOREIGN.get(os.path.splitext(file)[1].lower()) or (_FOREIGN[".pt"] if is_torch_zip(file) else None)
     if kind is None:
         return None
-    name, line, remark = kind
-    line = line.format(old=shown(file), npz=unused(f"{stem}.npz"), parquet=unused(f"{stem}.parquet"))
-    return f"{shown(file)} is {name}, which padcli does not read. Convert it in Python{remark}:\n  {line}"
+    return f"{shown(file)} is {kind[0]}, and padcli does not read it. {conversion(kind[1], file, source_folder)}"
+
+
+def unread_kind(file: SourceFile) -> str | None:
+    """The same for any file that Python can load: sounds, text that has numbers, and JSON too."""
+    if foreign := foreign_kind(file.file, file.source_folder):
+        return foreign
+    if file.path.lower().endswith(_SOUNDS):
+        name, loading = "a sound", conversions.AUDIO
+    elif json := conversions.json_loading(file.file):
+        name, loading = "JSON that is not a list of records", json
+    elif text := conversions.text_loading(file.file):
+        name, loading = "text that is not CSV with a header", text
+    elif file.path.lower().endswith(".txt") and conversions.is_text(file.file):
+        name, loading = "text", conversions.WORDS
+    else:
+        return None
+    lines = conversion(loading, file.file, file.source_folder)
+    return f"{shown(file.file)} is {name}, and padcli does not read it. {lines}"

@@ -21,6 +21,7 @@ Batch = dict[str, Any]  # for each name an Arrow array, or a list of Python's ob
 BATCH_BYTES = 2**22
 _DATASET_ROWS = 1000  # in a record batch, as datasets writes them
 _MEDIA = ("Image", "Audio", "Video")
+_SERIES = (("pandas", "Series"), ("polars", "Series"), ("pyarrow", "ChunkedArray"), ("pyarrow", "Array"))
 _PATH = (str, bytes, os.PathLike)
 _WHAT_TO_PASS = "a DataFrame, a Dataset, an Arrow table, or an iterable of dicts or of arrays"
 
@@ -40,9 +41,7 @@ def paths_or_data(sources: Any) -> PythonData | list[Any]:
         return PythonData(_of_frame(sources))
     if _is(sources, "datasets", "Dataset"):
         return PythonData(_of_dataset(sources))
-    is_series = any(
-        _is(sources, *kind) for kind in (("pandas", "Series"), ("polars", "Series"), ("pyarrow", "ChunkedArray"))
-    )
+    is_series = any(_is(sources, *kind) for kind in _SERIES)
     if hasattr(sources, "__arrow_c_stream__") and not is_series:
         return PythonData(_of_stream(sources))
     items = iter(sources) if is_series else _items_of(sources)
@@ -67,9 +66,7 @@ def _refuse_other_kinds(data: Any) -> None:
             "is a mapping, whose keys may be fields or ids. For fields, pass (dict(zip(data, row)) for row in "
             "zip(*data.values())). For ids, pass ({'id': key, 'data': value} for key, value in data.items())"
         )
-    elif (isinstance(data, np.ndarray) and not all(isinstance(one, _PATH) for one in data.flat)) or _is(
-        data, "torch", "Tensor"
-    ):
+    elif _is(data, "torch", "Tensor") or (isinstance(data, np.ndarray) and not _are_paths(data)):
         way = "may be one sequence or many. Pass list(data) if each row is a sequence, and otherwise [data]"
     elif _is(data, "torch.utils.data", "DataLoader"):
         way = "gives batches, which may be shuffled and padded already. Pass data.dataset"
@@ -78,6 +75,10 @@ def _refuse_other_kinds(data: Any) -> None:
     else:
         return
     raise PolicyError(f"The data is of type {name}, which {way}.")
+
+
+def _are_paths(array: Any) -> bool:
+    return all(isinstance(one, _PATH) for one in array.flat)
 
 
 def _items_of(data: Any) -> Iterator[Any]:
@@ -163,7 +164,7 @@ def _of_series(series: Any) -> Iterator[Batch]:
     name = getattr(series, "name", None) or LONE_FIELD
     if _is(series, "pandas", "Series"):
         return _of_frame(series.to_frame(name))
-    return _in_slices(pa.table({name: pa.chunked_array(series.to_arrow() if hasattr(series, "to_arrow") else series)}))
+    return _in_slices(pa.table({name: series.to_arrow() if hasattr(series, "to_arrow") else series}))
 
 
 def _of_frame(frame: Any) -> Iterator[Batch]:

@@ -55,7 +55,7 @@ def _idle_source(source: str, catalog: Catalog) -> DataError:
         f"The source {shown(source)} gives no sequence: it holds {', and '.join(held) or 'nothing to read'}. "
         "Check the path and the fields' patterns, or leave it out of the sources."
     )
-    conversions = filter(None, (foreign_kind(file.file) for file in others[:8]))
+    conversions = filter(None, (foreign_kind(file.file, file.source_folder) for file in others[:8]))
     return DataError(" ".join([message, *conversions][:2]))
 
 

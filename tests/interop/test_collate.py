@@ -1,10 +1,15 @@
 """`padcli.collate`, which needs torch."""
 
+from functools import partial
+
 import datasets
 import pytest
 import torch
+import transformers
+from trl.trainer.sft_trainer import DataCollatorForLanguageModeling
 
 import padcli
+from tests.interop.support import TARGETS, TOKENS, as_texts, small_model, tokenizer
 
 PACKED = {"pack": "concat", "length": 4, "batch": {"order": "source"}}
 PACKED_BATCH = {
@@ -99,3 +104,99 @@ def test_items_that_make_no_batch_are_refused(policy, message):
 def test_items_that_are_not_of_the_style_are_refused(given, message):
     with pytest.raises(padcli.DataError, match=message):
         padcli.collate(given)
+
+
+PAD = 49
+WITH_TYPES = {"model_input_names": ["input_ids", "token_type_ids", "attention_mask"]}
+WIDTHS = [({}, {}), ({"multiple_of": 8}, {"pad_to_multiple_of": 8})]
+WIDTHS += [({"length": 24}, {"padding": "max_length", "max_length": 24})]
+CUT = {"max_length": 8, "truncate": "keep_start", "protect_end": 1}
+
+
+def tokenised(texts=TOKENS, **options):
+    return [dict(tokenizer(PAD, **WITH_TYPES)(text, **options)) for text in as_texts(texts)]
+
+
+def assert_equal(ours, theirs, names=None):
+    assert names or ours.keys() == theirs.keys()
+    for name in names or theirs:
+        torch.testing.assert_close(ours[name], theirs[name], rtol=0, atol=0, msg=name)
+
+
+def with_labels(examples, labels, name="labels"):
+    return [example | {name: own} for example, own in zip(examples, labels)]
+
+
+COLLATORS = {
+    "class": (transformers.DataCollatorWithPadding, lambda examples: with_labels(examples, range(10), "label")),
+    "score": (transformers.DataCollatorWithPadding, lambda examples: with_labels(examples, [0.1] * 10, "label")),
+    "tags": (
+        transformers.DataCollatorForTokenClassification,
+        lambda examples: with_labels(examples, [example["input_ids"] for example in examples]),
+    ),
+    "seq2seq": (transformers.DataCollatorForSeq2Seq, lambda examples: with_labels(examples, [t[:8] for t in TARGETS])),
+    "choices": (
+        transformers.DataCollatorForMultipleChoice,
+        lambda examples: [
+            {name: [one[name], other[name]] for name in one} | {"label": 1}
+            for one, other in zip(examples[:5], examples[5:])
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize(("ours", "theirs"), WIDTHS)
+@pytest.mark.parametrize("task", COLLATORS)
+def test_examples_are_padded_as_hugging_faces_collators_do(task, ours, theirs):
+    collator, examples_of = COLLATORS[task]
+    expected = collator(tokenizer(PAD, **WITH_TYPES), **theirs)(examples_of(tokenised()))
+    assert_equal(padcli.collate(examples_of(tokenised()), pad_value=PAD, **ours), expected)
+
+
+@pytest.mark.parametrize("task", COLLATORS)
+def test_max_length_cuts_as_the_tokenizer_does(task):
+    collator, examples_of = COLLATORS[task]
+    expected = collator(tokenizer(PAD, **WITH_TYPES))(examples_of(tokenised(truncation=True, max_length=8)))
+    assert_equal(padcli.collate(examples_of(tokenised()), pad_value=PAD, **CUT), expected)
+
+
+@pytest.mark.parametrize(("cut", "truncation"), [({}, {}), (CUT, {"truncation": True, "max_length": 8})])
+@pytest.mark.parametrize("multiple", [None, 8])
+def test_it_pads_and_flattens_as_trl_does(multiple, cut, truncation):
+    examples, short = ([{"input_ids": one["input_ids"]} for one in tokenised(**own)] for own in ({}, truncation))
+    ours = {"pad_value": PAD, "multiple_of": multiple, "fields": {"input_ids": {}, "labels": {"from": "input_ids"}}}
+    theirs = partial(DataCollatorForLanguageModeling, PAD, pad_to_multiple_of=multiple)
+    assert_equal(padcli.collate(examples, **ours, **cut), theirs()(short))
+    names = ["input_ids", "labels", "position_ids", "seq_idx", "max_length_q"]
+    assert_equal(padcli.collate(examples, **ours, **cut, pack="concat"), theirs(padding_free=True)(short), names)
+
+
+def test_it_flattens_as_transformers_does():
+    examples = COLLATORS["tags"][1](tokenised(return_token_type_ids=False))
+    expected = transformers.DataCollatorWithFlattening(return_flash_attn_kwargs=True, return_seq_idx=True)(examples)
+    batch = padcli.collate(examples, pack="concat")
+    assert batch.pop("use_cache") is False
+    assert_equal(batch, expected)
+
+
+@pytest.mark.parametrize(
+    ("model", "collator", "settings"),
+    [
+        ("t5", transformers.DataCollatorForSeq2Seq, {}),
+        ("llama", transformers.DataCollatorForTokenClassification, {"multiple_of": 8}),
+        ("llama", transformers.DataCollatorForTokenClassification, {"pad_side": "left"}),
+        ("llama", transformers.DataCollatorForTokenClassification, {"pack": "concat"}),
+    ],
+)
+def test_a_trainer_run_has_the_loss_that_it_has_with_their_collator(model, collator, settings):
+    data = datasets.Dataset.from_list(COLLATORS["seq2seq" if model == "t5" else "tags"][1](tokenised()))
+    data = data.remove_columns("token_type_ids").add_column("text", as_texts(TOKENS))
+
+    def loss(collate):
+        options = {"per_device_train_batch_size": 4, "max_steps": 3, "save_strategy": "no", "use_cpu": True}
+        dropout = {"dropout_rate": 0.0} if model == "t5" else {}
+        arguments = transformers.TrainingArguments("checkpoints", **options, report_to=[])
+        return transformers.Trainer(small_model(model, **dropout), arguments, collate, data).train().training_loss
+
+    ours = loss(partial(padcli.collate, pad_value=0, **settings))
+    assert ours == pytest.approx(loss(collator(tokenizer(0))), rel=1e-4)

@@ -65,7 +65,7 @@ def test_the_export_of_the_live_rows_replaces_no_file(save, monkeypatch):
     monkeypatch.setitem(sys.modules, "deltalake", SimpleNamespace(DeltaTable={"lake/t": live}.get))
     monkeypatch.setitem(sys.modules, "pyiceberg.table", SimpleNamespace(StaticTable=static))
     exec(dedent(cli.pad("lake/t", status=1).stderr.partition("\n")[2]))
-    cli.pad("lake/t2.parquet")
+    cli.pad("saved")
     assert padded() == [[2, 2]]
 
 

@@ -4,6 +4,7 @@ import json
 import pickle
 import zipfile
 from pathlib import Path
+from textwrap import dedent
 
 import h5py
 import numpy as np
@@ -20,10 +21,16 @@ from tests.support.datasets import (
     save_hdf5,
     save_npy,
     save_zarr,
+    saved_ids,
 )
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 12345\n"
 STARTS = {"netCDF-3": b"CDF\1" + bytes(28), "before version 7.3": b"MATLAB 5.0 MAT-file".ljust(128), "Git LFS": POINTER}
+
+
+def convert(source, policy=None):
+    """Run the lines in which the error ends."""
+    exec(dedent(cli.pad(source, policy=policy, status=1).stderr.partition("\n")[2]), {})
 
 
 def assert_named(result, *words):
@@ -64,10 +71,9 @@ def test_matlab_cells():
         assert_named(cli.pad("data.mat", policy=policy, status=1), "MATLAB cell")
     pad_field("data.mat", from_="*", rows=True, top={"exclude": ["cells", "#refs#"]})
     assert_padded([np.array([1.0, 2.0])])
-    with h5py.File("data.mat") as f:  # as the error advises
-        np.savez("cells.npz", *[f[ref][()].T for ref in f["cells"][()].flat])
-    pad_field("cells.npz", from_="{id}")
-    assert_padded([np.ones((1, 1)), np.ones((2, 1))])
+    convert("data.mat", policy={"from": "cells"})
+    cli.pad("saved")
+    assert cli.arrays()["cells"].tolist() == [[[1], [0]], [[1], [1]]]
 
 
 def test_a_missing_hdf5_filter():
@@ -122,11 +128,11 @@ def save_as_torch_does(path):
 @pytest.mark.parametrize(
     ("name", "kind", "line"),
     [
-        ("a.pt", "PyTorch", "torch.load('data/a.pt')"),
-        ("a.bin", "PyTorch", "torch.load('data/a.bin')"),
-        ("a.pkl", "pickle", "pickle.load(open('data/a.pkl'"),
-        ("a.safetensors", "safetensors", "load_file('data/a.safetensors')"),
-        ("a.root", "ROOT", "uproot.open('data/a.root')"),
+        ("a.pt", "PyTorch", "torch.load("),
+        ("a.bin", "PyTorch", "torch.load("),
+        ("a.pkl", "pickle", "pickle.loads("),
+        ("a.safetensors", "safetensors", "load_file("),
+        ("a.root", "ROOT", "uproot.open("),
     ],
 )
 def test_the_containers_of_other_libraries_are_named(name, kind, line):
@@ -139,11 +145,66 @@ def test_the_containers_of_other_libraries_are_named(name, kind, line):
         assert "GPT-2" not in result.stderr and "Check the path" not in result.stderr
 
 
-@pytest.mark.parametrize("as_list", [False, True])
-def test_the_line_that_converts_a_pickle_works(as_list):
-    sequences = {f"s{number}": np.arange(number + 1) for number in range(3)}
-    new_path("data/it's.pkl").write_bytes(pickle.dumps(list(sequences.values()) if as_list else sequences))
-    line = cli.pad("data", status=1).stderr.splitlines()[-1].strip()
-    exec(line.replace("**x", "*x") if as_list else line)
-    cli.pad("data")
-    assert_padded(list(sequences.values()), "data")
+LISTS = {"s0": [1], "s1": [2, 3], "s2": [4, 5, 6]}
+ARRAYS = {name: np.array(values) for name, values in LISTS.items()}
+FILES = {
+    "dict.pkl": pickle.dumps(ARRAYS),
+    "it's a list.pkl": pickle.dumps(list(ARRAYS.values())),
+    "pairs.pickle": pickle.dumps(list(ARRAYS.items())),
+    "records.pkl": pickle.dumps([{"data": values, "text": "a"} for values in LISTS.values()]),
+    "object.json": json.dumps(LISTS).encode(),
+    "indented.json": json.dumps(LISTS, indent=1).encode(),
+    "lists.json": json.dumps(list(LISTS.values())).encode(),
+    "lists.jsonl": b"[1]\n[2, 3]\n\n[4, 5, 6]\n",
+    "lines.txt": b"# tokens\n1\n2 3\n4  5 6\n",
+    "ids.txt": b"\xef\xbb\xbfs0 1\r\ns1 2 3\r\ns2 4 5 6\r\n",
+    "ragged.csv": b"1,\n2,3\n4,5,6\n",
+    "lines.dat": b"1\n2 3\n4 5 6",
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("is_given", [True, False])
+def test_the_lines_that_convert_a_file_work(name, is_given):
+    (path := new_path(f"data/{name}")).write_bytes(FILES[name])
+    if is_given:
+        path.with_stem("other").write_bytes(b"")
+    convert(path if is_given else "data")
+    cli.pad("saved")
+    assert_padded(list(ARRAYS.values()), "data")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "key"),
+    [
+        ("table.txt", "  7  0.5\n  7  1.5\n 19 -2e0\n", "f0"),
+        ("table.txt", "# made by a sensor\nunit f1\n7 0.5\n7 1.5\n19 -2\n", "unit"),
+        ("table.csv", "7,0.5\n7,1.5\n19,-2\n", "f0"),
+        ("table.tsv", "a\t0.5\na\t1.5\nb\t-2\n", "f0"),
+    ],
+)
+def test_the_lines_that_convert_a_table_work(name, text, key):
+    Path(name).write_text(text)
+    new_path("saved/notes.txt").write_text("mine")
+    convert(name)
+    cli.pad("saved2", policy={"group_by": key, "sort_by": False, "fields": {"x": {"from": "f1"}}})
+    assert_padded([np.array([0.5, 1.5]), np.array([-2.0])])
+
+
+@pytest.mark.parametrize("suffix", ["txt", "csv", "pkl"])
+def test_each_of_several_files_becomes_an_example(suffix):
+    recordings = {"run/1": np.ones((3, 2)) / 2, "walk/1": np.ones((1, 2)), "walk/2": np.ones((2, 2))}
+    for name, rows in recordings.items():
+        path = new_path(f"data/{name}.{suffix}")
+        path.write_bytes(pickle.dumps(rows)) if suffix == "pkl" else np.savetxt(path, rows, delimiter=",")
+    convert("data")
+    cli.pad("saved", policy={"id_from": "id"})
+    assert_padded(list(recordings.values()), "data")
+    assert saved_ids() == list(recordings)
+
+
+def test_prose_is_told_to_be_tokenised():
+    Path("book.txt").write_text("Ab c\nd\n")
+    convert("book.txt")
+    cli.pad("saved")
+    assert cli.arrays()["input_ids"].tolist() == [[65, 98, 32, 99], [100, 0, 0, 0]]

@@ -11,12 +11,13 @@ import numpy as np
 from h5py import h5a, h5d, h5g, h5l, h5o, h5t
 
 from padcli.base.arrays import DType, Shape
-from padcli.base.words import shown, unused
+from padcli.base.words import shown
 from padcli.columns.elements import NUMBER_KINDS
 from padcli.errors import UnsupportedError, naming_errors
-from padcli.formats import cf
+from padcli.formats import cf, conversions
 from padcli.formats.base import MOST_DEPTH, Content, SourceArray
 from padcli.formats.cf import Storage, with_ragged_fitted
+from padcli.formats.conversions import NotReadError
 from padcli.formats.hdf5.array import Hdf5Array, VlenView
 from padcli.formats.hdf5.files import being_written, file_of, files_behind, flush, is_being_written, open_file
 from padcli.formats.hdf5.vlen import is_standard
@@ -307,8 +308,5 @@ def storage_of(array: SourceArray) -> Storage:
 
 def matlab_cells() -> UnsupportedError:
     """The cause to give for an array that belongs to a MATLAB cell or struct array."""
-    return UnsupportedError(
-        "it belongs to a MATLAB cell or struct array, which padcli does not read. With the file open in h5py as f, "
-        f"np.savez({unused('cells.npz')!r}, *[f[ref][()].T for ref in f[NAME][()].flat]) saves the cells in order. To "
-        "do without them, exclude each such array and '#refs#'."
-    )
+    problem = "it belongs to a MATLAB cell or struct array, which padcli does not read"
+    return NotReadError(f"{problem}. To do without those, exclude each and '#refs#'.", conversions.MATLAB_CELLS)

@@ -22,6 +22,7 @@ import pyarrow.csv
 from padcli.base.arrays import Array
 from padcli.base.words import counted
 from padcli.errors import UnsupportedError, refusal
+from padcli.formats.conversions import NotReadError, text_loading
 from padcli.formats.tables.csv_values import as_texts
 from padcli.formats.tables.nesting import values_of
 from padcli.formats.tables.text import blocks_of_lines, not_utf8, open_text
@@ -318,9 +319,8 @@ def column_names(dialect: Dialect, asked: Collection[str] | None) -> list[str]:
     """The columns' names, each in the letter case in which it is asked for."""
     header, names = dialect.header, asked or ()
     if not any(name in names for name in header) and _is_data(header):
-        raise UnsupportedError(
-            f"it has no header, as line {dialect.header_lines:,} holds numbers. Add a line that names the columns."
-        )
+        problem = f"it has no header, as line {dialect.header_lines:,} holds numbers"
+        raise NotReadError(f"{problem}. Add a line that names the columns, or convert it.", text_loading)
     spellings = {name.casefold(): name for name in names if name not in header}
     spelt = [name if name in names else spellings.get(name.casefold(), name) for name in header]
     for name, count in Counter(filter(None, spelt)).items():

@@ -6,7 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from padcli.base.words import shown, unused
+from padcli.base.words import shown
+from padcli.formats.conversions import saving
 from padcli.formats.listing import FolderEntries, in_walking_order
 
 _CACHED_SHARD = re.compile(r".*?-([\w.]+)(?:-[0-9]{5}-of-[0-9]{5})?\.arrow")  # a split has no hyphen in its name
@@ -56,10 +57,8 @@ class LoggedTable(NamedTuple):
     rows: str
 
     def export(self) -> str:
-        """Lines of Python that write the live rows to a new file beside the folder."""
-        file = unused(f"{shown(self.folder)}.parquet")
-        lines = ["import pyarrow.parquet as pq", self.imports, f"rows = {self.rows}", f"pq.write_table(rows, {file!r})"]
-        return "".join(f"\n  {line}" for line in lines)
+        """The advice that saves the live rows in a new folder."""
+        return saving(self.imports, [f"data = {self.rows}"])
 
 
 def logged_table_at(folder: str) -> LoggedTable | None:

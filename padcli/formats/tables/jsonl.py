@@ -23,6 +23,7 @@ from padcli.base.storage import for_each_file
 from padcli.base.words import shown
 from padcli.errors import UnsupportedError
 from padcli.formats.base import OpenFiles, Span
+from padcli.formats.conversions import NotReadError, json_loading
 from padcli.formats.listing import Listing, SourceFile
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.tables import SMALL_BYTES, Listed, Outcome, Store, as_outcome, columns_of, spans_of, wanted_leaves
@@ -109,6 +110,9 @@ class Stretch(NamedTuple):
                 raise not_utf8() from None
             except (msgspec.MsgspecError, RecursionError) as error:
                 start = line[:40].decode(errors="replace")
+                is_first = not self.start and not before and not rows
+                if is_first and (start.startswith("[") or start.strip() == "{"):
+                    raise NotReadError("it is not JSON with an object on each line.", json_loading) from None
                 raise self.fault(before + len(rows), f"is not one JSON object ({error}): {start!r}") from None
         return rows
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,13 +20,15 @@ from padcli.formats.abilities import BareNumbers, TableColumn
 from padcli.formats.base import ARRAY_SUFFIX, SourceArray
 from padcli.formats.listing import BrokenArray, SourceFile, broken_among
 from padcli.formats.raw import as_raw, raw_advice
-from padcli.formats.refused import foreign_kind
+from padcli.formats.refused import foreign_kind, unread_kind
 from padcli.formats.scratch import Scratch
 from padcli.policy.render import inline
 from padcli.sources.find.discover import SourceTree
 from padcli.sources.find.mixups import Duplicates, refuse_declared_splits, refuse_mixed_splits
 from padcli.sources.find.patterns import Exclusion, Match, Pattern
 from padcli.workers import Workers
+
+_MOST_LOOKED_AT = 16
 
 
 class Catalog:
@@ -218,10 +221,10 @@ class Catalog:
                 f"{some(self.with_unnamed_columns(columns[:1])[0], 12)}. Name one of them."
             )
         if not is_raw or not paths:
-            unknown = {file.file for file in self.tree.unknown}
+            unknown = {file.file: file for file in self.tree.unknown}
             for match in raw_matches(self.tree, pattern):
                 if match.array.file in unknown:
-                    return _unknown_file(match.array)
+                    return _unknown_file(unknown[match.array.file])
             self.require_any()
             unnamed = self.with_unnamed_columns([array for array in self.tables[:1] if array.root])
             paths = list(dict.fromkeys(a.path for a in [*self.arrays, *(a for own in unnamed for a in own.values())]))
@@ -243,9 +246,11 @@ class Catalog:
             raise _unknown_file(headerless[0])
         if self.tables:
             return
-        for file in self.tree.unknown:
-            if conversion := foreign_kind(file.file):
-                raise DataError(conversion)
+        foreign = (foreign_kind(file.file, file.source_folder) for file in self.tree.unknown)
+        if conversion := next(
+            filter(None, chain(foreign, map(unread_kind, _most_telling(self.tree.every_file)))), None
+        ):
+            raise DataError(conversion)
         outputs = self.tree.outputs
         if outputs and set(self.given) <= set(outputs):
             out = shown(outputs[0])
@@ -336,8 +341,13 @@ def _family(array: SourceArray | SourceFile) -> tuple[str, str]:
     return re.sub("[0-9]+", "", os.path.dirname(array.file)), suffix_of(array.file).partition(".")[0]
 
 
-def _unknown_file(file: SourceFile | SourceArray) -> DataError:
-    return DataError(foreign_kind(file.file) or f"{shown(file.file)} is not a {KINDS} file. {raw_advice(file.path)}")
+def _most_telling(files: list[SourceFile]) -> list[SourceFile]:
+    """The largest of the first few files, as a README is no data."""
+    return sorted(files[:_MOST_LOOKED_AT], key=lambda file: stamp_of(file.file)[0])[-1:]
+
+
+def _unknown_file(file: SourceFile) -> DataError:
+    return DataError(unread_kind(file) or f"{shown(file.file)} is not a {KINDS} file. {raw_advice(file.path)}")
 
 
 def _total_bytes(files: list[SourceFile]) -> int:

@@ -144,8 +144,10 @@ class SourceTree:
             self._walk(file, name)
         elif format := by_signature(file) or (BY_SUFFIX | BY_COMMON_SUFFIX).get(suffix_of(name)):
             self._add(name, file, format)
+            self.every_file[-1].is_given = True
         else:
             self._add_other(name, file, is_unknown=True)
+            self.every_file[-1].is_given = True
             index = index_beside(file)
             if os.path.isfile(index) and (format := by_signature(index)) and file.endswith(format.companion or "/"):
                 self._add(os.path.basename(index), index, format)

@@ -83,8 +83,7 @@ def _logged_table_error(table: "LoggedTable", sources: list[str]) -> DataError:
     without = f" To do without it, set exclude: {inline([escaped(paths[0])])}." if paths else ""
     return DataError(
         f"{shown(table.folder)} is {table.kind}. Its files may hold deleted rows and older copies of rows, and padcli "
-        f"does not read the log that tells which.{without} To pad it, export the whole table's live rows in Python, "
-        f"and give that file as the SOURCE:{table.export()}"
+        f"does not read the log that tells which.{without} {table.export()}"
     )
 
 

@@ -31,7 +31,7 @@ from padcli.formats.abilities import Stream, TableColumn
 from padcli.formats.base import ARRAY_SUFFIX, SourceArray
 from padcli.formats.listing import broken_among
 from padcli.formats.raw import raw_advice
-from padcli.formats.refused import foreign_kind
+from padcli.formats.refused import unread_kind
 from padcli.policy.settings import LONE_FIELD
 from padcli.policy.stated import Policy
 from padcli.sources.divide.cache import ArrayCache
@@ -174,7 +174,7 @@ def _ask(problem: str, readings: list[Reading], policy: Policy, catalog: Catalog
     readings = [with_order(reading, policy, catalog) for reading in list(distinct.values())[:_MOST_READINGS]]
     if policy.reading_number is not None and readings:
         return _chosen(readings, policy.reading_number)
-    if catalog.tree.headerless and not foreign_kind((file := catalog.tree.headerless[0]).file):
+    if catalog.tree.headerless and not unread_kind(file := catalog.tree.headerless[0]):
         problem += f". {shown(file.file)} is of no known format. {raw_advice(file.path).rstrip('.')}"
     raise question(problem, readings, catalog.tree.sources, policy)
 

@@ -1,6 +1,7 @@
 """Small batches and `padcli.save`, against torch's, Hugging Face's and NumPy's own functions, in this process."""
 
 import itertools
+import os
 from dataclasses import replace
 from functools import partial
 
@@ -89,6 +90,7 @@ def save_row(bench: Bench, content: Content, count: int, peer: str) -> Cells:
                 np.save(f"{folder}/{number}.npy", array)
         else:
             (data if peer == "dataset" else datasets.Dataset.from_list(data, features)).save_to_disk(folder)
+        os.sync()
 
     def in_new_folder(save):
         save(bench.row_folder / str(next(numbers)))
@@ -119,7 +121,7 @@ def tables(bench: Bench):
             bench.row(table, f"{count} examples, against {name}", collate_row, peer, count)
     yield table
 
-    table = Table("`save`", "padcli waits for the disk, and the peers do not. Medians of 3, in one process.")
+    table = Table("`save`", "All wait until the data is on the disk. Medians of 3, in one process.")
     peers = {
         "examples": "as examples, against `Dataset.from_list` and `save_to_disk`",
         "dataset": "as a shuffled Dataset, against `save_to_disk`",

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from padcli.base.arguments import as_integer
-from padcli.base.arrays import Array, InnerLists, Shape, as_column, histogram
+from padcli.base.arrays import Array, InnerLists, as_column, histogram
 from padcli.base.machine import default_workers
 from padcli.base.tiling import Tiling
 from padcli.columns.copy import MisfitError
@@ -47,11 +47,11 @@ class Padded(tuple[Any, Any]):
     _lone: bool
     _inner: Mapping[str, InnerLists] = {}
     _lengths: Mapping[str, list[int]]  # on each axis, if it took the short route, which makes no plan
-    _shapes: Mapping[str, Shape]
+    _padded: Mapping[str, Array]
 
     @cached_property
     def _part(self) -> Part:
-        count = next(iter(self._shapes.values()))[0]
+        count = len(next(iter(self._padded.values())))
         pieces = whole_pieces({axis: np.array(own) for axis, own in self._lengths.items()}, count)
         return Part(".", {}, count, (count,), pieces)
 
@@ -63,7 +63,7 @@ class Padded(tuple[Any, Any]):
     @cached_property
     def _rows(self) -> dict[str, Row]:
         fields, axes = self.settings.fields, self.settings.axes
-        return {name: Row(shape[1:], fields[name].ragged, axes) for name, shape in self._shapes.items()}
+        return {name: Row(rows.shape[1:], fields[name].ragged, axes) for name, rows in self._padded.items()}
 
     def _companion(self, kind: str) -> Any:
         arrays = {}
@@ -171,8 +171,7 @@ def _by_short_route(
     route = remembered((kinds, axis, options), lambda: _short_route(sources, axis, options))
     if route is None or (result := route.pad(sources)) is None:
         return None
-    padded, lengths_on = result
-    lengths = {field.name: np.array(lengths_on[field.axis]) for field in route.fields if field.axis}
+    padded, lengths, lengths_on = result
     pair = _pair(padded, lengths, lone, route.settings)
     pair._lengths = lengths_on
     return pair
@@ -192,7 +191,7 @@ def _short_route(sources: Mapping[str, list[Any]], axis: int | None, options: Ma
 def _pair(padded: dict[str, Array], lengths: dict[str, Array], lone: bool, settings: Settings) -> Padded:
     lone = lone and len(padded) == 1 and LONE_FIELD in padded
     pair = Padded((padded[LONE_FIELD], lengths.get(LONE_FIELD)) if lone else (padded, lengths))
-    pair.settings, pair._lone, pair._shapes = settings, lone, {name: rows.shape for name, rows in padded.items()}
+    pair.settings, pair._lone, pair._padded = settings, lone, padded.copy()
     return pair
 
 

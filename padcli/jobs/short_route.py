@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.base.arrays import Array, DType, Ints, as_column
+from padcli.base.arrays import Array, DType, Ints, Shape, as_column
 from padcli.plan.pieces import Pieces, Spans
 from padcli.plan.placement import place_in_row
 from padcli.plan.widths import WidthRule
@@ -23,8 +23,9 @@ from padcli.steps.survey import Survey
 MOST_SEQUENCES = 2**11  # from which the long route's kernel is quicker than a slice for each
 _AXIS_SETTINGS = ("length", "min_length", "max_length", "multiple_of", "pad_side", "truncate", "follows", "max_loss")
 _FIELD_SETTINGS = ("pattern", "dims", "dtype", "pad_value", "mask", "positions", "ignore", "if_no_target", "where")
-_DTYPE_OF, _NDIM_OF, _SHAPE_OF = attrgetter("dtype"), attrgetter("ndim"), attrgetter("shape")
+_SHAPE_OF = attrgetter("shape")
 _INT64 = np.dtype(np.int64)
+Arrays = dict[str, Array]
 Kind = tuple[str, int]  # a dtype and a number of dimensions, or the name of one of Python's types
 
 
@@ -45,11 +46,11 @@ def in_plain_form(sequences: list[Any]) -> tuple[list[Any], Kind] | None:
         except (TypeError, RuntimeError):  # it needs a gradient, is on another device, or has a dtype that NumPy lacks
             return None
         first = sequences[0]
-    if list(map(_DTYPE_OF, sequences)).count(first.dtype) != len(sequences):
-        return None
-    if countOf(map(_NDIM_OF, sequences), first.ndim) != len(sequences):
-        return None
-    return sequences, (first.dtype.str, first.ndim)
+    dtype, ndim = first.dtype, first.ndim
+    for one in sequences:
+        if one.dtype != dtype or one.ndim != ndim:
+            return None
+    return sequences, (dtype.str, ndim)
 
 
 class _Field(NamedTuple):
@@ -85,9 +86,10 @@ class ShortRoute(NamedTuple):
             )
         return cls(settings, fields, {name: WidthRule.of(settings, name) for name in settings.axes})
 
-    def pad(self, sources: Mapping[str, list[Any]]) -> tuple[dict[str, Array], dict[str, list[int]]] | None:
-        """The padded fields and the lengths on each axis, given sequences `in_plain_form`. None if it gives up."""
-        padded: dict[str, Array] = {}
+    def pad(self, sources: Mapping[str, list[Any]]) -> tuple[Arrays, Arrays, dict[str, list[int]]] | None:
+        """The padded fields, their lengths and those on each axis, given sequences `in_plain_form`; or it gives up."""
+        padded: Arrays = {}
+        lengths_of: Arrays = {}
         lengths_on: dict[str, list[int]] = {}
         for field in self.fields:
             sequences = sources[field.source]
@@ -99,10 +101,11 @@ class ShortRoute(NamedTuple):
                 if longest > width or lengths_on.setdefault(field.axis, lengths) != lengths:
                     return None
                 rows = _padded(sequences, lengths, self._places(lengths, field.axis, width), width, field)
+                lengths_of[field.name] = np.array(lengths, _INT64)
             if rows is None:
                 return None
             padded[field.name] = rows
-        return padded, lengths_on
+        return padded, lengths_of, lengths_on
 
     def _places(self, lengths: list[int], axis: str, width: int) -> list[int] | None:
         """Where each sequence starts in its row; None if all start at 0."""
@@ -143,10 +146,13 @@ def _padded(
     sequences: list[Any], lengths: list[int], places: list[int] | None, width: int, field: _Field
 ) -> Array | None:
     first, dim = sequences[0], field.dim
-    before, after = ((), ()) if type(first) is list else (first.shape[:dim], first.shape[dim + 1 :])
-    if (before or after) and len({shape[:dim] + shape[dim + 1 :] for shape in map(_SHAPE_OF, sequences)}) > 1:
-        return None
-    shape = (len(sequences), *before, width, *after)
+    shape: Shape = (len(sequences), width)
+    after: Shape = ()
+    if type(first) is not list and first.ndim > 1:
+        if len({own[:dim] + own[dim + 1 :] for own in map(_SHAPE_OF, sequences)}) > 1:
+            return None
+        after = first.shape[dim + 1 :]
+        shape = (len(sequences), *first.shape[:dim], width, *after)
     rows = np.zeros(shape, field.dtype) if field.pad_value is None else np.full(shape, field.pad_value)
     if type(first) is list:
         return rows if _pack_into(rows, sequences, places or [0] * len(lengths)) else None
@@ -154,7 +160,7 @@ def _padded(
         for row, sequence, length, place in zip(rows, sequences, lengths, places or [0] * len(lengths)):
             row[(slice(None),) * dim + (slice(place, place + length),)] = sequence
         return rows
-    end_to_end, start = rows.reshape(len(rows) * width, *after), 0
+    end_to_end, start = rows.reshape(len(rows) * width, *after) if after else rows.ravel(), 0
     for sequence, length in zip(sequences, lengths):
         end_to_end[start : start + length] = sequence
         start += width

@@ -19,7 +19,7 @@ from padcli.saving.cells import copy_of
 
 Batch = dict[str, Any]  # for each name an Arrow array, or a list of Python's objects
 BATCH_BYTES = 2**22
-_DATASET_ROWS = 1000  # in a record batch, as datasets writes them
+_MOST_DATASET_ROWS = 1000  # in a batch, as a shuffled Dataset makes an object for each
 _MEDIA = ("Image", "Audio", "Video")
 _SERIES = (("pandas", "Series"), ("polars", "Series"), ("pyarrow", "ChunkedArray"), ("pyarrow", "Array"))
 _PATH = (str, bytes, os.PathLike)
@@ -151,9 +151,13 @@ def _of_stream(data: Any) -> Iterator[Batch]:
         yield from _in_slices(record_batch)
 
 
+def _rows_in_a_batch(table: Any) -> int:
+    return int(max(len(table) * 4 * BATCH_BYTES // max(table.nbytes, 1), 1))
+
+
 def _in_slices(table: Any) -> Iterator[Batch]:
     """An Arrow table or record batch in batches of a bounded size."""
-    step = max(len(table) * 4 * BATCH_BYTES // max(table.nbytes, 1), 1)
+    step = _rows_in_a_batch(table)
     for first in range(0, len(table), step):
         yield _named(zip(table.column_names, table.slice(first, step).columns))
 
@@ -204,8 +208,9 @@ def _of_dataset(dataset: Any) -> Iterator[Batch]:
     if any(map(_is_decoded, features.values())):
         sounds = [name for name, feature in features.items() if type(feature).__name__ == "Audio" and feature.decode]
         return _of_examples(_with_samples(example, sounds) for example in dataset)
-    tables = dataset.with_format("arrow", columns=list(features)).iter(_DATASET_ROWS)
-    return chain.from_iterable(map(_in_slices, tables))
+    rows = min(_rows_in_a_batch(dataset.data), _MOST_DATASET_ROWS)
+    tables = dataset.with_format("arrow", columns=list(features)).iter(rows)
+    return (_named(zip(table.column_names, table.columns)) for table in tables)
 
 
 def _is_decoded(feature: Any) -> bool:

@@ -164,7 +164,9 @@ def _as_type(array: Any, kind: Any, name: str) -> Any:
 def _plain(column: Any) -> Any:
     """An Arrow column in one piece, with its dictionaries decoded and with no extension but for tensors."""
     if isinstance(column, pa.ChunkedArray):
-        return _plain(column.chunk(0)) if column.num_chunks == 1 else pa.concat_arrays(list(map(_plain, column.chunks)))
+        if "dictionary" in str(column.type):  # each chunk may have its own
+            return pa.concat_arrays(list(map(_plain, column.chunks)))
+        return _plain(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
     if types.is_dictionary(column.type):
         return _plain(without_views(column.dictionary).take(column.indices))
     if isinstance(column.type, pa.BaseExtensionType) and not isinstance(column.type, pa.FixedShapeTensorType):

@@ -247,9 +247,8 @@ class Catalog:
         if self.tables:
             return
         foreign = (foreign_kind(file.file, file.source_folder) for file in self.tree.unknown)
-        if conversion := next(
-            filter(None, chain(foreign, map(unread_kind, _most_telling(self.tree.every_file)))), None
-        ):
+        others = map(unread_kind, _most_telling(self.tree.every_file))
+        if conversion := next(filter(None, chain(foreign, others)), None):
             raise DataError(conversion)
         outputs = self.tree.outputs
         if outputs and set(self.given) <= set(outputs):

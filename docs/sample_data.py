@@ -2,7 +2,9 @@
 
 import csv
 import json
+import pickle
 import sys
+import wave
 from pathlib import Path
 
 import h5py
@@ -146,6 +148,17 @@ def hospital(folder, random):
         np.savetxt(folder / f"{split}.txt", ids, "%d")
 
 
+def raw(folder, random):
+    """Files that need Python to load them: sounds, and a pickle of named takes."""
+    (folder / "sounds").mkdir(parents=True, exist_ok=True)
+    for number, length in enumerate(lengths(random, 8, 800, 8000)):
+        with wave.open(str(folder / f"sounds/clip{number}.wav"), "wb") as file:
+            file.setparams((1, 2, 16_000, 0, "NONE", ""))
+            file.writeframes(random.normal(0, 3000, length).astype("<i2").tobytes())
+    takes = [(f"take{n}", random.rand(length, 6).astype("f4")) for n, length in enumerate(lengths(random, 20, 5, 60))]
+    (folder / "takes.pkl").write_bytes(pickle.dumps(takes))
+
+
 def jets(path, random):
     """A line for each jet, with a list of its tracks."""
     tracks = [random.gamma(2, 3, (count, 2)).round(2) for count in lengths(random, 200, 1, 50)]
@@ -212,7 +225,7 @@ def write_all(folder):
     folder.mkdir(parents=True, exist_ok=True)
     savers = {"tokens": tokens, "speech": speech, "molecules.h5": molecules, "episodes.zarr": episodes}
     savers |= {"vocoder": vocoder, "conformers.h5": conformers}
-    savers |= {"train.bin": stream, "hopper.hdf5": hopper, "speakers": speakers, "meters": meters}
+    savers |= {"train.bin": stream, "hopper.hdf5": hopper, "speakers": speakers, "meters": meters, "raw": raw}
     savers |= {"clips": clips, "hospital": hospital, "jets.jsonl": jets, "reviews.jsonl": reviews}
     for name, save in savers.items():
         save(folder / name, np.random.RandomState(0))  # its stream is the same in every NumPy

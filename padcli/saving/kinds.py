@@ -87,7 +87,9 @@ def _items_of(data: Any) -> Iterator[Any]:
     if is_indexed and not _is(data, "torch.utils.data", "IterableDataset"):
         return (data[number] for number in range(len(data)))
     if not isinstance(data, Iterable):
-        raise PolicyError(f"The data is of type {type(data).__name__}. Pass a path, a list of paths, {_WHAT_TO_PASS}.")
+        raise PolicyError(
+            f"The source is of type {type(data).__name__}. Pass a path, a list of paths, {_WHAT_TO_PASS}."
+        )
     return iter(data)
 
 
@@ -130,7 +132,7 @@ def _require_sequence(item: Any, number: int) -> None:
             "dicts, as in ({'x': x, 'y': y} for x, y in data), or np.array(item) for each if it is one sequence."
         )
     if isinstance(item, int | float) or getattr(item, "ndim", 1) == 0:
-        raise DataError(f"Example {number:,} is a single number. If the data is one sequence, pass [data].")
+        raise PolicyError(f"Item {number:,} of the source is a single number. If it is one sequence, pass [data].")
 
 
 def _named(columns: Iterable[tuple[Any, Any]]) -> Batch:

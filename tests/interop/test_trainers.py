@@ -56,7 +56,8 @@ def test_trainer_takes_the_step_of_the_unpadded_examples(layout, items, attentio
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_sft_recipe_takes_the_step_of_the_unpadded_examples(layout, attention, flash_on_cpu):
     model = small_model("llama", attention)
-    names = {"sources": save_dataset(), "policy": LAYOUTS[layout], "tokenizer": tokenizer(pad=0, eos_token="2")}
+    tokenised = datasets.Dataset.from_dict({"input_ids": TOKENS, "labels": TOKENS}).shuffle(seed=0)
+    names = {"tokenised": tokenised, "policy": LAYOUTS[layout], "tokenizer": tokenizer(pad=0, eos_token="2")}
     options = ONE_STEP | {"per_device_train_batch_size": 3, "bf16": False}
     trainer = run_example("SFTTrainer(", model=model, options=options, **names)["trainer"]
     expected = mean_loss(small_model("llama"), alone())

@@ -25,7 +25,7 @@ from padcli.policy.names import (
     inputs_of,
     is_labels,
 )
-from padcli.policy.settings import FIXED, Axis
+from padcli.policy.settings import FIXED, Axis, Field
 from padcli.policy.settings import Batch as BatchSettings
 
 Lists = Mapping[str, list[Any]]  # for each key, its value in each example
@@ -98,7 +98,7 @@ def _padded(lists: Lists, call: Call, one_row: Axis | None) -> Batch:
     settings = result.settings.without(call.unlisted) if call.unlisted else result.settings
     arrays = {name: result[0][name][:, :width] if width else result[0][name] for name in settings.fields}
     for name, field in settings.fields.items():
-        if arrays[name].dtype == np.float64 and not field.dtype and _are_pythons(sequences.get(str(field.pattern))):
+        if arrays[name].dtype == np.float64 and not field.dtype and _are_pythons(field, sequences):
             arrays[name] = arrays[name].astype(np.float32)
         if len(field.ragged) > 1 and name in result.inner_lengths:
             arrays[f"{name}.inner_lengths"] = result.inner_lengths[name]
@@ -111,9 +111,10 @@ def _padded(lists: Lists, call: Call, one_row: Axis | None) -> Batch:
     return inputs
 
 
-def _are_pythons(values: list[Any] | None) -> bool:
-    """Whether some floats are Python's own, which torch would make float32."""
-    return values is not None and not any(hasattr(_first_leaf(value)[1], "dtype") for value in values)
+def _are_pythons(field: Field, lists: Lists) -> bool:
+    """Whether a field's floats are Python's own, which torch would make float32."""
+    keys = [str(item.pattern) for item in field.items if item.fill is None] if field.items else [str(field.pattern)]
+    return not any(hasattr(_first_leaf(value)[1], "dtype") for key in keys for value in lists[key])
 
 
 def _each_choice(key: str, values: list[Any], choices: Shape) -> list[Any]:

@@ -22,7 +22,8 @@ _AS_EXAMPLES = (
     "if pairs: data = ({'id': name, 'data': value} for name, value in data)",
 )
 _LINES = "[line for line in path.read_text('utf-8-sig').splitlines() if line.strip() and line[0] != '#']"
-_KEYS = "A dict's keys are taken as ids. If they are fields, or the examples lie deeper, make a list of those first."
+_ROWS_OF_COLUMNS = "data = [dict(zip(data, row)) for row in zip(*data.values(), strict=True)]"
+_KEYS = f"They take a dict's keys as ids. If those name fields, put this in place of the first if: {_ROWS_OF_COLUMNS}"
 
 
 class Loading(NamedTuple):
@@ -55,13 +56,13 @@ ROOT = Loading(
     remark="Put the name of its tree in place of Events.",
     holds_many=True,
 )
-_ROWS_OF_COLUMNS = "data = [dict(zip(data, row)) for row in zip(*data.values(), strict=True)]"
 MATLAB = Loading(
     "scipy.io",
     "{name: value for name, value in scipy.io.loadmat(path, mat_dtype=True).items() if name[0] != '_'}",
     (
         "data = {name: value.ravel() if 1 in value.shape else value for name, value in data.items()}",
         "count = max((value.dtype == object, len(value)) for value in data.values())[1]",
+        "print('Left out:', [name for name, value in data.items() if len(value) != count])",
         "data = {name: value for name, value in data.items() if len(value) == count}",
         _ROWS_OF_COLUMNS,
     ),
@@ -127,7 +128,7 @@ def _sample(file: str) -> _Text | None:
     lines = [line.strip() for line in text.splitlines() if line.strip() and line[0] != "#"]
     if not lines or re.search(r"[\x00-\x08\x0e-\x1f]", text):
         return None
-    delimiter = next((mark for mark in "\t;|," if mark in lines[0]), None)
+    delimiter = next((mark for mark in "\t;|," if any(mark in line for line in lines[:8])), None)
     whole = lines[:-1] if len(text) == _SAMPLE_BYTES and lines[1:] else lines
     return _Text([[cell.strip() for cell in line.split(delimiter)] for line in whole], delimiter)
 
@@ -160,11 +161,16 @@ def _each_line(text: _Text, kind: str) -> Loading | None:
     """How to load lines of numbers that differ in length, and may start with an id."""
     if not all(_NUMBER.fullmatch(cell) for row in text.rows for cell in row[1:] if cell):
         return None
-    example = f"[{kind}(cell) for cell in row if cell.strip()]"
+    example, marks = f"list(map({kind}, row))", f" {text.delimiter or ''}"
     if not all(_NUMBER.fullmatch(row[0]) for row in text.rows):
-        example = f"{{'id': row[0], 'data': [{kind}(cell) for cell in row[1:] if cell.strip()]}}"
-    then = (f"data = (line.split({text.delimiter!r}) for line in data)", f"data = ({example} for row in data)")
-    return Loading("", _LINES, then, "They take each line as one sequence.", holds_many=True)
+        example = f"{{'id': row[0], 'data': list(map({kind}, row[1:]))}}"
+    then = (
+        f"data = (line.rstrip({marks!r}) for line in data if not line.startswith('#'))",
+        f"data = (line.split({text.delimiter!r}) if line else [] for line in data)",
+        f"data = ({example} for row in data)",
+    )
+    lines = "path.read_text('utf-8-sig').rstrip().splitlines()"  # a blank one is an empty sequence
+    return Loading("", lines, then, "They take each line as one sequence.", holds_many=True)
 
 
 def json_loading(file: str) -> Loading | None:

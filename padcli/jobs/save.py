@@ -30,9 +30,13 @@ def save(data: PythonData, folder: str) -> Saved:
         if name.startswith(UNFINISHED):
             with suppress(OSError):
                 os.remove(f"{real}/{name}")
-    for name, holds in saved.left_out.items():
-        warnings.warn(f"padcli.save left out '{name}', which holds {holds}.", stacklevel=3)
+    _warn_of_left_out(saved)
     return saved
+
+
+def _warn_of_left_out(saved: Saved) -> None:
+    for name, holds in saved.left_out.items():
+        warnings.warn(f"padcli left out '{name}', which holds {holds}.", stacklevel=4)
 
 
 def _checked_again(data: PythonData, real: str, folder: str) -> Iterator[dict[str, object]]:
@@ -67,10 +71,11 @@ def _was_saved(file: str) -> bool:
 def in_scratch(data: PythonData, folder: str) -> Iterator[str]:
     """Save the data in a scratch folder, and give the file. The block's errors do not name that, as it will be gone."""
     file = f"{folder}/{FILE}"
-    write_arrow(data.batches, file, shown(folder), is_durable=False)
+    _warn_of_left_out(write_arrow(data.batches, file, shown(folder), is_durable=False))
     try:
         yield file
     except PadError as error:
         message = error.in_python if isinstance(error, QuestionError) else str(error)
-        error.args = (message.replace(f"{shown(file)}/", "").replace(shown(file), "the data"),)
+        message = message.replace(f"{shown(file)}/", "").replace(shown(file), "the data")
+        error.args = (message.replace("Check the path.", "Pass numbers, in arrays or in dicts of them."),)
         raise

@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from padcli.errors import DataError
 from padcli.memory.table import NotNumbersDataError, column_of
 
 _OBJECT_BYTES = 40  # of a Python number, with its place in a list
+_MARKS_OF_ARRAYS = ("__array__", "__array_interface__", "typecode")
 _UNCHANGING = (int, float, complex, type(None), np.generic, datetime.date, datetime.time, datetime.timedelta)
 
 
@@ -26,6 +28,15 @@ class _Foreign:
 
     def __init__(self, value: object) -> None:
         self.name = type(value).__name__
+
+
+def is_frame(value: Any) -> bool:
+    """True for a DataFrame of pandas or of polars."""
+    return type(value).__name__ == "DataFrame"
+
+
+def columns_of(frame: Any) -> dict[Any, Array]:
+    return {name: frame[name].to_numpy() for name in frame.columns}
 
 
 def copy_of(value: Any) -> tuple[Any, int]:
@@ -41,6 +52,8 @@ def copy_of(value: Any) -> tuple[Any, int]:
         return value.copy(), len(value) * _OBJECT_BYTES
     if isinstance(value, np.ma.MaskedArray):  # which is refused later, by its example's number
         return value.copy(), value.nbytes
+    if is_frame(value):  # as an array, it would lose its columns' names and dtypes
+        return copy_of(columns_of(value))
     if isinstance(value, Mapping):
         copies = {key: copy_of(member) for key, member in value.items()}
         return {key: copy for key, (copy, _) in copies.items()}, _OBJECT_BYTES + sum(
@@ -49,10 +62,9 @@ def copy_of(value: Any) -> tuple[Any, int]:
     if isinstance(value, list | tuple | range) or (kind is np.ndarray and value.ndim):
         items = list(map(copy_of, value))
         return [copy for copy, _ in items], _OBJECT_BYTES + sum(size for _, size in items)
-    if kind is not np.ndarray and any(
-        hasattr(value, name) for name in ("__array__", "__array_interface__", "typecode")
-    ):
-        return copy_of(np.asarray(as_numpy(value)))
+    if kind is not np.ndarray and any(hasattr(value, name) for name in _MARKS_OF_ARRAYS):
+        with suppress(TypeError, RuntimeError):  # as a sparse tensor raises
+            return copy_of(np.asarray(as_numpy(value)))
     return _Foreign(value), _OBJECT_BYTES
 
 

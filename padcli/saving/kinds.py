@@ -15,7 +15,7 @@ from padcli.base.arrays import boundaries, run_bounds
 from padcli.base.words import some
 from padcli.errors import DataError, PolicyError
 from padcli.policy.settings import LONE_FIELD
-from padcli.saving.cells import copy_of
+from padcli.saving.cells import columns_of, copy_of, is_frame
 
 Batch = dict[str, Any]  # for each name an Arrow array, or a list of Python's objects
 BATCH_BYTES = 2**22
@@ -70,6 +70,8 @@ def _refuse_other_kinds(data: Any) -> None:
         way = "may be one sequence or many. Pass list(data) if each row is a sequence, and otherwise [data]"
     elif _is(data, "torch.utils.data", "DataLoader"):
         way = "gives batches, which may be shuffled and padded already. Pass data.dataset"
+    elif name.endswith("GroupBy"):
+        way = "has groups. Pass the whole frame, with group_by in the policy, or (group for _, group in data)"
     elif name == "LazyFrame" or hasattr(type(data), "__dask_graph__"):
         way = f"has not been computed. Pass data.{'collect' if name == 'LazyFrame' else 'compute'}()"
     else:
@@ -98,6 +100,8 @@ def _of_examples(examples: Iterable[Any]) -> Iterator[Batch]:
     columns: dict[Any, list[Any]] = {}
     size, are_dicts = 0, None
     for number, example in enumerate(examples):
+        if is_frame(example):
+            example = columns_of(example)
         is_dict = type(example) is dict or (type(example) is not np.ndarray and isinstance(example, Mapping))
         if are_dicts is None:
             are_dicts, columns = is_dict, {key: [] for key in (example if is_dict else [LONE_FIELD])}
@@ -149,7 +153,11 @@ def _named(columns: Iterable[tuple[Any, Any]]) -> Batch:
 def _of_stream(data: Any) -> Iterator[Batch]:
     import pyarrow as pa
 
-    for record_batch in pa.RecordBatchReader.from_stream(data):
+    try:
+        reader = pa.RecordBatchReader.from_stream(data)
+    except pa.ArrowInvalid as error:
+        raise DataError(f"The data is no table that Arrow takes ({error}). Cast its 128-bit integers.") from None
+    for record_batch in reader:
         yield from _in_slices(record_batch)
 
 
@@ -195,7 +203,7 @@ def _of_pandas_array(values: Any) -> Any:
     if values.dtype != object:
         try:
             return pa.array(sys.modules["pandas"].Series(values, copy=False))
-        except pa.ArrowException:  # as for complex numbers, which are then left out by name
+        except (pa.ArrowException, OverflowError):  # as for complex numbers, which are then left out by name
             pass
     return [None if is_absent else copy_of(cell)[0] for cell, is_absent in zip(values, values.isna())]
 

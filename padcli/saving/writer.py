@@ -61,13 +61,20 @@ class _Columns:
         """The batch as Arrow arrays. The types are widened to hold it."""
         arrays: dict[str, Any] = {}
         for name, column in batch.items():
-            if isinstance(column, list):
-                arrays |= self._of_cells(name, column)
-            else:
-                arrays[name] = _plain(column)
-                self.types.setdefault(name, arrays[name].type)
+            own = self._of_cells(name, column) if isinstance(column, list) else self._of_array(name, column)
+            if twice := own.keys() & arrays.keys():
+                raise DataError(f"The data has two columns named '{min(twice)}', one of them in a dict. Rename one.")
+            arrays |= own
         self.rows += len(next(iter(batch.values()), ()))
         return arrays
+
+    def _of_array(self, name: str, column: Any) -> dict[str, Any]:
+        try:
+            array = _plain(column)
+        except pa.ArrowInvalid as error:
+            raise DataError(f"Column '{name}' cannot be stored ({error}). Cast it to floats or to text.") from None
+        self.types.setdefault(name, array.type)
+        return {name: array}
 
     def _of_cells(self, name: str, cells: list[Any]) -> dict[str, Any]:
         if name not in self.left_out:
@@ -162,7 +169,7 @@ def _as_type(array: Any, kind: Any, name: str) -> Any:
 
 
 def _plain(column: Any) -> Any:
-    """An Arrow column in one piece, with its dictionaries decoded and with no extension but for tensors."""
+    """An Arrow column in one piece, with no dictionary, no decimal, and no extension but for tensors."""
     if isinstance(column, pa.ChunkedArray):
         if "dictionary" in str(column.type):  # each chunk may have its own
             return pa.concat_arrays(list(map(_plain, column.chunks)))
@@ -171,7 +178,9 @@ def _plain(column: Any) -> Any:
         return _plain(without_views(column.dictionary).take(column.indices))
     if isinstance(column.type, pa.BaseExtensionType) and not isinstance(column.type, pa.FixedShapeTensorType):
         return _plain(column.storage)
-    if "dictionary" not in str(column.type):
+    if types.is_decimal(column.type):  # as DuckDB's sums of integers are
+        return column.cast(pa.string()).cast(pa.float64()) if column.type.scale else column.cast(pa.int64())
+    if not any(word in str(column.type) for word in ("dictionary", "decimal")):
         return column
     is_null = pa.array(nulls_of(column)) if column.null_count else None
     if is_list(column.type):

@@ -164,3 +164,22 @@ def test_what_is_refused_is_told_what_to_pass(make, advice):
         padcli.save(make(), "saved")
     assert advice in str(raised.value)
     assert unpadded(only_batch(eval(advice, {"data": make()}))) == TOKENS
+
+
+def test_a_frame_for_each_example_is_read_by_its_columns_names():
+    frame = pd.DataFrame(EVENTS).assign(day=pd.Timestamp(0), wide=2**53 + 1, half=0.5)
+    with pytest.raises(padcli.PolicyError, match=r"\(group for _, group in data\)"):
+        padcli.save(frame.groupby("user"), "saved")
+    first, second = (group for _, group in frame.groupby("user"))
+    batch = only_batch([first, second[frame.columns[::-1]]])
+    assert (unpadded(batch, "item"), batch["wide"].max()) == ([[22, 21], [13, 11, 12]], 2**53 + 1)
+    assert unpadded(only_batch(pl.DataFrame(EVENTS).partition_by("user")), "item") == [[13, 11, 12], [22, 21]]
+
+
+def test_columns_that_arrow_has_no_type_for():
+    with pytest.warns(UserWarning, match="left out 'huge'"):
+        padcli.save(pd.DataFrame({"x": TOKENS[:2], "huge": [2**70, 1]}), "saved")
+    with pytest.warns(UserWarning, match="left out 'sparse'"):
+        padcli.save([{"x": [1], "sparse": torch.eye(2).to_sparse()}], "saved")
+    with pytest.raises(padcli.DataError, match="128-bit"):
+        padcli.save(pl.DataFrame(COLUMNS).cast({"y": pl.Int128}), "saved")

@@ -55,14 +55,14 @@ def test_each_token_field_has_its_own_width_and_pad_value():
 
 
 def test_other_fields_are_stacked_whatever_the_axis_settings_and_text_is_left_out():
-    others = {"label": [0.5, 1, 2], "image": np.ones((3, 5, 5)), "vector": [[0.5] * 5] * 3, "weight": [True] * 3}
+    others = {"label": [0.5, 1, 2], "pixel_mask": np.ones((3, 5, 5)), "vector": [[0.5] * 5] * 3, "weight": [True] * 3}
     texts = {"text": list("abc"), "words": [["a"], [], ["b"]], "chat": [[{"role": "user"}]] * 3, "none": [None] * 3}
     batch = padcli.collate(examples(**others, **texts), max_length=2, truncate="keep_end")
     assert {name: (array.shape[1:], array.dtype.name) for name, array in batch.items()} == {
         "input_ids": ((2,), "int64"),
         "attention_mask": ((2,), "int64"),
         "labels": ((), "float32"),
-        "image": ((5, 5), "float64"),
+        "pixel_mask": ((5, 5), "float64"),
         "vector": ((5,), "float32"),
         "weight": ((), "bool"),
     }
@@ -159,11 +159,9 @@ def test_a_label_cannot_be_packed():
 
 def test_shapes_that_differ_need_dims():
     items = examples(logps=[[0.5] * len(ids) for ids in TOKENS], mel=[np.ones((2, n)) for n in (1, 1, 4)])
-    fields = None
-    for name in ("logps", "mel"):
-        with pytest.raises(DataError, match=f"'{name}' has the shapes") as raised:
-            collated(items, fields=fields)
-        fields = advised_fields(raised)
+    with pytest.raises(DataError, match="'logps' has the shapes") as raised:
+        collated(items)
+    fields = advised_fields(raised)
     batch = collated(items, fields=fields, pad_side="left", max_length=2, truncate="keep_end")
     assert (batch["logps"][1], batch["mel"][0]) == ([0, 0.5], [[1, 0, 0, 0]] * 2)
 
@@ -183,6 +181,7 @@ def test_the_mask_of_audio_goes_with_the_audio():
         "attention_mask": [[1, 1, 1], [1, 0, 0]],
         "labels": [[3, 3], [3, -100]],
     }
+    assert collated(items, fields={"input_values": {"dims": ["t"]}}).keys() == {"input_values", "attention_mask"}
     items = [{"input_features": np.ones((2, 3)), "attention_mask": [1, 1, 0], "labels": [3]}]
     assert collated(items, length=2)["attention_mask"] == [[1, 1, 0]]
 
@@ -190,7 +189,8 @@ def test_the_mask_of_audio_goes_with_the_audio():
 @pytest.mark.parametrize(
     ("columns", "settings", "words"),
     [
-        ({}, {"max_length": 2}, "truncate"),
+        ({}, {"max_length": 2}, "collate cannot split or drop"),
+        ({"labels": [[None, 1, 1], [None], [None, 1]]}, {}, "labels"),
         ({}, {"length": 2, "truncate": "split"}, "one row for each example"),
         ({}, {"drop_shorter_than": 2}, "drops no example"),
         ({}, {"pad_vlaue": 2}, "pad_value"),

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tracemalloc
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -217,6 +218,7 @@ def test_other_kinds_of_data_are_told_what_to_pass(data, advice, expected):
         ([(TOKENS[0], 1)], "tuple of 2 items"),
         ([TOKENS[:2]], "list of 2 items"),
         ([{"x": [1]}, {"y": [1]}], "keys 'x', but example 1 has 'y'"),
+        ([{"a": {"b": 1}, "a/b": 2}], "two columns named 'a/b'"),
         ([{"x": [1]}, [1]], "one is a dict"),
         (["some text"], "text or paths"),
         (iter([]), "no example"),
@@ -315,3 +317,20 @@ def test_what_python_data_cannot_go_with():
         padcli.batches(EXAMPLES, world_size=2)
     with pytest.raises(DataError, match=r"the longest is x\[0\]"):
         padcli.batches(EXAMPLES, {"length": 1})
+
+
+def test_pad_and_batches_warn_of_what_they_leave_out():
+    with pytest.warns(UserWarning, match="left out 'odd'"):
+        padcli.batches([example | {"odd": object()} for example in EXAMPLES])
+
+
+def test_decimals_become_numbers():
+    whole, fractions = [Decimal(3), Decimal(-4)], [[Decimal("0.1")], [Decimal("2.5"), None]]
+    padcli.save(pa.table({"y": whole, "x": fractions}), "data")
+    assert saved_table().to_pydict() == {"y": [3, -4], "x": [[0.1], [2.5, None]]}
+    assert saved_table()["y"].type == pa.int64()
+
+
+def test_a_number_in_each_example_is_a_label_with_no_dims():
+    padcli.pad([{"x": [1], "y": 1}, {"x": [1, 2], "y": None}], "out", {"fields": {"x": {}, "y": {"dtype": "f4"}}})
+    assert_same(cli.arrays()["y"], np.float32([1, np.nan]))

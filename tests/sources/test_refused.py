@@ -159,6 +159,8 @@ FILES = {
     "lines.txt": b"# tokens\n1\n2 3\n4  5 6\n",
     "ids.txt": b"\xef\xbb\xbfs0 1\r\ns1 2 3\r\ns2 4 5 6\r\n",
     "ragged.csv": b"1,\n2,3\n4,5,6\n",
+    "late.csv": b"1\n2,3\n4,5,6\n",
+    "ragged.tsv": b"1\n2\t3\n4\t5\t6\n",
     "lines.dat": b"1\n2 3\n4 5 6",
 }
 
@@ -208,3 +210,10 @@ def test_prose_is_told_to_be_tokenised():
     convert("book.txt")
     cli.pad("saved")
     assert cli.arrays()["input_ids"].tolist() == [[65, 98, 32, 99], [100, 0, 0, 0]]
+
+
+def test_a_blank_line_is_an_empty_sequence_and_a_first_line_of_numbers_is_no_header():
+    Path("a.tsv").write_text("1.5\t2\n\n3\n")
+    convert("a.tsv")
+    cli.pad("saved")
+    assert cli.arrays()["data.lengths"].tolist() == [2, 0, 1]

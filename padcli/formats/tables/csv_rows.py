@@ -318,7 +318,8 @@ def _header_rows(rows: list[list[str]]) -> list[int]:
 def column_names(dialect: Dialect, asked: Collection[str] | None) -> list[str]:
     """The columns' names, each in the letter case in which it is asked for."""
     header, names = dialect.header, asked or ()
-    if not any(name in names for name in header) and _is_data(header):
+    cells = re.split(r"[\t;|,]", header[0]) if len(header) == 1 else header  # ragged lines have no one separator
+    if not any(name in names for name in header) and _is_data(cells):
         problem = f"it has no header, as line {dialect.header_lines:,} holds numbers"
         raise NotReadError(f"{problem}. Add a line that names the columns, or convert it.", text_loading)
     spellings = {name.casefold(): name for name in names if name not in header}

@@ -1,5 +1,6 @@
 """Pad a list of ragged examples into a Hugging Face model's arguments."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from padcli.base.arrays import Shape
 from padcli.columns.elements import NUMBER_KINDS, as_numpy
-from padcli.errors import DataError, PolicyError
+from padcli.errors import DataError, PadError, PolicyError
 from padcli.jobs.batches.source import Batch
 from padcli.jobs.batches.transformers import check_positions, for_transformers
 from padcli.jobs.collate.fields import Call, Form, Layout, Options, is_token_field, layout_of, moves_tokens
@@ -43,8 +44,11 @@ def padded_examples(examples: Sequence[Mapping[str, Any]], options: Options) -> 
     for call in layout.calls:
         try:
             batch |= _padded(lists, call, layout.one_row)
-        except DataError:
-            _refuse_unlike_shapes(lists, layout, options)
+        except PadError as error:
+            if isinstance(error, DataError):
+                _refuse_unlike_shapes(lists, layout, options)
+            if re.search(r"(truncate|if_no_target): .*\bdrop", str(error)):
+                error.args = (f"{error} collate cannot split or drop, so for those, change the dataset first.",)
             raise
     if ATTENTION_MASK in lists:
         _ignore_copied_padding(batch, lists)
@@ -69,6 +73,8 @@ def _form(key: str, values: list[Any]) -> Form | None:
             break
     else:
         shape, leaf = _first_leaf(values[0])
+    if leaf is None and shape and is_labels(key, True):  # which are not to be left out, but refused
+        leaf = 0
     if isinstance(leaf, _NO_NUMBERS) or (kind := as_numpy(leaf).dtype.kind) not in NUMBER_KINDS:
         return None
     form = Form(len(shape), is_integer=kind in "iu" or 0 in shape, is_empty=0 in shape)
@@ -183,7 +189,9 @@ def _refuse_misaligned(lists: Lists, layout: Layout) -> None:
 
 
 def _refuse_unlike_shapes(lists: Lists, layout: Layout, options: Options) -> None:
-    """Raise for a field that cannot be stacked, with the settings that pad it."""
+    """Raise for the fields that cannot be stacked, with the settings that pad them."""
+    padded, problem = {}, ""
+    listed = options.get("fields") or {name: {} for call in layout.calls for name in call.options["fields"]}
     for name, key in layout.stacked.items():
         shapes = [_first_leaf(value)[0] for value in lists[key]]
         if len(set(shapes)) == 1 or len(set(map(len, shapes))) > 1:
@@ -191,9 +199,11 @@ def _refuse_unlike_shapes(lists: Lists, layout: Layout, options: Options) -> Non
         dims = [FIXED if len(set(sizes)) == 1 else f"{name}_{dim}" for dim, sizes in enumerate(zip(*shapes))]
         if [shape[0] for shape in shapes] == _lengths(lists.get(INPUT_IDS, [])) and dims[0] != FIXED:
             dims[0] = INPUT_IDS
-        listed = options.get("fields") or {other: {} for call in layout.calls for other in call.options["fields"]}
+        if name != ATTENTION_MASK:  # which follows its audio
+            padded[name] = (listed.get(name) or {}) | {"dims": dims}
         first, second, *_ = dict.fromkeys(shapes)
+        problem = problem or f"'{name}' has the shapes {first} and {second}, which do not stack"
+    if padded:
         raise DataError(
-            f"'{name}' has the shapes {first} and {second}, which do not stack. To leave it out, list only the other "
-            f"fields. To pad it, pass fields={listed | {name: (listed.get(name) or {}) | {'dims': dims}}}"
+            f"{problem}. To leave it out, list only the other fields. To pad it, pass fields={listed | padded}"
         ) from None

@@ -58,6 +58,8 @@ class Layout(NamedTuple):
 
 def is_token_field(name: str, form: Form) -> bool:
     """True for ids, masks and ragged integer labels, which take the axis settings."""
+    if name.startswith("pixel_"):  # the mask of an image
+        return False
     return form.ndim > 0 and (name.endswith("_ids") or is_mask(name) or (is_labels(name, True) and form.is_integer))
 
 
@@ -105,8 +107,9 @@ class _Fields:
         self.listed = {name: self._field(name) for name in policy.names["fields"] or self._all_but_masks()}
         for name, field in list(self.listed.items()):
             self._refuse_unmasked_copy(name, field)
-            mask = name.removesuffix(INPUT_IDS) + ATTENTION_MASK
-            if name.endswith(INPUT_IDS) and field.pattern == name and mask in forms:  # or its padding would be attended
+            is_audio = name in (INPUT_FEATURES, INPUT_VALUES) and INPUT_IDS not in forms
+            mask = ATTENTION_MASK if is_audio else name.removesuffix(INPUT_IDS) + ATTENTION_MASK
+            if (is_audio or name.endswith(INPUT_IDS)) and field.pattern == name and mask in forms:
                 self.listed.setdefault(mask, self._field(mask))
         if not self.listed:
             raise PolicyError("The examples hold no numbers. Tokenise them first.")

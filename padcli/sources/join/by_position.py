@@ -197,7 +197,7 @@ def _rows(
     """The sequences of arrays that have no divider."""
     # An empty list is saved as a plain array, even among object arrays.
     plain = [array for array in arrays if array not in elements and not (elements and array.shape == (0,))]
-    if plain and not field.rows and field.dims != ():
+    if plain and not field.rows and field.dims != () and not is_saved(plain[0]):
         raise PolicyError(
             f"Field '{name}' matches {plain[0].where}, a plain array of shape {plain[0].shape}, and nothing says "
             "where its sequences begin. Name a divider (offsets, lengths, starts, ends, splits, start_flags, "

@@ -143,7 +143,7 @@ def test_the_reference_has_every_setting_with_its_default_and_choices(heading, k
 def test_the_table_of_truncate_rules_is_true():
     rows = table(text_of("docs/policy.md"), "`truncate`")
     shown = {rule: re.findall("`(.+?)`", row[1]) for rule, row in rows.items() if "`" in row[1]}
-    assert len(shown) == 4
+    assert len(shown) == 5
     for rule, expected in shown.items():
         padded, _ = padcli.pad_sequences([range(1, 8)], length=4, truncate=rule)
         assert [" ".join(map(str, row)) for row in padded] == expected

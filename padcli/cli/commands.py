@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 # The options that set one key of the policy: the key, the value's name, and the help.
 _SETTINGS = {
     "--length": ("length", "WIDTH", "A number, longest, batch, or a percentile such as p99."),
-    "--truncate": ("truncate", "RULE", "error, keep_start, keep_end, keep_center, random, drop or split."),
+    "--truncate": (
+        "truncate",
+        "RULE",
+        "error, keep_start, keep_end, keep_center, random, spread, random_subset, drop or split.",
+    ),
     "--pad-side": ("pad_side", "SIDE", "right, left or both."),
     "--pad-value": ("pad_value", "VALUE", "A number, nan, inf, true or false."),
     "--batch-size": ("batch.size", "N", "Rows in a batch."),

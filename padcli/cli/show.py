@@ -256,6 +256,8 @@ def _loss(kept: Kept) -> str:
         return f"{held} kept. It may have been longer, which a packed output does not record"
     if kept.elements == kept.original:
         return f"{counted(kept.original, 'element')}, nothing cut"
+    if not kept.runs and kept.elements:
+        return f"{kept.original - kept.elements:,} of {counted(kept.original, 'element')} cut, from all over"
     edges = [0, *(edge for run in kept.runs for edge in run), kept.original]
     gaps = [(first, stop) for first, stop in zip(edges[::2], edges[1::2]) if first < stop]
     return f"{kept.original - kept.elements:,} of {counted(kept.original, 'element')} cut ({_slices(gaps)})"

@@ -202,7 +202,8 @@ def _by_long_route(
     survey = take_steps(table, resolved)
     planner = Planner(survey, _IN_PROCESS)
     planner.check_values()
-    (part,) = planner.plan(_fresh_seed(resolved) if settings.get("seed") is None else None).parts
+    plan = planner.plan(_fresh_seed(resolved) if settings.get("seed") is None else None)
+    (part,) = plan.parts
     if rows is not None:
         if (rows := as_integer(rows, "rows")) < part.rows:
             raise DataError(f"rows is {rows:,}, but the sequences take {part.rows:,}. Raise it, or leave it out.")
@@ -210,7 +211,7 @@ def _by_long_route(
     padded, lengths = {}, {}
     for name, field in survey.fields.items():
         try:
-            padded[name] = painted(field.values(part, survey.open(name), zeroed=True))
+            padded[name] = painted(field.values(plan, part, survey.open(name), zeroed=True))
         except MisfitError as error:
             raise error.explained(survey.shapes.name) from None
         if (row := field.row(part)).ragged:
@@ -240,7 +241,7 @@ def _table(lists: Mapping[str, list[Any]], axis: int | None, options: Mapping[st
 
 def _fresh_seed(settings: Settings) -> int | None:
     """A seed from NumPy's global generator, which is left as it is unless some cut is random."""
-    if any(axis.truncate == "random" for axis in settings.axes.values()):
+    if any(axis.cuts_at_random for axis in settings.axes.values()):
         return int(np.random.randint(2**63 - 1, dtype=np.int64))
     return None
 

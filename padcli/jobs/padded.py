@@ -30,7 +30,7 @@ class PaddedDataset(NamedTuple):
 
     def arrays(self, part: Part, readers: Mapping[str, Reader]) -> list[OutputArray]:
         """The same arrays, ready to be painted. `part` is one of the plan's, or some rows of one."""
-        return self._each(part, lambda field, own: field.values(own, readers[field.name]))
+        return self._each(part, lambda field, own: field.values(self.plan, own, readers[field.name]))
 
     def _each(self, part: Part, data_of: Callable[[FieldRows, Part], A]) -> list[A | OutputArray]:
         settings = self.survey.settings

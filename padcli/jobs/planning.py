@@ -13,7 +13,8 @@ from padcli.columns.boxes import Boxes, shares_of, whole_boxes
 from padcli.columns.copy import MisfitError, Reader, dense_boxes
 from padcli.columns.elements import not_ignored
 from padcli.errors import DataError
-from padcli.kernel.labels import TargetCounter, count_targets, for_counting
+from padcli.kernel.labels import TargetCounter, Thinnings, count_targets, for_counting
+from padcli.kernel.thinned import thinned
 from padcli.plan.pieces import Plan
 from padcli.plan.planner import RowsCheck, make_plan
 from padcli.policy.locations import location_in
@@ -73,7 +74,7 @@ class Planner:
 
     def counts(self, plan: Plan) -> Counts:
         """The targets that the plan keeps and loses, and the NaNs that it fills."""
-        counter, counts = self._counter(), Counts({}, {}, {}, [])
+        counter, counts = self._counter().after(plan.thinnings), Counts({}, {}, {}, [])
         for name, field in self.survey.settings.fields.items():
             if field.fill_nan is not None:
                 counts.nans_filled[name] = self._nans(name, plan)
@@ -97,9 +98,13 @@ class Planner:
             self._readers[name, shortened] = survey.open(name, shortened=shortened)
         return self._readers[name, shortened]
 
+    def _thinned(self, name: str, thinnings: Thinnings, shortened: bool = True) -> Reader:
+        return thinned(self._reader(name, shortened), self.survey.settings.fields[name].ragged, thinnings)
+
     def _nans(self, name: str, plan: Plan) -> int:
         """How many of a field's NaNs are in some row."""
-        reader, nans = for_counting(self._reader(name), self.survey.fields[name].inner, np.dtype(float), 0, name), 0
+        reader, nans = self._thinned(name, plan.thinnings), 0
+        reader = for_counting(reader, self.survey.fields[name].inner, np.dtype(float), 0, name)
         for boxes in self._counter().kept_boxes(name, plan, np.ones(plan.sequences, bool)):
             boxes = boxes.without_empty()
             known = self._map(partial(count_targets, ignore="nan"), name, reader, boxes, TASK_BYTES // 4)
@@ -110,7 +115,7 @@ class Planner:
         """How many targets `boundary_value` replaces, and whether they copy the input, which nothing could predict."""
         fields, rows = self.survey.settings.fields, self.survey.fields
         boxes = self._counter().first_elements(name, plan)
-        labels = self._values(name, boxes)
+        labels = self._values(name, boxes, plan)
         is_target = not_ignored(labels, fields[name].ignore)
         alike = [other for other in fields if other != name and rows[other].fixed == rows[name].fixed]
         tokens = inputs_of(name, alike) or next((other for other in alike if not fields[other].has_targets), None)
@@ -119,18 +124,18 @@ class Planner:
             return count, False
         if not fields[name].concatenate and location_in(fields[name]) == location_in(fields[tokens]):
             return count, True
-        return count, np.array_equal(labels[is_target], self._values(tokens, boxes)[is_target])
+        return count, np.array_equal(labels[is_target], self._values(tokens, boxes, plan)[is_target])
 
-    def _values(self, name: str, boxes: Boxes) -> Array:
+    def _values(self, name: str, boxes: Boxes, plan: Plan) -> Array:
         read = partial(_values_in, self.survey.fields[name].dtype, name)
-        return self._map(read, name, self._reader(name), boxes, _STARTS_A_TASK)
+        return self._map(read, name, self._thinned(name, plan.thinnings), boxes, _STARTS_A_TASK)
 
     def _counter(self) -> TargetCounter:
-        return TargetCounter(self.survey.shapes, self.survey.settings, self._count_targets)
+        return TargetCounter(self.survey.shapes, self.survey.settings, self._count_targets, {})
 
-    def _count_targets(self, name: str, boxes: Boxes, shortened: bool) -> Ints:
+    def _count_targets(self, name: str, boxes: Boxes, shortened: bool, thinnings: Thinnings) -> Ints:
         field, ignore = self.survey.fields[name], self.survey.settings.fields[name].ignore
-        reader = for_counting(self._reader(name, shortened), field.inner, field.dtype, ignore, name)
+        reader = for_counting(self._thinned(name, thinnings, shortened), field.inner, field.dtype, ignore, name)
         return self._count(name, reader, boxes, ignore)
 
     def _count(self, name: str, reader: Reader, boxes: Boxes, ignore: Value | None) -> Ints:

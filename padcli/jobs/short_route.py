@@ -130,7 +130,7 @@ def _has_only(section: Axis | Field, names: tuple[str, ...]) -> bool:
 def _only_pads(axis: Axis) -> bool:
     """Whether an axis does nothing but pad the sequences that fit it."""
     has_own_width = axis.length == "longest" or isinstance(axis.length, int)
-    return has_own_width and not axis.leader and axis.truncate != "random" and _has_only(axis, _AXIS_SETTINGS)
+    return has_own_width and not axis.leader and not axis.cuts_at_random and _has_only(axis, _AXIS_SETTINGS)
 
 
 def _stacked(sequences: list[Any], dtype: DType) -> Array | None:

@@ -203,6 +203,10 @@ def _runs(output: OutputReader, pieces: Pieces, axis: str) -> list[list[Run]]:
         start, extent = (as_column(sizes[0], len(lengths)) for sizes in (boxes.start, boxes.extent))
         columns.append(zip(start.tolist(), (start + extent).tolist()))
     runs = list(map(_joined, zip(*columns)))
+    if output.settings.governing(axis).thins:  # the elements of a long sequence lie apart
+        are_cut = (pieces.spans[axis].original > pieces.spans[axis].length).tolist()
+        are_cut = [is_cut or _may_be_cut_unrecorded(output, axis, length) for is_cut, length in zip(are_cut, lengths)]
+        return [[] if is_cut else held for is_cut, held in zip(are_cut, runs)]
     if own.protect_start or own.protect_end:  # only the original length says where those ends were
         return [[] if _may_be_cut_unrecorded(output, axis, length) else held for length, held in zip(lengths, runs)]
     return runs

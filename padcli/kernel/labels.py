@@ -13,36 +13,43 @@ from padcli.kernel.boxes import row_of, source_boxes
 from padcli.kernel.uneven import UnevenReader
 from padcli.plan.lengths import fixed_sizes
 from padcli.plan.pieces import Pieces, Plan, Spans, concatenated, pieces_of, rejoin
+from padcli.plan.thinning import Thinning
 from padcli.policy.settings import Settings, Value
 
 _ELEMENTS_A_READ = 2**18
 _PROBED = 8  # the last elements of a cut, which nearly always show that it has a target
 
-# Given a field, boxes of its sequences that are not empty, and whether `shorten` applies: the targets in each.
-BoxCounter = Callable[[str, Boxes, bool], Ints]
+Thinnings = Mapping[str, Thinning]
+# Given a field, boxes of its sequences that are not empty, whether `shorten` applies, and the cuts that have thinned
+# out the sequences: the targets in each box.
+BoxCounter = Callable[[str, Boxes, bool, Thinnings], Ints]
 Runs = Mapping[int, tuple[Size, Size]]  # a start and an extent on each ragged dimension
 
 
 class TargetCounter:
     """Works out which boxes of a field to count in; `count_in` reads them."""
 
-    def __init__(self, data: ShapeTable, settings: Settings, count_in: BoxCounter) -> None:
-        self.data, self.settings, self.count_in = data, settings, count_in
+    def __init__(self, data: ShapeTable, settings: Settings, count_in: BoxCounter, thinnings: Thinnings) -> None:
+        self.data, self.settings, self.count_in, self.thinnings = data, settings, count_in, thinnings
+
+    def after(self, thinnings: Thinnings) -> "TargetCounter":
+        return TargetCounter(self.data, self.settings, self.count_in, thinnings)
 
     def without_targets(self, name: str, pieces: Pieces) -> Array:
-        """Whether `shorten` or a `keep_*` cut leaves each piece none of its targets. Protected ones do not count."""
+        """Whether `shorten` or a cut leaves each piece none of its targets. Protected ones do not count."""
         ragged = self.settings.fields[name].ragged
         is_cut = self._shortened_by(name, pieces.sequence) > 0
         for axis in ragged.values():
-            if self.settings.governing(axis).truncate.startswith("keep_"):
+            if self.settings.governing(axis).guards_targets:
                 is_cut |= pieces.spans[axis].original > pieces.spans[axis].length
         if not is_cut.any():
             return is_cut
         kept = self._unprotected(name, pieces.take(is_cut), kept=True)
         dim = min(ragged)
         probed = np.minimum(kept.extent[dim], _PROBED)
-        undecided = self._count(name, with_run(kept, dim, kept.start[dim] + kept.extent[dim] - probed, probed, 0)) == 0
-        keeps_none = self._count(name, kept.take(undecided)) == 0
+        ends = with_run(kept, dim, kept.start[dim] + kept.extent[dim] - probed, probed, 0)
+        undecided = self._count(name, ends, are_kept=True) == 0
+        keeps_none = self._count(name, kept.take(undecided), are_kept=True) == 0
         bare = is_cut.nonzero()[0][undecided][keeps_none]
         before = self._unprotected(name, pieces.take(bare), kept=False)
         before.extent[dim] = before.extent[dim] + self._shortened_by(name, before.sequence)
@@ -54,7 +61,7 @@ class TargetCounter:
     def in_each(self, name: str, pieces: Pieces) -> Ints:
         """The number of targets in each of these windows."""
         row = row_of(self.settings.fields[name], self._fixed(name), dict.fromkeys(self.settings.axes, 0), self.settings)
-        return np.asarray(sum(self._count(name, boxes) for boxes in source_boxes(pieces, row)))
+        return np.asarray(sum(self._count(name, boxes, are_kept=True) for boxes in source_boxes(pieces, row)))
 
     def has_any(self, name: str) -> bool:
         """Whether the field has a target before any cut. It reads ever more sequences, until it meets one."""
@@ -117,12 +124,13 @@ class TargetCounter:
         shortened[self.data.missing] = False
         if not shortened.any():
             return 0
-        if len(field.ragged) == 1 and not self.settings.in_windows(*field.ragged.values()):
+        axes = list(field.ragged.values())
+        if len(axes) == 1 and not self.settings.in_windows(axes[0]) and axes[0] not in self.thinnings:
             cut_off = self._cut_off(name, self._without_repeats(name, pieces_of(plan.parts, shortened)))
             dropped = self._whole(name, np.setdiff1d(plan.dropped, self.data.missing))
             return self._total(name, [*cut_off, dropped])
         kept = self.kept_boxes(name, plan, shortened)
-        return self._total(name, [self._whole(name, shortened.nonzero()[0])]) - self._total(name, kept)
+        return self._total(name, [self._whole(name, shortened.nonzero()[0])]) - self._total(name, kept, are_kept=True)
 
     def kept_boxes(self, name: str, plan: Plan, chosen: Array) -> list[Boxes]:
         """Boxes that hold, once each, the elements that the plan keeps of the sequences for which `chosen` is true."""
@@ -144,8 +152,8 @@ class TargetCounter:
         runs: list[tuple[Size, Size]] = [(start, before), (end, after), (spans.original, size - spans.original)]
         return [self._boxes(name, pieces.sequence, {dim: run}) for run in runs]
 
-    def _total(self, name: str, sets: list[Boxes]) -> int:
-        return sum(int(self._count(name, boxes).sum()) for boxes in sets)
+    def _total(self, name: str, sets: list[Boxes], are_kept: bool = False) -> int:
+        return sum(int(self._count(name, boxes, are_kept=are_kept).sum()) for boxes in sets)
 
     def _without_repeats(self, name: str, pieces: Pieces) -> Pieces:
         """The pieces in source order, with each element of the field in only one of them."""
@@ -179,11 +187,12 @@ class TargetCounter:
         dims = sorted(runs)
         return Boxes(numbers, numbers, [runs[dim][0] for dim in dims], [runs[dim][1] for dim in dims], [0] * len(dims))
 
-    def _count(self, name: str, boxes: Boxes, shortened: bool = True) -> Ints:
+    def _count(self, name: str, boxes: Boxes, shortened: bool = True, are_kept: bool = False) -> Ints:
+        """The targets in each box. Those that `are_kept` lie in pieces, and so count what is left after thinning."""
         counts = np.zeros(len(boxes.sequence), np.int64)
         filled = as_column(product(boxes.extent), len(counts)).nonzero()[0]
         if len(filled):
-            counts[filled] = self.count_in(name, boxes.take(filled), shortened)
+            counts[filled] = self.count_in(name, boxes.take(filled), shortened, self.thinnings if are_kept else {})
         return counts
 
 

@@ -13,8 +13,9 @@ from padcli.errors import DataError
 from padcli.kernel.boxes import Row, row_of
 from padcli.kernel.moments import ScaledReader, Scaling
 from padcli.kernel.painters import DataPainter, MaskPainter, Painter, SidecarPainter
+from padcli.kernel.thinned import thinned
 from padcli.kernel.uneven import InnerPainter, UnevenReader
-from padcli.plan.pieces import Part
+from padcli.plan.pieces import Part, Plan
 from padcli.policy.settings import Field, Settings
 
 _INT64 = np.dtype(np.int64)
@@ -106,10 +107,11 @@ class FieldRows(Struct):
         row = self.row(part)
         return ArrayForm(self.name, self.dtype, part.leading, row.shape, _dim_names(self.name, row))
 
-    def values(self, part: Part, reader: Reader, zeroed: bool = False) -> OutputArray:
-        """Its padded data in a part. `zeroed` says that the tiles will come full of zeros."""
+    def values(self, plan: Plan, part: Part, reader: Reader, zeroed: bool = False) -> OutputArray:
+        """Its padded data in a part of the plan. `zeroed` says that the tiles will come full of zeros."""
         row, (dtype, pad_value, boundary_value) = self.row(part), self.pad_values
         pad_mode, is_slow = self.settings.fields[self.name].pad_mode, Caution.IS_SLOW in reader.caution
+        reader = thinned(reader, row.ragged, plan.thinnings)
         if self.scaling is not None:
             reader = ScaledReader(reader, self.scaling, flat_sizes(self.fixed, self.inner), self.name)
         if self.inner is not None:

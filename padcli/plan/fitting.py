@@ -11,6 +11,7 @@ from padcli.errors import DataError, PolicyError
 from padcli.plan.lengths import axis_lengths
 from padcli.plan.pieces import Pieces, Spans
 from padcli.plan.rng import draws
+from padcli.plan.thinning import Thinning
 from padcli.plan.widths import choose_limits, rounded, width_cap
 from padcli.policy.settings import CUTS, Axis, Settings
 
@@ -21,6 +22,9 @@ class Targets(Protocol):
     def without_targets(self, name: str, pieces: Pieces) -> Array:
         """Whether a cut took the last target of each piece."""
 
+    def after(self, thinnings: Mapping[str, Thinning]) -> "Targets":
+        """The same, for pieces of sequences that are thinned out so."""
+
     def in_each(self, name: str, pieces: Pieces) -> Ints:
         """The number of targets in each window."""
 
@@ -29,7 +33,7 @@ class Fitting:
     """The drops and the cuts. They leave `pieces`, one for each kept sequence, not yet split or packed."""
 
     def __init__(self, data: ShapeTable, settings: Settings, targets: Targets) -> None:
-        self.data, self.settings, self.targets = data, settings, targets
+        self.data, self.settings = data, settings
         self.dropped_windows: dict[str, int] = {}  # how many, by each setting
         self.lengths = {name: axis_lengths(data, settings, name) for name in settings.axes}
         numbers = np.arange(data.sequences)
@@ -51,12 +55,23 @@ class Fitting:
             elif axis.truncate == "error" and axis.limited and axis.pack != "concat":
                 self._refuse_long(name)
         self.pieces = with_followers(self.pieces, settings, self.limits)
+        self.thinnings = {name: own for name in settings.axes if (own := self._thinning(name))}
+        self.targets = targets = targets.after(self.thinnings)
         for name, field in settings.fields.items():
             if field.has_targets and field.if_no_target == "drop":
                 self._drop(targets.without_targets(name, self.pieces), "if_no_target: drop")
         for name, field in settings.fields.items():
             if field.has_targets and field.if_no_target == "error":
                 self._refuse_targetless(name, targets.without_targets(name, self.pieces))
+
+    def _thinning(self, name: str) -> Thinning | None:
+        """The cut that thins out the sequences of an axis, if there is one and some are too long."""
+        name = self.settings.axes[name].leader or name
+        axis, (original, _, length) = self.settings.axes[name], self.pieces.spans[name]
+        if not axis.thins or not (is_long := original > length).any():
+            return None
+        numbers = self.pieces.sequence[is_long]
+        return Thinning(axis.truncate, name, self.settings.seed, self.limits[name], numbers, original[is_long])
 
     def kept_windows(self, windows: Pieces) -> Pieces:
         """The windows of `split` that are not dropped. A sequence that keeps none counts as dropped."""
@@ -113,8 +128,8 @@ class Fitting:
         if not (count := int(np.count_nonzero(targetless))):
             return
         field = self.settings.fields[name]
-        rules = (self.settings.governing(axis).truncate for axis in field.ragged.values())
-        rule = next((rule for rule in rules if rule.startswith("keep_")), None)
+        axes = map(self.settings.governing, field.ragged.values())
+        rule = next((axis.truncate for axis in axes if axis.guards_targets), None)
         cut, other = f"truncate: {rule}", f"use truncate: {'keep_start' if rule == 'keep_end' else 'keep_end'}"
         if name in self.data.before_shorten:
             cut, other = f"shorten with {cut}" if rule else "shorten", "keep the other end or more of it"
@@ -136,7 +151,7 @@ def cut(pieces: Pieces, name: str, axis: Axis, width: int, seed: int) -> Pieces:
     original = pieces.spans[name].length
     length = np.minimum(original, width)
     start: Ints | None = None
-    if axis.truncate != "keep_start":
+    if axis.truncate != "keep_start" and not axis.thins:
         start = original - length
         if axis.truncate == "keep_center":
             start >>= 1

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from padcli.base.arrays import Array, Ints, Shape, Size, boundaries, run_bounds
 from padcli.base.words import percent
+from padcli.plan.thinning import Thinning
 from padcli.policy.settings import Settings
 
 
@@ -137,6 +138,7 @@ class Plan(NamedTuple):
     limits: dict[str, int]  # the widest that a row can be on each axis
     buckets: list[int]
     reordered: bool
+    thinnings: dict[str, Thinning]  # by axis. Its pieces count the elements that these leave
 
 
 class Rejoined(NamedTuple):

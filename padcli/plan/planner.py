@@ -58,7 +58,8 @@ def make_plan(data: ShapeTable, settings: Settings, targets: Targets, check_rows
     for name, report in reports.items():
         _check_loss(name, report, settings.axes[name].max_loss)
     drops = losses.dropped, reasons, fitting.dropped_windows
-    return Plan(data.sequences, parts, batches, *drops, reports, losses.kept, limits, buckets, reordered)
+    widths = limits, buckets
+    return Plan(data.sequences, parts, batches, *drops, reports, losses.kept, *widths, reordered, fitting.thinnings)
 
 
 def _in_windows(pieces: Pieces, settings: Settings, limits: Mapping[str, int], check_rows: RowsCheck | None) -> Pieces:

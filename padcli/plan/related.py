@@ -12,12 +12,12 @@ from padcli.plan.lengths import axis_lengths
 from padcli.plan.widths import choose_limits
 from padcli.policy.names import DURATIONS, RENAME_POINTER
 from padcli.policy.render import inline
-from padcli.policy.settings import Settings
+from padcli.policy.settings import THINNING_CUTS, Settings
 
 # Fewer distinct lengths than these may fit by chance.
 _LEAST_FOR_EXACT_FIT = 3
 _LEAST_FOR_CLOSE_FIT, _LEAST_SPAN = 5, 20
-_SHIFTING_RULES = ("random", "keep_center", "keep_end", "split")
+_SHIFTING_RULES = ("random", "keep_center", "keep_end", "split", *THINNING_CUTS)
 
 
 class _Relation(NamedTuple):

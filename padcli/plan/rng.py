@@ -10,9 +10,14 @@ from padcli.base.arrays import Array, Ints
 def draws(numbers: Ints, seed: int, purpose: str) -> Array:
     """A uint64 for each number: the SplitMix64 stream, read at those positions."""
     start = _mixed(_mixed(np.array([seed], np.uint64)) + np.uint64(zlib.crc32(purpose.encode())))
+    return further_draws(start, numbers)
+
+
+def further_draws(starts: Array, numbers: Ints) -> Array:
+    """A uint64 for each number, from the stream that an earlier draw starts."""
     state = numbers.astype(np.uint64)
     state *= np.uint64(0x9E3779B97F4A7C15)
-    state += start
+    state += starts
     return _mixed(state)
 
 

@@ -41,8 +41,8 @@ def _problem(name: str, settings: Settings) -> str | None:
     where = f"Set that for the other axis alone, under axes.{field.ragged[0]}"
     if field.pad_mode != "constant":
         return "it takes only pad_mode: constant"
-    if outer.truncate == "split" or outer.sort_by:
-        return f"axis '{field.ragged[0]}' cannot have {'sort_by' if outer.sort_by else 'truncate: split'}"
+    if outer.truncate == "split" or outer.thins or outer.sort_by:
+        return f"axis '{field.ragged[0]}' cannot have {'sort_by' if outer.sort_by else f'truncate: {outer.truncate}'}"
     if inner.truncate not in _INNER_RULES or inner.leader:
         return f"axis '{field.ragged[1]}' takes only truncate: error or keep_start, and follows no other. {where}"
     for key in _FIXED_ON_INNER_AXIS:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from padcli.policy.settings import CUTS, FOLLOWER_KEYS, VARYING, Axis, Field
+from padcli.policy.settings import CUTS, FOLLOWER_KEYS, VARYING, WINDOW_CUTS, Axis, Field
 from padcli.policy.stated import Policy
 from padcli.policy.values import keys_of
 
@@ -31,7 +31,7 @@ _LIMIT = _Need(
     lambda axis: axis.limited, "a limit: set length to a number or a percentile, set max_length, or list buckets"
 )
 _CUT = _Need(
-    lambda axis: axis.limited and axis.truncate in CUTS,
+    lambda axis: axis.limited and axis.truncate in WINDOW_CUTS,
     "a limit, and truncate: keep_start, keep_end, keep_center or random",
 )
 _SPLIT = _Need(lambda axis: axis.truncate == "split", "truncate: split")

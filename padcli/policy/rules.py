@@ -93,6 +93,10 @@ class _AxisRules:
             self.refuse("follows", f"the leader '{name}' itself follows '{leader.leader}'. Follow one that does not.")
         if leader.packed or leader.protect_start or leader.protect_end:
             self.refuse("follows", f"the leader '{name}' cannot have pack, protect_start or protect_end. Remove that.")
+        axis = self.axis
+        if leader.thins and (axis.times > 1 or axis.plus or axis.tolerance or axis.has_own_window):
+            problem = f"the leader '{name}' has truncate: {leader.truncate}, which keeps single elements"
+            self.refuse("follows", f"{problem}, so this needs one for each of its. Cut '{name}' by another rule.")
         if not self.axis.has_own_window:
             return
         key = "offset" if self.axis.offset else "length"

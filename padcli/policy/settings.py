@@ -16,7 +16,9 @@ NAME = r"^[^\W_][\w-]*$|^-[\w-]*$"
 LengthRule = Annotated[str, Meta(pattern=r"^(longest|batch|bucket|p100(\.0+)?|p(?=.*[1-9])[0-9]{1,2}(\.[0-9]+)?)$")]
 Share = Annotated[str, Meta(pattern=r"^(100(\.0+)?|[0-9]{1,2}|[0-9]{0,2}\.[0-9]+) ?%$")]
 Value = bool | int | float | Literal["nan", "inf", "-inf"]
-Truncate = Literal["error", "keep_start", "keep_end", "keep_center", "random", "drop", "split"]
+Truncate = Literal[
+    "error", "keep_start", "keep_end", "keep_center", "random", "spread", "random_subset", "drop", "split"
+]
 KeptEnd = Literal["keep_start", "keep_end"]
 PadSide = Literal["right", "left", "both"]
 Format = Literal["npy", "hdf5", "zarr"]
@@ -26,7 +28,9 @@ LONE_FIELD = "data"  # the name of a field that has no other
 # All that an axis with a leader takes, but for a `length` of its own.
 FOLLOWER_KEYS = ("follows", "times", "plus", "offset", "partial", "tolerance", "max_loss")
 VARYING = ("batch", "bucket")  # the lengths that are the longest in each of those
-CUTS = ("keep_start", "keep_end", "keep_center", "random")
+WINDOW_CUTS = ("keep_start", "keep_end", "keep_center", "random")  # these keep neighbours
+THINNING_CUTS = ("spread", "random_subset")  # and these keep elements from all over a sequence
+CUTS = (*WINDOW_CUTS, *THINNING_CUTS)
 # The settings that divide a plain array into sequences. The last two give a value; the others name an array.
 DIVIDERS = (
     *("offsets", "starts", "ends", "lengths", "splits", "start_flags", "end_flags"),
@@ -123,6 +127,19 @@ class Axis(Section, frozen=True):
     @property
     def cuts(self) -> bool:
         return self.truncate in CUTS or self.truncate == "split"
+
+    @property
+    def thins(self) -> bool:
+        return self.truncate in THINNING_CUTS
+
+    @property
+    def cuts_at_random(self) -> bool:
+        return self.truncate in ("random", "random_subset")
+
+    @property
+    def guards_targets(self) -> bool:
+        """Whether `if_no_target` applies to what its cut leaves."""
+        return self.thins or self.truncate.startswith("keep_")
 
 
 class Location(Section, frozen=True):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from tests.padding.cases import numbers
+from tests.support.reference_pieces import THINNING
 from tests.support.reference_steps import reference_of
 
 DTYPES = [
@@ -46,6 +47,8 @@ def draw_fields(dice, files, count, longest, plain=False):
         leader, follower = dice.pick(names, names[::-1])
         axis = {"follows": leader, "times": dice.upto(3, 1), "plus": dice.upto(2), "tolerance": dice.pick(0, 3)}
         axes[follower], axes[leader] = axis, _axis(dice, leader, [leader], longest, files, packed) | {"tolerance": 0}
+        if axes[leader].get("truncate") in THINNING:
+            axis |= {"times": 1, "plus": 0, "tolerance": 0}
         shortfall = dice.rng.integers(0, axis["tolerance"] + 1, count)
         lengths[follower] = np.maximum(axis["times"] * lengths[leader] + axis["plus"] - shortfall, 0)
     columns, fields = {}, {}
@@ -90,7 +93,7 @@ def _axis(dice, name, names, longest, files, packed, rules=None):
         axis["max_length"] = stated
     limited = axis["length"] not in ("longest", "batch") or isinstance(axis.get("buckets"), list) or capped
     if limited and axis.get("pack") != "concat":
-        axis["truncate"] = dice.pick(*CUTS, "drop", "split", "split")
+        axis["truncate"] = dice.pick(*CUTS, *THINNING, "drop", "split", "split")
     return axis
 
 
@@ -145,7 +148,8 @@ def settle(dice, columns, policy, files):
 def _add_windows(dice, axes, reference):
     """Give followers windows of their own, drop partial ones, let a stream's rows overlap, and fit buckets."""
     for name, axis in axes.items():
-        if name in reference.leaders and axes[reference.leaders[name]]["pad_side"] == "right" and dice.chance(0.7):
+        may_move = name in reference.leaders and reference.rule(name) not in THINNING
+        if may_move and axes[reference.leaders[name]]["pad_side"] == "right" and dice.chance(0.7):
             axis["offset"] = dice.upto(6, -6)
             source = axes[reference.source(reference.leaders[name])]
             if "buckets" in source or source["length"] == "batch" or dice.chance(0.7):

@@ -4,6 +4,7 @@ import numpy as np
 
 from tests.padding.cases import numbers
 from tests.pipeline.layouts import IGNORE, draw_field
+from tests.support.reference_pieces import THINNING
 
 KEYS = {
     "float64": [0.0, -0.0, 1.5, -2.0, 2.0**60, 2.0**60 + 256, 1e-300, np.inf, np.nan],
@@ -35,7 +36,7 @@ def add_uneven_lists(dice, columns, policy):
     axes = policy["axes"]
     outer = dice.pick(*axes)
     governing = axes[axes[outer]["follows"] or outer]
-    if _is_packed(policy) or governing.get("truncate") == "split" or governing.get("sort_by"):
+    if _is_packed(policy) or governing.get("truncate") in ("split", *THINNING) or governing.get("sort_by"):
         return
     cell, dtype = dice.pick((), (), (2,)), dice.pick("int16", "int64", "float32")
     counts = _shortest(columns, policy, outer)

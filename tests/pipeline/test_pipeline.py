@@ -38,6 +38,9 @@ RARE = {
     "a budget and a size": ["max_elements", "'size'"],
     "shortened items under one mask": ["shorten", "'one'"],
     "a sorted mask": ["sort_by", "where"],
+    "a thinned square": ["random_subset", "['t', 't'"],
+    "a thinned follower": ["spread", "'times'"],
+    "thinned labels in packed rows": ["random_subset", "pack", "ignore"],
     "uneven lists beside windows": ["words", "split"],
 }
 

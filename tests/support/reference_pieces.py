@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+import padcli
+
 AXIS = {"length": "longest", "buckets": None, "min_length": 0, "multiple_of": 1, "pad_side": "right"}
 AXIS |= {"truncate": "error", "overlap": 0, "protect_start": 0, "protect_end": 0, "drop_shorter_than": 0, "pack": False}
 AXIS |= {"max_length": None, "pad_before": 0, "pad_after": 0, "follows": None, "times": 1, "plus": 0}
@@ -13,6 +15,7 @@ AXIS |= {"offset": 0, "partial": "keep"}
 FIELD = {"dims": None, "dtype": None, "pad_value": 0, "pad_mode": "constant", "mask": False, "positions": False}
 FIELD |= {"boundary_value": None, "segments": True, "ignore": None, "if_no_target": "error"}
 FIELD |= {"normalize": None, "fill_nan": None}
+THINNING = ("spread", "random_subset")
 
 
 class Span(NamedTuple):
@@ -74,6 +77,7 @@ class ReferencePieces:
         for name, axis in self.axes.items():
             if axis["truncate"] == "drop":
                 lengths = {n: own for n, own in lengths.items() if own[name] <= self.limits[name]}
+        self._lengths, self._seed, self._subsets = lengths, policy.get("seed", 0), {}
         self.whole = {n: self._cut(n, own) for n, own in lengths.items()}  # before any is split
         for name in self.labels:
             if self.fields[name]["if_no_target"] == "drop":
@@ -186,7 +190,7 @@ class ReferencePieces:
             head, tail = self._protected(piece, axis)
             before[dim] = range(head, size - tail)
             after[dim] = [index for index in self._indices(piece, axis) if index in before[dim]]
-            cut |= size > length and self.rule(axis).startswith("keep_")
+            cut |= size > length and self.rule(axis).startswith(("keep_", *THINNING))
         return cut and self._targets(name, piece.number, before) and not self._targets(name, piece.number, after)
 
     def _has_target(self, piece, name):
@@ -249,8 +253,20 @@ class ReferencePieces:
     def _indices(self, piece, axis):
         """The elements that a piece keeps on one axis."""
         (size, start, length), (head, tail) = piece.spans[axis], self._protected(piece, axis)
+        if size > length and self.rule(axis) == "spread":
+            return np.array([at * (size - 1) // max(length - 1, 1) for at in range(length)])
+        if size > length and self.rule(axis) == "random_subset":
+            return self._subset(self.leaders.get(axis, axis))[piece.number]
         middle = np.arange(head, size - tail)[max(start, 0) :][: length - head - tail]
         return np.concatenate([np.arange(head), middle, np.arange(size - tail, size)])
+
+    def _subset(self, axis):
+        """What padcli draws for each sequence, read back from a field that holds the elements' own places."""
+        if axis not in self._subsets:
+            places = [np.arange(self._lengths.get(n, {}).get(axis, 0)) for n in range(self.count)]
+            settings = {"dims": [axis], "length": self.limits[axis], "truncate": "random_subset", "seed": self._seed}
+            self._subsets[axis] = padcli.pad_sequences(places, **settings)[0]
+        return self._subsets[axis]
 
     def _left(self, pieces, axis):
         """The elements that are in any of a sequence's pieces."""

@@ -162,7 +162,7 @@ class StreamedSource(BatchSource):
 
 
 def _has_random_cuts(settings: Settings) -> bool:
-    return any(axis.truncate == "random" for axis in settings.axes.values())
+    return any(axis.cuts_at_random for axis in settings.axes.values())
 
 
 def _chance_sets_the_size(settings: Settings) -> bool:
@@ -174,7 +174,7 @@ def _chance_sets_the_size(settings: Settings) -> bool:
         return False
     drops = any(field.has_targets and field.if_no_target == "drop" for field in settings.fields.values())
     if drops and (settings.shorten or any(axis.cuts and axis.truncate != "random" for axis in axes)):
-        return True  # whether that other cut leaves a target depends on the random one
+        return True  # whether such a cut leaves a target depends on chance
     # A follower's length depends on where its leader was cut, and may decide which rows share a batch.
     return any(axis.leader for axis in axes) and any(axis.width_varies for axis in axes)
 

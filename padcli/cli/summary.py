@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from padcli.outputs.manifest import Manifest
     from padcli.plan.pieces import AxisReport
 
-_FOUND = ("from", "key", "stack", "dims", "column", "id_from", "across_shards", *DIVIDERS)
+_FOUND = ("from", "channels", "key", "stack", "dims", "column", "id_from", "across_shards", *DIVIDERS)
 _PARTS_SHOWN = 8
 _FIELDS_SHOWN = 40
 _PROBLEMS_SHOWN = 20

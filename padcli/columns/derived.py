@@ -1,15 +1,29 @@
 """Readers that make a field's values from those of other readers, as its boxes are asked for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
-from padcli.base.arrays import Array, DType, Ints, Size, Sizes, as_bytes, as_column, pick, product
+from padcli.base.arrays import (
+    Array,
+    DType,
+    Ints,
+    Size,
+    Sizes,
+    as_bytes,
+    as_column,
+    boundaries,
+    c_strides,
+    pick,
+    product,
+)
 from padcli.columns.boxes import Boxes
 from padcli.columns.copy import BoxData, Caution, Reader, Strided, dense_boxes, transfer
+
+_TURNED_AT_ONCE = 2**10  # elements, whose channels stay in the processor's cache
 
 
 class ConstantReader(NamedTuple):
@@ -120,3 +134,52 @@ class MaskedReader(NamedTuple):
                 )
             np.copyto(dense, self.ignore, where=is_hidden)
         yield BoxData.dense(dense, bounds, extent)
+
+
+class ShiftedReader(NamedTuple):
+    """Reads another reader's sequences without their first elements on some dimensions."""
+
+    whole: Reader
+    dims: Sequence[int]
+    skipped: int
+
+    @property
+    def caution(self) -> Caution:
+        return self.whole.caution
+
+    def only(self, numbers: Ints) -> "ShiftedReader":
+        return self._replace(whole=self.whole.only(numbers))
+
+    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterable[BoxData]:
+        start = [first + self.skipped if dim in self.dims else first for dim, first in enumerate(start)]
+        return self.whole.read(numbers, start, extent)
+
+
+class ChannelsReader(NamedTuple):
+    """Reads sequences whose last dimension has a value from each of some readers."""
+
+    channels: Sequence[Reader]
+    dtype: DType
+    field: str
+
+    @property
+    def caution(self) -> Caution:
+        return reduce(or_, (channel.caution for channel in self.channels), Caution.IS_SLOW)  # a call for each
+
+    def only(self, numbers: Ints) -> "ChannelsReader":
+        return self._replace(channels=[channel.only(numbers) for channel in self.channels])
+
+    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[BoxData]:
+        (*start, first), (*extent, count) = start, extent
+        lowest, stop = int(np.min(first)), int(np.max(first + count))
+        bounds = boundaries(as_column(product(extent), len(numbers)))
+        planes = np.empty((stop - lowest, bounds[-1]), self.dtype)
+        boxes, strides = Boxes(numbers, numbers, start, extent, start), c_strides(extent)
+        for plane, channel in zip(planes, self.channels[lowest:stop]):
+            into = Strided(as_bytes(plane), bounds[:-1] * self.dtype.itemsize, strides)
+            transfer(channel, boxes, into, self.dtype, self.field)
+        values = np.empty(planes.shape[::-1], self.dtype)
+        for at in range(0, len(values), _TURNED_AT_ONCE):
+            values[at : at + _TURNED_AT_ONCE] = planes[:, at : at + _TURNED_AT_ONCE].T
+        offsets = (bounds[:-1] * len(planes) + (first - lowest)) * self.dtype.itemsize
+        yield BoxData(slice(None), Strided(as_bytes(values), offsets, c_strides([*extent, len(planes)])), self.dtype)

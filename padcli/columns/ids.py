@@ -17,6 +17,7 @@ from padcli.base.arrays import Array
 _WHOLE = re.compile(r"([+-]?[0-9]+)\.0*|[+-]?[0-9](?:\.[0-9]+)?[eE]\+[0-9]{1,2}")  # as pandas and R write floats
 _LONGEST_IN_STRINGS = 64
 _AT_ONCE = 2**14
+_MASKED_SLASH = "\N{DIVISION SLASH}"
 _INTEGER = re.compile(r"[+-]?[0-9]{1,40}")
 
 
@@ -48,6 +49,23 @@ def of_one_kind(columns: Sequence[Array]) -> list[Array]:
 def texts_of(ids: Array) -> list[str]:
     """A column of ids as a list."""
     return list(map(str, ids.tolist()))
+
+
+def of_parts(parts: Sequence[Array]) -> Array:
+    """Ids made of several columns, with / between the parts. A / within a part is masked until `with_slashes`."""
+    texts = ([text.replace("/", _MASKED_SLASH) for text in as_texts(part.tolist())] for part in parts)
+    return as_array(list(map("/".join, zip(*texts))))
+
+
+def parts_of(ids: Array, count: int) -> list[Array]:
+    """The columns, as text, that `of_parts` made these ids of."""
+    rows = [text.split("/") for text in ids.tolist()]
+    return [as_array([row[at].replace(_MASKED_SLASH, "/") for row in rows]) for at in range(count)]
+
+
+def with_slashes(ids: Array) -> Array:
+    """Ids of several parts as they are written."""
+    return as_array([text.replace(_MASKED_SLASH, "/") for text in texts_of(ids)])
 
 
 def in_blocks(ids: Array) -> list[Array]:

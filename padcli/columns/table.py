@@ -61,6 +61,8 @@ class Origin(Struct):
     table: Hashable = None  # equal for columns that one key can sort
     keys: Mapping[str, str] = {}  # the hidden columns beside it, by the names that `sort_by` gives
     groups: LongTable | None = None
+    words: Sequence[str] | None = None  # if it held text, and its values are places in this list
+    unlisted: Callable[[int], str] | None = None  # if it holds `categories` already: the name with a negative code
 
 
 class Column(Struct):

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from padcli.base.arrays import Array, Ints
 from padcli.formats.base import OpenFiles, SourceArray, Span
+from padcli.policy.categories import Categories
 
 
 class TableColumn(SourceArray):
@@ -22,8 +23,17 @@ class TableColumn(SourceArray):
         """Whether `padcli.save` wrote it. Each row is then an example, whose lists may have been an array."""
         raise NotImplementedError
 
-    def for_ids(self) -> SourceArray:
+    def as_written(self) -> SourceArray:
         """The column as text, where numbers would lose how they are written, as 007 would."""
+        raise NotImplementedError
+
+    @property
+    def has_text(self) -> bool:
+        """Whether it holds text, or lists of that."""
+        raise NotImplementedError
+
+    def coded(self, categories: Categories) -> SourceArray:
+        """The column with the code of each value in its place."""
         raise NotImplementedError
 
     @property
@@ -111,7 +121,12 @@ class Stream(BareNumbers):
 
 def for_ids(array: SourceArray) -> SourceArray:
     """An array as ids are read from it."""
-    return array.for_ids() if isinstance(array, TableColumn) else array
+    return as_written(without_empty_rows(array))
+
+
+def as_written(array: SourceArray) -> SourceArray:
+    """An array as names are read from it."""
+    return array.as_written() if isinstance(array, TableColumn) else array
 
 
 def without_empty_rows(array: SourceArray) -> SourceArray:

@@ -50,7 +50,7 @@ def inspect(sources: Sequence[str], policy: Policy, workers: Workers) -> dict[st
 def _field(survey: Survey, name: str) -> dict[str, Any]:
     field, origin = survey.settings.fields[name], survey.table.columns[name].origin
     return {
-        "from": field.pattern or " + ".join(str(item.pattern) for item in field.items),
+        "from": f"{{{field.placeholder}}}" if field.placeholder else " + ".join(field.source_patterns),
         **({"key": field.key} if field.key else {}),
         **dict([field.divider] if field.divider else []),
         "layout": origin.layout,

@@ -20,14 +20,22 @@ from padcli.jobs.planning import Planner
 from padcli.jobs.short_route import ShortRoute, in_plain_form, whole_pieces
 from padcli.kernel.boxes import Row
 from padcli.kernel.output_arrays import OutputArray, companion, index_array
-from padcli.memory.arguments import as_array, as_fields, check_lengths, remembered, stated_policy, whole_lengths
-from padcli.memory.table import as_table, column_of
+from padcli.memory.arguments import (
+    as_array,
+    as_fields,
+    check_lengths,
+    remembered,
+    special_keys,
+    stated_policy,
+    whole_lengths,
+)
+from padcli.memory.table import as_table, column_of, column_of_words
 from padcli.plan.pieces import Part, Pieces
 from padcli.plan.placement import place_in_row
 from padcli.policy.locations import locations_of
 from padcli.policy.resolve import resolve
 from padcli.policy.settings import LONE_FIELD, Settings
-from padcli.steps import take_steps
+from padcli.steps import defined, take_steps
 from padcli.steps.settle import settle
 from padcli.workers import InProcess
 
@@ -223,20 +231,24 @@ def _by_long_route(
 
 def _table(lists: Mapping[str, list[Any]], axis: int | None, options: Mapping[str, Any]) -> tuple[Table, Settings]:
     """The sequences as a table, and its settings. Those depend on the dtypes and the numbers of dimensions alone."""
-    columns = {name: column_of(name, sequences) for name, sequences in lists.items()}
+    texts, optional = remembered((list(lists), options), lambda: special_keys(lists, options))
+    columns = {}
+    for name, sequences in lists.items():
+        sequences = [[] if one is None else one for one in sequences] if name in optional else sequences
+        columns[name] = (column_of_words if name in texts else column_of)(name, sequences)
     ndims = {name: column.shapes.shape[1] for name, column in columns.items()}
     kinds = [[(dtype.str, is_own) for dtype, is_own in column.dtypes] for column in columns.values()]
 
-    def table_of(sources: Mapping[str, str]) -> Table:
-        return as_table({name: columns[source] for name, source in sources.items()})
-
-    def settled() -> tuple[dict[str, str], Settings]:
+    def settled() -> tuple[dict[str, str], list[str], Settings]:
         policy = stated_policy(ndims, axis, options)
-        sources = {name: str(location.pattern) for name, location in locations_of(policy.listed_fields()).items()}
-        return sources, settle(table_of(sources), policy)
+        fields = policy.listed_fields()
+        sources = {name: str(location.pattern) for name, location in locations_of(fields).items()}
+        has_items = any(field.concatenate for field in fields.values())
+        keys = [key for key in policy.sort_keys() if has_items and key in columns]
+        return sources, keys, settle(defined(as_table(columns, sources, keys), fields), policy)
 
-    sources, settings = remembered((ndims, axis, options, kinds), settled)
-    return table_of(sources), settings
+    sources, keys, settings = remembered((ndims, axis, options, kinds), settled)
+    return defined(as_table(columns, sources, keys), settings.fields), settings
 
 
 def _fresh_seed(settings: Settings) -> int | None:

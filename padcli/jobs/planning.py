@@ -20,7 +20,7 @@ from padcli.plan.planner import RowsCheck, make_plan
 from padcli.policy.locations import location_in
 from padcli.policy.names import inputs_of
 from padcli.policy.render import inline
-from padcli.policy.settings import Field, Value, mask_patterns
+from padcli.policy.settings import Field, Value, as_patterns
 from padcli.steps.survey import Survey
 from padcli.workers import TASK_BYTES, Workers
 
@@ -166,7 +166,7 @@ def _values_in(dtype: DType, name: str, reader: Reader, boxes: Boxes) -> Array:
 
 
 def _no_target(name: str, field: Field) -> DataError:
-    masks = [*mask_patterns(field.where), *(mask for item in field.items for mask in mask_patterns(item.where))]
+    masks = [*as_patterns(field.where), *(mask for item in field.items for mask in as_patterns(item.where))]
     way = f"Make an item of concatenate hold the targets, with no fill: {field.ignore}."
     if masks:
         way = (

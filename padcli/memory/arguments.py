@@ -11,12 +11,14 @@ from padcli.base.arguments import as_integer
 from padcli.base.arrays import Array, Ints
 from padcli.columns.elements import as_numpy
 from padcli.errors import DataError, PolicyError
-from padcli.policy.settings import FIXED, LONE_FIELD, VARYING, Field, Item, Location, mask_patterns
+from padcli.policy.locations import locations_of
+from padcli.policy.settings import FIXED, LONE_FIELD, VARYING, Field, Item, Location, as_patterns
 from padcli.policy.stated import Policy
 from padcli.policy.values import keys_of
 
 T = TypeVar("T")
-_FOR_FILES = {*keys_of(Location).keys() - {"from", "dims", "dtype", "decode"}, "ids", "missing", "exclude"}
+_FOR_LISTS = {"from", "dims", "dtype", "decode", "categories", "optional", "skip_start", "skip_end"}
+_FOR_FILES = {*keys_of(Location).keys() - _FOR_LISTS, "ids", "missing", "exclude", "placeholder"}
 _FOR_FILES |= {"buckets", "size", "max_elements"}
 _REMEMBERED = 256
 _known: dict[bytes, object] = {}
@@ -96,20 +98,31 @@ def check_lengths(lengths: Ints, width: int) -> None:
 
 def stated_policy(ndims: Mapping[str, int], axis: int | None, options: Mapping[str, Any]) -> Policy:
     """The policy that keyword arguments state, with fields for sequences of these names and numbers of dimensions."""
-    axis = None if axis is None else as_integer(axis, "axis")
-    options = {key: value for key, value in options.items() if value is not None}  # a caller's way to say "default"
-    policy = Policy.load(options)
-    _refuse_settings_for_files(policy)
-    if axis is not None and "dims" in options:
+    axis, policy = None if axis is None else as_integer(axis, "axis"), _policy(options)
+    if axis is not None and policy.own().get("dims") is not None:
         raise PolicyError("Both axis and dims say which dimensions are ragged. Keep one of them.")
     fields = _fields(policy, ndims)
     inferred: dict[str, dict[str, Any]] = {}
     for name, field in fields.items():
-        ndim = 1 if field.concatenate else ndims[str(field.pattern)]
-        inferred[name] = {} if field.concatenate else {"from": field.pattern}
+        ndim = 1 if field.concatenate else ndims[field.source_patterns[0]]
+        inferred[name] = {} if field.concatenate or field.channels else {"from": field.pattern}
         if field.dims is None:
             inferred[name] |= {"dims": () if not ndim and len(fields) > 1 else _dims(name, ndim, axis or 0)}
     return policy.with_inferred(inferred)
+
+
+def special_keys(names: Collection[str], options: Mapping[str, Any]) -> tuple[set[str], set[str]]:
+    """The keys that may hold text, as they have `categories`, and those that may hold None, as they are `optional`."""
+    locations = locations_of(_fields(_policy(options), names)).values()
+    return {str(one.pattern) for one in locations if one.categories}, {
+        str(one.pattern) for one in locations if one.optional
+    }
+
+
+def _policy(options: Mapping[str, Any]) -> Policy:
+    policy = Policy.load({key: value for key, value in options.items() if value is not None})  # None is the default
+    _refuse_settings_for_files(policy)
+    return policy
 
 
 def _refuse_settings_for_files(policy: Policy) -> None:
@@ -127,17 +140,15 @@ def _refuse_settings_for_files(policy: Policy) -> None:
 
 def _fields(policy: Policy, names: Collection[str]) -> dict[str, Field]:
     """The fields that the policy names, and one for each other list of sequences that is no item and no mask."""
-    named = policy.listed_fields() if policy.names["fields"] or "concatenate" in policy.own() else {}
-    others = policy.with_inferred({name: {"from": name} for name in names})
+    named = policy.listed_fields() if policy.names["fields"] or policy.locates_fields else {}
+    others = policy.without("channels").with_inferred({name: {"from": name} for name in names})
     fields = {name: named.get(name) or others.field(name) for name in [*names, *named]}
-    parts = set(mask_patterns(policy.own().get("where")))
+    parts = set(as_patterns(policy.own().get("where")))
     for name, field in fields.items():
-        owners: list[Field | Item] = [field, *field.items]
-        own = [str(item.pattern) for item in field.items] + [
-            mask for one in owners for mask in mask_patterns(one.where)
-        ]
-        parts.update(own)
-        for source in own if field.concatenate else [str(field.pattern), *own]:
+        masks = [mask for where in (field.where, *(item.where for item in field.items)) for mask in as_patterns(where)]
+        parts.update(masks, field.source_patterns if field.concatenate or field.channels else ())
+        parts.update(policy.sort_keys() if field.concatenate else ())  # which lacks the numbers among the items
+        for source in [*field.source_patterns, *masks]:
             if source not in names:
                 problem = f"fields has settings for '{name}'" if source == name else f"Field '{name}' reads '{source}'"
                 raise PolicyError(f"{problem}, and the sequences have only: {', '.join(names)}.")

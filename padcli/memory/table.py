@@ -1,18 +1,22 @@
 """Sequences in memory as a `Table`."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from operator import attrgetter, countOf
 from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from padcli.base.arrays import Array, DType, InnerLists, Ints, Sizes, as_bytes, boundaries, dot, pick, sequence_strides
+from padcli.base.arrays import Array, DType, InnerLists, Ints, Sizes, boundaries, dot, pick, sequence_strides
 from padcli.columns.copy import BoxData, Caution, MisfitError, Reader, Strided, whole_sequences
 from padcli.columns.elements import NUMBER_KINDS, Dtypes, NotNumbersError, as_sequence, dtypes_among, shape_table
+from padcli.columns.held import Held, byte_offsets
 from padcli.columns.table import Access, Column, Origin, Table, Values
 from padcli.errors import DataError
 
@@ -27,9 +31,12 @@ class NotNumbersDataError(DataError):
     """Some sequence holds something other than numbers."""
 
 
-def as_table(columns: dict[str, Column]) -> Table:
-    """The table of these columns."""
-    return Table(columns, _NONE, _STORE)
+def as_table(columns: Mapping[str, Column], sources: Mapping[str, str], sort_keys: Sequence[str]) -> Table:
+    """The table with the column that `sources` gives each name, and with hidden ones beside those for `sort_by`."""
+    named = {name: columns[source] for name, source in sources.items()}
+    if hidden := {key: f"{key}.key" for key in sort_keys}:
+        named = {name: replace(column, origin=replace(column.origin, keys=hidden)) for name, column in named.items()}
+    return Table(named | {name: columns[key] for key, name in hidden.items()}, _NONE, _STORE)
 
 
 def column_of(name: str, sequences: list[Any], origin: Origin = _IN_MEMORY) -> Column:
@@ -41,6 +48,22 @@ def column_of(name: str, sequences: list[Any], origin: Origin = _IN_MEMORY) -> C
     elif column := _of_plain_numbers(sequences, origin) or _of_uneven_lists(name, sequences, origin):
         return column
     return _converted(name, sequences, origin)
+
+
+def column_of_words(name: str, sequences: list[Any]) -> Column:
+    """The column of sequences that may hold text, for `categories`. Each word is replaced by a number."""
+    number_of: dict[str, int] = defaultdict(count().__next__)
+
+    def numbered(value: Any) -> Any:
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(value, list | tuple):
+            return list(map(numbered, value))
+        return None if value is None else number_of[value]
+
+    with suppress(NotNumbersDataError):
+        return column_of(name, sequences)
+    column = column_of(name, list(map(numbered, sequences)))
+    return replace(column, origin=replace(column.origin, words=list(number_of)))
 
 
 def _lengths(sequences: list[Any]) -> Ints:
@@ -61,7 +84,7 @@ def _of_plain_numbers(sequences: list[Any], origin: Origin) -> Column | None:
     except struct.error:  # another kind of element, or too large a one
         return None
     shapes = _lengths(lists) if kind is list else np.zeros((len(values), 0), np.int64)
-    return Column(shapes, {(values.dtype, False): origin.name(0)}, _Joined.of(values, shapes), origin)
+    return Column(shapes, {(values.dtype, False): origin.name(0)}, Held.of(values, shapes), origin)
 
 
 def _of_uneven_lists(name: str, documents: list[Any], origin: Origin) -> Column | None:
@@ -89,7 +112,7 @@ def _of_uneven_lists(name: str, documents: list[Any], origin: Origin) -> Column 
         values, _ = whole_sequences(reader, np.arange(len(owners)), lists.shapes, dtype, name)
     except MisfitError as error:
         raise error.explained(lambda number, _: lists.origin.name(number)) from None
-    joined, is_own = _Joined.of(values, inner.flat_shapes(shapes)), any(is_own for _, is_own in lists.dtypes)
+    joined, is_own = Held.of(values, inner.flat_shapes(shapes)), any(is_own for _, is_own in lists.dtypes)
     return Column(shapes, {(dtype, is_own): origin.name(0)}, joined, origin, inner)
 
 
@@ -119,14 +142,14 @@ def _converted(name: str, sequences: list[Any], origin: Origin) -> Column:
 def _of_arrays(name: str, arrays: list[Array], dtypes: Dtypes, origin: Origin) -> Column:
     """The column of arrays that all have one dtype."""
     shapes, dtype = _shapes(name, arrays, origin), arrays[0].dtype
-    offsets = _offsets(shapes, dtype)
+    offsets = byte_offsets(shapes, dtype)
     if offsets[-1] >= _JOINED_BYTES * len(shapes):
         return Column(shapes, dtypes, _Apart(arrays, shapes, [dtype]), origin)
     try:
         joined = b"".join(arrays)  # type: ignore[arg-type]
     except TypeError:  # some are not in C order
         joined = b"".join([array.tobytes() for array in arrays])
-    return Column(shapes, dtypes, _Joined(np.frombuffer(joined, np.uint8), offsets, shapes, dtype), origin)
+    return Column(shapes, dtypes, Held(np.frombuffer(joined, np.uint8), offsets, shapes, dtype), origin)
 
 
 def _shapes(name: str, arrays: list[Array], origin: Origin) -> Ints:
@@ -137,39 +160,6 @@ def _shapes(name: str, arrays: list[Array], origin: Origin) -> Ints:
         first, second = (f"{origin.name(at)} is {arrays[at].shape}" for at in shapes)
         raise DataError(f"In field '{name}', {first} but {second}. Give all the same number of dimensions.")
     return shapes
-
-
-def _offsets(shapes: Ints, dtype: DType) -> Ints:
-    offsets = boundaries(shapes[:, 0] if shapes.shape[1] == 1 else shapes.prod(axis=1))
-    offsets *= dtype.itemsize
-    return offsets
-
-
-class _Joined(Struct):
-    """Sequences that lie end to end in one buffer. It is its own reader."""
-
-    buffer: Array
-    offsets: Ints
-    shapes: Ints
-    dtype: DType
-    fixed: Mapping[int, int] = {}
-    caution: Caution = Caution.NONE
-
-    @classmethod
-    def of(cls, values: Array, shapes: Ints) -> "_Joined":
-        return cls(as_bytes(values), _offsets(shapes, values.dtype), shapes, values.dtype)
-
-    def open(self, access: Access) -> Reader:
-        return _Joined(self.buffer, self.offsets, self.shapes, self.dtype, access.fixed)
-
-    def only(self, numbers: Ints) -> Reader:
-        return self
-
-    def read(self, numbers: Ints, start: Sizes, extent: Sizes) -> Iterator[BoxData]:
-        strides, offsets = sequence_strides(self.shapes, self.fixed, numbers), self.offsets[numbers]
-        if not isinstance(within := dot(start, strides), int) or within:
-            offsets += within * self.dtype.itemsize
-        yield BoxData(slice(None), Strided(self.buffer, offsets, strides), self.dtype)
 
 
 class _Apart(Struct):
@@ -210,7 +200,7 @@ class _MemoryStore:
         self, make: Callable[[T], Mapping[str, Array]], jobs: Sequence[T], job_bytes: int, shapes: Mapping[str, Ints]
     ) -> dict[str, Values]:
         made = list(map(make, jobs))
-        return {name: _Joined.of(np.concatenate([job[name] for job in made]), shapes[name]) for name in shapes}
+        return {name: Held.of(np.concatenate([job[name] for job in made]), shapes[name]) for name in shapes}
 
 
 _STORE = _MemoryStore()

@@ -85,6 +85,9 @@ def _refuse_disagreement(
     way = "Give the fields different axes in dims; where one runs with the other, its axis takes follows"
     if any(name in data.before_shorten for name, _ in uses):
         way = "shorten cuts only the items that it lists, so make these fields of the same items, with fill or where"
+    elif len(dict(uses)) == len(uses) and not np.ptp(np.delete(ordered[-1][1] - ordered[0][1], data.missing)):
+        extra = counted(int(gaps[number]), "more element")
+        way += f". If '{ordered[-1][0]}' has {extra} at its ends, such as a BOS, give it skip_start or skip_end"
     elif len(dict(uses)) == len(uses) and _suits_tolerance(ordered[-1][1] - ordered[0][1], own.longest, data):
         way += f". {_IF_ALIGNED}, tolerance: {gaps.max()} cuts each to the shortest"
     raise DataError(

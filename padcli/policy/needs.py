@@ -63,7 +63,7 @@ def with_field_needs_met(policy: Policy, fields: Mapping[str, Field], packed: bo
         "positions": _Need(lambda field: len(field.ragged) == 1, "a field with exactly one ragged dimension"),
         "if_no_target": _IGNORE,
         "where": _Need(lambda field: field.has_targets or not field.where, _IGNORE.wording),
-        **dict.fromkeys(("mask", "pad_mode"), _RAGGED),
+        **dict.fromkeys(("mask", "pad_mode", "optional", "skip_start", "skip_end"), _RAGGED),
         **dict.fromkeys(("boundary_value", "segments"), _Need(lambda field: packed, "pack: true")),
     }
     return _with_needs_met(policy, "fields", Field, dict(fields), needs)

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from padcli.base.arrays import DType
+from padcli.policy.locations import shifted_copies
 from padcli.policy.names import (
     IGNORE_INDEX,
     INPUT_IDS,
@@ -35,11 +36,23 @@ def with_padding_values(
             field = _as_labels(policy, name, field, np.dtype(field.dtype or dtype_of(name)))
         if "pad_value" not in own:
             field = replace(field, pad_value=_pad_value(policy, name, field, is_pad_token, tokens))
-        if field.has_targets and packed and "boundary_value" not in own and field.boundary_value is None:
+        if field.categories and field.ragged and not field.has_targets and "pad_value" not in own:
+            _require_stated_padding(policy, name, field)
+        is_unstated = "boundary_value" not in own and field.boundary_value is None
+        if field.has_targets and packed and is_unstated and not shifted_copies(name, fields):
             field = replace(field, boundary_value=field.ignore)
         settled[name] = field
     _refuse_idle_flag(policy, settled)
     return settled
+
+
+def _require_stated_padding(policy: Policy, name: str, field: Field) -> None:
+    if policy.own().get("pad_value") != field.pad_value:
+        raise policy.error(
+            ("fields", name, "categories"),
+            f"field '{name}' has categories, so 0 is the first of them, and cannot be told from padding. State its "
+            "pad_value, such as -1, or 0 if the first name stands for padding.",
+        )
 
 
 def _padded_from_the_top(policy: Policy, fields: Mapping[str, Field]) -> str | None:

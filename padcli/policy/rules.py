@@ -32,6 +32,7 @@ def check_rules(policy: Policy, settings: Settings) -> None:
         rules.check_pointers()
         rules.check_pack()
     _check_items(policy, settings)
+    _check_skips(policy, settings)
     _check_shorten(policy, settings)
     output = settings.output
     if output.codec not in COMPRESSIONS[output.format]:
@@ -45,14 +46,27 @@ def _check_items(policy: Policy, settings: Settings) -> None:
             raise policy.error(("fields", name, "where"), "where takes the pattern of a mask, a list of them or false.")
         if any(item.where for item in field.items) and not field.has_targets:
             raise policy.error(("fields", name, "concatenate"), f"where on an item of '{name}' needs ignore.")
-        if field.concatenate and any(settings.governing(axis).sort_by for axis in field.ragged.values()):
-            raise policy.error(
-                ("fields", name, "concatenate"),
-                f"field '{name}' has concatenate, so its axis cannot have sort_by. Sort the data before it is saved, "
-                "and give that axis sort_by: false.",
+        if field.concatenate and field.where and settings.governing(str(field.first_axis)).sort_by:
+            message = (
+                f"sort_by moves the items of '{name}', but not a mask over them all. Give each item its own where."
             )
+            raise policy.error(("fields", name, "where"), message)
     if (stated := policy.own().get("where")) and not any(field.where == stated for field in settings.fields.values()):
         raise policy.error(("where",), "where needs a field with ignore, the value that marks a label as no target.")
+
+
+def _check_skips(policy: Policy, settings: Settings) -> None:
+    for name, field in settings.fields.items():
+        if not any(one.skips for one in (field, *field.items)) or (axis := field.first_axis) is None:
+            continue
+        keys = ("fields", name, "skip_start" if field.skip_start else "skip_end")
+        is_linked = settings.axes[axis].leader or any(other.leader == axis for other in settings.axes.values())
+        if is_linked or settings.axes[axis].tolerance:
+            problem = f"a skip would shift '{name}' on axis '{axis}', which is tied by follows or tolerance"
+            raise policy.error(keys, f"{problem}. Keep one of them; a follower shifts by offset.")
+        if pointers := settings.pointing_into(axis) + [name] * (name in settings.pointers):
+            problem = f"after a skip in '{name}', '{pointers[0]}' would point at other elements"
+            raise policy.error(keys, f"{problem}. Leave the skip out. {RENAME_POINTER}")
 
 
 def _check_shorten(policy: Policy, settings: Settings) -> None:

@@ -12,6 +12,7 @@ _MOST = 2**53
 Count = Annotated[int, Meta(ge=0, le=_MOST)]
 Positive = Annotated[int, Meta(ge=1, le=_MOST)]
 Text = Annotated[str, Meta(min_length=1)]
+Texts = Annotated[tuple[Text, ...], Meta(min_length=1)]
 NAME = r"^[^\W_][\w-]*$|^-[\w-]*$"
 LengthRule = Annotated[str, Meta(pattern=r"^(longest|batch|bucket|p100(\.0+)?|p(?=.*[1-9])[0-9]{1,2}(\.[0-9]+)?)$")]
 Share = Annotated[str, Meta(pattern=r"^(100(\.0+)?|[0-9]{1,2}|[0-9]{0,2}\.[0-9]+) ?%$")]
@@ -145,7 +146,8 @@ class Axis(Section, frozen=True):
 class Location(Section, frozen=True):
     """Where some sequences are, and how to read them: all that the dataset needs of a field.
 
-    `dims` and `dtype` belong here too, as they tell a label from a sequence, and ask for times as integers.
+    `dims`, `dtype` and `categories` belong here too, as they tell a label from a sequence, and ask for times and text
+    as integers. So do the skips, which each item of `concatenate` may have.
     """
 
     pattern: Text | None = field(default=None, name="from")
@@ -156,14 +158,14 @@ class Location(Section, frozen=True):
     lengths: Text | None = None
     splits: Text | None = None
     start_flags: Text | None = None
-    end_flags: Text | Annotated[tuple[Text, ...], Meta(min_length=1)] | None = None
-    group_by: Text | None = None
+    end_flags: Text | Texts | None = None
+    group_by: Text | Texts | None = None
     shapes: Text | None = None
     padded_lengths: Text | None = None
     padded_mask: Text | None = None
     end_value: int | None = None
     padded_value: Value | None = None
-    id_from: Text | bool | None = None
+    id_from: Text | Texts | bool | None = None
     across_shards: bool | None = None
     column: Count | None = None
     raw: Text | None = None
@@ -172,6 +174,10 @@ class Location(Section, frozen=True):
     stack: Text | None = None
     dims: tuple[Text, ...] | None = None
     dtype: Text | None = None
+    categories: Text | Annotated[tuple[Text | int, ...], Meta(min_length=1)] | None = None
+    optional: bool = False
+    skip_start: Count = 0
+    skip_end: Count = 0
 
     @property
     def divider(self) -> tuple[str, Any] | None:
@@ -183,13 +189,21 @@ class Location(Section, frozen=True):
         """The patterns of the arrays that divide it."""
         if self.divider is None or self.divider[0] in ("end_value", "padded_value"):
             return ()
-        stated = self.divider[1]
-        return (stated,) if isinstance(stated, str) else tuple(stated)
+        return as_patterns(self.divider[1])
 
     @property
     def patterns(self) -> tuple[str, ...]:
         """The patterns of all the arrays that it reads."""
-        return tuple(text for text in (self.pattern, self.id_from, *self.divider_patterns) if isinstance(text, str))
+        return (*as_patterns(self.pattern), *as_patterns(self.id_from), *self.divider_patterns)
+
+    @property
+    def has_id_parts(self) -> bool:
+        """Whether its ids are made of several columns."""
+        return len(as_patterns(self.group_by or self.id_from)) > 1
+
+    @property
+    def skips(self) -> bool:
+        return bool(self.skip_start or self.skip_end)
 
     @property
     def ragged(self) -> dict[int, str]:
@@ -202,7 +216,7 @@ class Location(Section, frozen=True):
         return next(iter(self.ragged.values()), None)
 
 
-Masks = Text | Annotated[tuple[Text, ...], Meta(min_length=1)] | bool | None
+Masks = Text | Texts | bool | None
 
 
 class Item(Location, frozen=True):
@@ -216,6 +230,8 @@ class Field(Location, frozen=True):
     """Where a field's sequences are, and how they are padded."""
 
     concatenate: Annotated[tuple[int | Text | Item, ...], Meta(min_length=1)] | None = None
+    channels: Texts | None = None
+    placeholder: Text | None = None
     where: Masks = None
     pad_value: Value = 0
     pad_mode: Literal["constant", "edge", "wrap", "reflect"] = "constant"
@@ -243,14 +259,23 @@ class Field(Location, frozen=True):
     def numbers_at_ends(self) -> tuple[int, int]:
         """How many numbers `concatenate` has before its first item, and after its last."""
         is_number = [isinstance(item, int) for item in self.concatenate or ("",)]
-        return is_number.index(False), is_number[::-1].index(False)
+        return max(is_number.index(False) - self.skip_start, 0), max(is_number[::-1].index(False) - self.skip_end, 0)
+
+    @property
+    def channel_patterns(self) -> list[str]:
+        return [f"{self.pattern}/{name}" if self.pattern else name for name in self.channels or ()]
+
+    @property
+    def source_patterns(self) -> list[str]:
+        """The patterns of its values: its own, or those of its items or of its channels."""
+        return [str(item.pattern) for item in self.items] or self.channel_patterns or list(as_patterns(self.pattern))
 
 
-def mask_patterns(where: Masks) -> tuple[str, ...]:
-    """The patterns in a `where` setting."""
-    if isinstance(where, str):
-        return (where,)
-    return where if isinstance(where, tuple) else ()
+def as_patterns(stated: Masks) -> tuple[str, ...]:
+    """The patterns in a setting that may have one, several or none, as `where` may."""
+    if isinstance(stated, str):
+        return (stated,)
+    return stated if isinstance(stated, tuple) else ()
 
 
 class Batch(Section, frozen=True):
@@ -312,6 +337,11 @@ class Settings(TopLevel, frozen=True, dict=True):
         durations = [name for name in DURATIONS if name in self.fields and self.fields[name].ragged]
         counts = [name for name in durations if (self.fields[name].dtype or "").startswith(("int", "uint"))]
         return [name for name in INDICES if name in self.fields] + counts
+
+    @cached_property
+    def skips(self) -> bool:
+        """Whether any field or item has a skip."""
+        return any(one.skips for field in self.fields.values() for one in (field, *field.items))
 
     @cached_property
     def tied(self) -> dict[str, list[str]]:

@@ -4,13 +4,16 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from copy import copy, deepcopy
+from itertools import permutations
 from typing import Any
 
 from msgspec import convert, to_builtins
+from msgspec.structs import replace
 
 from padcli.errors import PolicyError
-from padcli.policy.locations import locations_of
+from padcli.policy.locations import location_in, locations_of
 from padcli.policy.names import is_labels
+from padcli.policy.render import inline
 from padcli.policy.settings import (
     DIVIDERS,
     FIXED,
@@ -34,6 +37,9 @@ PolicyLike = str | os.PathLike[str] | Mapping[str, Any] | None
 
 _SECTIONS: dict[str, type[Section]] = {"fields": Field, "axes": Axis, "batch": Batch, "output": Output}
 _LAYOUTS = (*DIVIDERS, "rows")
+_SOURCES = ("from", "concatenate", "channels", "placeholder")  # the ways to say where a field's values are
+_SKIPS = ("skip_start", "skip_end")
+_OF_A_WHOLE_FIELD = ("dims", "dtype", "categories")  # and never of one of its items
 _BLANK: dict[str, object] = {"exclude": [], "shorten": {}}  # what these mean with no value
 
 
@@ -73,9 +79,7 @@ class Policy:
             for key in reversed(keys):
                 value = {key: value}
             self.merge((), value, blame=flag)
-        locates = any(
-            keys[-1] in ("from", "concatenate", "key", *_LAYOUTS) for keys in self.values if keys[0] == "fields"
-        )
+        locates = any(keys[-1] in (*_SOURCES, "key", *_LAYOUTS) for keys in self.values if keys[0] == "fields")
         self.lists_fields = listed or locates
         return self
 
@@ -146,6 +150,9 @@ class Policy:
         section = next((section for section in sections if key in keys_of(section)), None)
         if section is None:
             raise self.error(keys, f"unknown key '{key}'. {key_hint(key, sections)}", blame)
+        if keys in [(skip,) for skip in _SKIPS] and value not in (0, "0"):
+            way = inline({"fields": {LONE_FIELD: {key: value if isinstance(value, int) else 1}}})[1:-1]
+            raise self.error(keys, f"{key} is no default, as it shifts one field. Give it to that, as in {way}.", blame)
         try:
             self.values[keys] = checked(_BLANK.get(key) if value is None else value, section, key)
         except ValueError as error:
@@ -177,10 +184,7 @@ class Policy:
     def field(self, name: str) -> Field:
         """A field's settings: its own, then those inferred for it, then the defaults that can apply."""
         own, defaults = {**self.inferred.get(name, {}), **self.own("fields", name)}, self.defaults(Field)
-        if own.get("from") and own.get("concatenate"):
-            raise self.error(("fields", name, "from"), f"field '{name}' has both from and concatenate. Keep one.")
-        if own.get("from"):
-            defaults.pop("concatenate", None)
+        defaults = self._fitting_its_source(name, own, defaults)
         ignore, dims = (defaults | own).get("ignore"), (defaults | own).get("dims")
         if ignore is False or (ignore is None and not is_labels(name, is_ragged=bool(dims))):
             defaults.pop("where", None)  # a default passes over the fields that hold no labels
@@ -189,13 +193,59 @@ class Policy:
             if axis != FIXED and (axis.isdigit() or not re.fullmatch(NAME, axis)):
                 message = f"'{axis}' cannot name an axis. In dims, write a word for each ragged dimension "
                 raise self.error(("fields", name, "dims"), message + "and _ for each fixed one: [_, time].")
+        if isinstance(settings.get("categories"), str):
+            settings["categories"] = self.path(*("fields", name) if "categories" in own else (), "categories")
         if settings.get("concatenate"):
             return self._concatenated(name, settings)
+        if settings.get("placeholder"):
+            return self._of_placeholder(name, settings)
+        if settings.get("channels"):
+            return self._of_channels(name, settings)
         return Field(pattern=settings.pop("from", None) or name, **settings)
+
+    def _fitting_its_source(self, name: str, own: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+        """The defaults, without those that would give a field's values in another way than it states."""
+        if own.get("placeholder"):
+            finding = keys_of(Location).keys() - {"categories"}
+            defaults = {key: value for key, value in defaults.items() if key not in finding}
+        for first, second in permutations(_SOURCES, 2):
+            if own.get(first) and not own.get(second) and {first, second} != {"from", "channels"}:
+                defaults.pop(second, None)
+        stated = [key for key in _SOURCES if (defaults | own).get(key)]
+        if "concatenate" in stated and not own.get("from"):  # a from at the top is then the default of its items
+            stated = [key for key in stated if key != "from"]
+        if len(stated) > 1 and stated != ["from", "channels"]:
+            message = f"field '{name}' has both {stated[0]} and {stated[-1]}. Keep one."
+            raise self.error(("fields", name, stated[0]), message)
+        return defaults
+
+    def _of_placeholder(self, name: str, settings: dict[str, Any]) -> Field:
+        """A label that is what a placeholder matched in the other fields."""
+        settings.pop("from", None)
+        keys, field = ("fields", name, "placeholder"), Field(**settings)
+        if not field.categories:
+            raise self.error(keys, f"placeholder gives text, so '{name}' needs categories, the list of what it may be.")
+        if location_in(field) != Location(dims=field.dims and (), dtype=field.dtype, categories=field.categories):
+            raise self.error(
+                keys, f"placeholder makes a label, so '{name}' takes no axis, and no setting that finds it."
+            )
+        return replace(field, placeholder=str(field.placeholder).strip("{}"), dims=())
+
+    def _of_channels(self, name: str, settings: dict[str, Any]) -> Field:
+        """A field whose last dimension is its channels."""
+        keys, field = ("fields", name, "channels"), Field(pattern=settings.pop("from", None), **settings)
+        if len(set(field.channel_patterns)) < len(field.channel_patterns):
+            raise self.error(keys, f"field '{name}' has one name twice in channels. Keep one.")
+        if FIXED in (field.dims or ())[:-1]:
+            raise self.error(keys, "channels become the last dimension, and the only fixed one. Use dims: [time, _].")
+        return field
 
     def _located(self, name: str, own: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
         """The settings of a field or of one of its items, with the defaults that fit the way its sequences lie."""
-        if own.get("dims") == () or _layouts_in(own):
+        is_label = own.get("dims") == () or (own.get("dims") == (FIXED,) and bool(own.get("channels")))
+        if own.get("dims") is not None and set(own["dims"]) <= {FIXED}:
+            defaults = {key: value for key, value in defaults.items() if key != "optional"}
+        if is_label or _layouts_in(own):
             defaults = {key: value for key, value in defaults.items() if key not in _LAYOUTS}
         if own.get("id_from"):
             defaults = {key: value for key, value in defaults.items() if key != "group_by"}
@@ -215,7 +265,7 @@ class Policy:
     def _concatenated(self, name: str, settings: dict[str, Any]) -> Field:
         """A field with `concatenate`. Its settings that find sequences pass to its items, as their defaults."""
         keys = ("fields", name, "concatenate")
-        finding = [key for key in settings if key in keys_of(Location) and key not in ("dims", "dtype")]
+        finding = [key for key in settings if key in keys_of(Location) and key not in (*_OF_A_WHOLE_FIELD, *_SKIPS)]
         defaults = {key: settings.pop(key) for key in finding}
         items: list[int | str | Item] = []
         for item in settings.pop("concatenate"):
@@ -223,8 +273,10 @@ class Policy:
                 items.append(item)
                 continue
             own = {"from": item} if isinstance(item, str) else to_builtins(item)
-            if "from" not in own or "dims" in own or "dtype" in own:
-                raise self.error(keys, "an item needs from, and takes no dims or dtype: those belong to its field.")
+            if "from" not in own or any(key in own for key in _OF_A_WHOLE_FIELD):
+                raise self.error(
+                    keys, "an item needs from, and takes no dims or dtype or categories: its field has those."
+                )
             located = convert(self._located(name, own, defaults), Item)
             items.append(own["from"] if located == Item(pattern=own["from"]) else located)
         field = Field(concatenate=tuple(items), **settings)
@@ -252,7 +304,7 @@ class Policy:
     @property
     def locates_fields(self) -> bool:
         """Whether it says where the sequences are, so that there is nothing to recognise."""
-        return self.lists_fields or any(self.own().get(key) for key in ("from", "concatenate"))
+        return self.lists_fields or any(self.own().get(key) for key in _SOURCES)
 
     def path(self, *keys: str) -> str:
         """The absolute path that a setting names. It starts at the policy's folder, unless a flag gave it."""
@@ -263,9 +315,9 @@ class Policy:
         """Whether a flag gave the setting at these keys."""
         return any(keys[: len(flag)] == flag for flag in self._by_flags)
 
-    def statistics_files(self) -> list[str]:
-        """The files that `normalize` names."""
-        stated = [keys for keys, value in self.values.items() if keys[-1] == "normalize" and isinstance(value, str)]
+    def files_of(self, *settings: str) -> list[str]:
+        """The files that these settings name, as `normalize` and `categories` do."""
+        stated = [keys for keys, value in self.values.items() if keys[-1] in settings and isinstance(value, str)]
         return list(dict.fromkeys(self.path(*keys) for keys in stated))
 
     def without(self, *settings: str) -> "Policy":
@@ -301,8 +353,9 @@ def parse_assignment(text: str) -> tuple[str, str, object]:
     dotted, equals, value = (part.strip() for part in text.partition("="))
     if not equals or not all(dotted.split(".")):
         raise PolicyError(f"--set takes KEY.PATH=VALUE, as in --set batch.size=32, and got '{text}'.")
-    is_path = dotted.rpartition(".")[2] in ("from", "id_from", "ids", "key", "stack", "where", "normalize", *DIVIDERS)
-    is_path = is_path and not (dotted.endswith(("end_flags", "where")) and value.startswith("["))  # it needs no quotes
+    paths = ("from", "id_from", "ids", "key", "stack", "placeholder", "where", "normalize", *DIVIDERS)
+    is_list = dotted.endswith(("end_flags", "where", "group_by", "id_from")) and value.startswith("[")
+    is_path = dotted.rpartition(".")[2] in paths and not is_list  # it needs no quotes
     if value in ("", "~") or value.startswith(("'", '"') if is_path else ("'", '"', "[", "{")):
         from padcli.policy.text import parse_yaml
 

@@ -16,6 +16,7 @@ from padcli.policy.settings import Axis, Batch, Count, Field, Item, Output, Posi
 _WORDS: dict[str, object] = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _WORDS |= {"none": None, "null": None, "nan": "nan", ".nan": "nan"}
 _WORDS |= {sign + word: sign.strip("+") + "inf" for sign in ("", "+", "-") for word in ("inf", ".inf", "infinity")}
+_NAMES = ("categories", "channels", "group_by", "id_from")  # which may be lists of names
 _NUMBER = "a number, nan, inf, -inf, true or false"
 _EXPECTED = {
     "length": "longest, batch, bucket, a whole number from 1, a percentile such as p99, or {same_as: AXIS}",
@@ -23,7 +24,10 @@ _EXPECTED = {
     "max_loss": 'a percentage such as "1%"',
     "pack": "true, false, concat or {max_per_row: N}",
     "sort_by": "the name of a field or of a column, or false",
-    "id_from": "the pattern of an array or a column of ids, or false",
+    "id_from": "the pattern of an array or a column of ids, a list of them, or false",
+    "group_by": "the pattern of an array or a column of ids, or a list of them",
+    "channels": "a list of the names of columns or arrays, such as [ax, ay, az]",
+    "categories": 'a list of names, such as [walk, run, "null"], or the path of a file with one on each line',
     "concatenate": "a list of whole numbers, patterns and mappings, such as [1, prompt, {from: reply, fill: 0}]",
     "where": "the pattern of a mask, a list of them, or false",
     "shorten": "keep_start or keep_end for each item's pattern, as in {prompt_ids: keep_end} or "
@@ -57,6 +61,10 @@ _OTHER_NAMES = {
     "end_value": "separator sep delimiter",
     "concatenate": "concat eos eos_id eos_token eos_token_id add_eos bos bos_id bos_token bos_token_id add_bos",
     "shorten": "longest_first",
+    "channels": "columns features feature_columns",
+    "categories": "classes class_names vocab vocabulary",
+    "skip_start": "skip_first drop_first shift",
+    "skip_end": "skip_last",
     "where": "loss_mask",
     "normalize": "normalise standardize mean std stats",
     "fill_nan": "fillna nan_to_num",
@@ -96,6 +104,8 @@ def checked(value: object, section: type[Section], key: str) -> Any:
     value = _plain(value)
     if key in ("dims", "exclude") and isinstance(value, str) and not {",", " "} & set(value):
         value = [value]
+    if key in _NAMES and isinstance(value, list):  # 007 and no stay as they are written
+        value = [str(name) if isinstance(name, int | float) else name for name in value]
     if key == "concatenate" and isinstance(value, list):
         value = [_checked_item(item) if isinstance(item, dict) else item for item in value]
     if key in ("dtype", "raw") and _guessed(value) is not None:
@@ -106,7 +116,8 @@ def checked(value: object, section: type[Section], key: str) -> Any:
         # A count may be written 1e6, a name may look like a number, and "none" is a compression of its own.
         guess = _guessed(value)
         whole = int(guess) if isinstance(guess, float) and guess.is_integer() else guess
-        for candidate in (value, guess) if key == "compression" else (guess, whole, value):
+        is_text = key == "compression" or (key in _NAMES and isinstance(value, list))
+        for candidate in (value, guess) if is_text else (guess, whole, value):
             with suppress(msgspec.ValidationError):
                 return msgspec.convert(candidate, info.type)
     shown = f"'{value}'" if isinstance(value, str) else json.dumps(value, default=_as_json, skipkeys=True)
@@ -128,7 +139,7 @@ def _plain(value: Any) -> Any:
     """What Python callers pass, as a policy file would hold it."""
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return [_plain(item) for item in value]
     if hasattr(value, "tolist") and not isinstance(value, type):  # NumPy's arrays and scalars, and tensors
         value = value.tolist()

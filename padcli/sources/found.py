@@ -146,7 +146,7 @@ class Found:
 
 def stated_files(policy: Policy) -> list[str]:
     """The files that the policy names besides the sources."""
-    return [*filter(None, [ids_file(policy)]), *policy.statistics_files()]
+    return [*filter(None, [ids_file(policy)]), *policy.files_of("normalize", "categories")]
 
 
 def changed_since(description: SourcesInfo, workers: Workers) -> bool:

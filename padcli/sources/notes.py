@@ -4,6 +4,8 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from padcli.base.words import counted, shown, some, unnumbered
 from padcli.errors import DataError
 from padcli.formats import index_beside
@@ -11,6 +13,7 @@ from padcli.formats.abilities import TableColumn
 from padcli.formats.base import SourceArray
 from padcli.formats.listing import NO_FORMAT, SourceFile
 from padcli.formats.refused import foreign_kind
+from padcli.policy.locations import MaskLocation
 from padcli.sources.find.catalog import Catalog
 from padcli.sources.find.mixups import incomplete_series
 from padcli.sources.find.patterns import Exclusion, Pattern
@@ -110,6 +113,16 @@ def unmatched_notes(dataset: Dataset, catalog: Catalog) -> list[str]:
 def _places(arrays: Iterable[SourceArray]) -> list[str]:
     files = (array.outer_file for array in arrays)
     return unnumbered(f"{os.path.dirname(file)}/{os.path.splitext(file)[1]}" for file in files)
+
+
+def optional_notes(dataset: Dataset) -> list[str]:
+    """How many sequences each optional field has nothing for."""
+    notes = []
+    for name, location in dataset.locations.items():
+        if location.optional and not isinstance(location, MaskLocation):
+            count = int(np.delete(~dataset.fields[name].sequences.filled(), dataset.missing).sum())
+            notes.append(f"The optional field '{name.partition('.')[0]}' is empty in {counted(count, 'sequence')}.")
+    return list(dict.fromkeys(notes))
 
 
 def array_notes(dataset: Dataset) -> list[str]:

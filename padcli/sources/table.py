@@ -1,13 +1,18 @@
 """From a catalog of arrays to the `Table`: recognise the fields or scan the named ones, and note the rest."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from padcli.base.words import some
+from padcli.columns.held import Held
 from padcli.columns.table import Column, Origin, Table
 from padcli.errors import PolicyError, QuestionError
 from padcli.formats.abilities import BareNumbers
 from padcli.formats.reader import Fetcher
 from padcli.policy.locations import locations_of
+from padcli.policy.settings import Location
 from padcli.policy.stated import Policy
 from padcli.sources.divide.cache import ArrayCache
 from padcli.sources.find.catalog import Catalog
@@ -16,7 +21,7 @@ from padcli.sources.join.dataset import Dataset
 from padcli.sources.join.id_lists import ids_file
 from padcli.sources.join.scan import scan
 from padcli.sources.join.sort_keys import GroupedRows, table_of
-from padcli.sources.notes import array_notes, file_notes, require_every_source, unmatched_notes
+from padcli.sources.notes import array_notes, file_notes, optional_notes, require_every_source, unmatched_notes
 from padcli.sources.tokenised import is_packed_already, refuse_ignored_masks
 from padcli.sources.values import ScratchStore, StoredValues
 
@@ -26,6 +31,7 @@ if TYPE_CHECKING:
 
 def read_table(catalog: Catalog, policy: Policy, cache: ArrayCache, fetcher: Fetcher) -> tuple[Table, Policy]:
     """The table, and the policy with all that was worked out to read it."""
+    _require_placeholders(policy)
     if reading := _recognised(policy, catalog, cache):
         policy, dataset = _with_reading(policy, reading)
         notes = [f"Left out ({why}): {some(names, 6)}." for why, names in reading.left_out.items()]
@@ -35,12 +41,13 @@ def read_table(catalog: Catalog, policy: Policy, cache: ArrayCache, fetcher: Fet
     fields = policy.listed_fields()
     require_every_source(dataset, catalog, policy.top_level().exclude)
     refuse_ignored_masks(fields, dataset, catalog, policy)
+    labels = {name: _placeholder_column(own.placeholder, dataset) for name, own in fields.items() if own.placeholder}
     table = Table(
-        _columns(dataset, catalog, fetcher, has_sort_keys=bool(policy.sort_keys())),
+        _columns(dataset, catalog, fetcher, has_sort_keys=bool(policy.sort_keys())) | labels,
         dataset.missing,
         ScratchStore(cache, fetcher),
         dataset.ids,
-        notes + array_notes(dataset) + file_notes(dataset, catalog),
+        notes + optional_notes(dataset) + array_notes(dataset) + file_notes(dataset, catalog),
         is_recognised=reading is not None,
         is_packed_already=is_packed_already(fields, dataset, catalog),
     )
@@ -62,10 +69,39 @@ def _columns(dataset: Dataset, catalog: Catalog, fetcher: Fetcher, has_sort_keys
             table=table_of(field) if has_sort_keys else None,
             keys=dataset.sort_keys.get(name, {}),
             groups=GroupedRows(field, catalog) if field.groups else None,
+            unlisted=dataset.unlisted.get(name),
         )
         values = StoredValues(field.sequences, dataset.cache, fetcher, field.gather)
         columns[name] = Column(field.sequences.shapes, field.dtypes(), values, origin, field.sequences.inner)
     return columns
+
+
+def _location_with(word: str, locations: Mapping[str, Location]) -> str | None:
+    """The name of a location that every sequence has, and whose pattern has this placeholder."""
+    fitting = (name for name, one in locations.items() if not one.optional and word != one.stack)
+    return next((name for name in fitting if word in Pattern(str(locations[name].pattern)).placeholders), None)
+
+
+def _require_placeholders(policy: Policy) -> None:
+    fields = policy.listed_fields() if policy.locates_fields else {}
+    for name, field in fields.items():
+        if (word := field.placeholder) and not _location_with(word, locations_of(fields)):
+            raise policy.error(
+                ("fields", name, "placeholder"),
+                f"'{name}' is what {{{word}}} matches in another field's from, and no required field has it there, "
+                f'other than for stack. Add such a field, as in data: {{from: "{{{word}}}/{{id}}.npy"}}.',
+            )
+
+
+def _placeholder_column(word: str, dataset: Dataset) -> Column:
+    """What a placeholder matched in each sequence, as a label of words."""
+    name = str(_location_with(word, dataset.locations))
+    field, pattern = dataset.fields[name], Pattern(str(dataset.locations[name].pattern))
+    text_of = {match.array: match.captures[pattern.positions[word]] for match in pattern.select(field.origins)}
+    words, places = np.unique([text_of[array] for array in field.origins], return_inverse=True)
+    values = places[field.origin_numbers()]
+    shapes, origin = np.zeros((len(values), 0), np.int64), Origin(field.names.of, "a placeholder", words=words.tolist())
+    return Column(shapes, {(values.dtype, True): origin.name(0)}, Held.of(values, shapes), origin)
 
 
 def _recognised(policy: Policy, catalog: Catalog, cache: ArrayCache) -> "Reading | None":
@@ -99,7 +135,7 @@ def _with_reading(policy: Policy, reading: "Reading") -> tuple[Policy, Dataset]:
         policy = policy.with_settings({"missing": "drop"})
     policy = policy.with_inferred(reading.fields)
     fields = policy.listed_fields()
-    has_masks = any(field.where for field in fields.values())
-    if has_masks or (len(reading.dataset.missing) and policy.top_level().missing == "error"):
+    reads_otherwise = any(field.where or field.categories or field.optional for field in fields.values())
+    if reads_otherwise or (len(reading.dataset.missing) and policy.top_level().missing == "error"):
         return policy, reading.scan(locations_of(fields), policy)
     return policy, reading.dataset

@@ -101,7 +101,7 @@ def refuse_ignored_masks(fields: Mapping[str, Field], dataset: Dataset, catalog:
     """Raise where the source has a mask that says which tokens are padding or targets, and no field heeds it."""
     tokens, checked = _token_sources(fields, dataset, catalog), set()
     for name, makeup in Locations(fields).makeup.items():
-        for source, fill, _ in makeup.stretches:
+        for source, fill, *_ in makeup.stretches:
             if source is None or source not in tokens:
                 continue
             if fill is None and _needs_where(name, fields[name]):

@@ -1,6 +1,6 @@
 """`concatenate` and `where`: fields that are items laid end to end, or that have `ignore` wherever a mask is 0."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from padcli.columns.table import Access, Column, Table, Values
 from padcli.errors import DataError
 from padcli.policy.locations import Locations, Stretch
 from padcli.policy.settings import Field, Settings, Value
+from padcli.steps.skip import skipped
 
 
 def compose(table: Table, settings: Settings) -> Table:
@@ -37,7 +38,7 @@ def concatenated(table: Table, fields: Mapping[str, Field]) -> dict[str, Column]
 def _joined(stretches: list[Stretch], table: Table, name: str, field: Field) -> Column:
     items: list[Values] = []
     lengths: Sizes = []
-    for source, fill, masks in stretches:
+    for source, fill, masks, stated in stretches:
         if source is None:
             items.append(_Constant(fill, "A number in concatenate", name))
             lengths.append(1)
@@ -50,7 +51,10 @@ def _joined(stretches: list[Stretch], table: Table, name: str, field: Field) -> 
             )
         if fill is not None:
             item = replace(item, values=_Constant(fill, "fill", name))
-        items.append(_masked(item, masks, table, name, field).values)
+        item = _masked(item, masks, table, name, field)
+        if stated and stated.skips:
+            item = skipped(item, stated, [0])
+        items.append(item.values)
         lengths.append(item.shapes[:, 0])
     shapes = total(lengths, len(table))[:, None]
     shapes[table.missing] = 0
@@ -63,12 +67,17 @@ def _dtypes(stretches: list[Stretch], table: Table, name: str, field: Field) -> 
     items = zip([stretch for stretch in stretches if stretch.source], field.items)
     read = [(table.columns[str(stretch.source)], item.pattern) for stretch, item in items if stretch.fill is None]
     if not read:
-        fills = np.array([float(fill) if isinstance(fill, str) else fill for _, fill, _ in stretches])
-        dtype = np.result_type(*(table.columns[source].widest_dtype for source, _, _ in stretches if source))
+        fills = np.array([float(fill) if isinstance(fill, str) else fill for _, fill, *_ in stretches])
+        dtype = np.result_type(*(table.columns[source].widest_dtype for source, *_ in stretches if source))
         holds_fills = fills.dtype.kind == "O" or checked_cast(fills, dtype)[1] is None
         return {(dtype if holds_fills else fills.dtype, True): name}
+    return dtypes_of_parts(read, name)
+
+
+def dtypes_of_parts(parts: Sequence[tuple[Column, str | None]], name: str) -> Dtypes:
+    """The dtypes of a field that is made of these columns, each with its pattern. Empty ones have no say."""
     dtypes: dict[Kind, str] = {}
-    for item, pattern in [one for one in read if one[0].shapes.any()] or read[:1]:
+    for item, pattern in [one for one in parts if one[0].shapes.any() or not one[0].shapes.size] or parts[:1]:
         own = item.dtypes
         if not any(is_own for _, is_own in own):  # Python's numbers follow their item's sequences, but not another item
             own = {(item.dtype(name), True): next(iter(own.values()))}

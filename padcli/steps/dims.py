@@ -10,8 +10,10 @@ from padcli.base.arrays import Array, Ints
 from padcli.columns.shapes import ShapeTable
 from padcli.errors import PolicyError
 from padcli.policy.render import as_document, as_yaml
-from padcli.policy.settings import DIVIDERS, FIXED, Axis, Field, Settings
+from padcli.policy.settings import FIXED, Axis, Field, Location, Settings
 from padcli.policy.stated import Policy
+from padcli.policy.values import keys_of
+from padcli.steps.skip import shapes_after_skips
 
 Dimension = tuple[str, int]  # a field, and one of its dimensions
 
@@ -31,11 +33,12 @@ def with_dims(
         ragged += [
             (name, dim) for dim in ([0, 1] if name in data.inner else _ragged_dims(shapes[name], name in divided))
         ]
-    is_lone_vector = len(fields) == 1 and shapes[unsettled[0]].shape[1] == 1
+    is_lone_vector = len(fields) == 1 and shapes[unsettled[0]].shape[1] == 1 and not fields[unsettled[0]].channels
     if is_lone_vector and not ragged:
         ragged = [(unsettled[0], 0)]
 
     stated = {(name, dim): axis for name, field in fields.items() for dim, axis in field.ragged.items()}
+    shapes = {name: _after_skips(name, field, shapes[name], [*stated, *ragged]) for name, field in fields.items()}
     axis_of = _named_axes(_same_lengths(stated, ragged, shapes, data.inner, policy), stated)
     settled = dict(fields)
     for name in unsettled:
@@ -53,6 +56,13 @@ def with_dims(
         if varying and varying.isdisjoint(settled[name].ragged.values()):  # such as a vector of classes
             settled[name] = replace(settled[name], dims=())
     raise _ask(settled, len(axes))
+
+
+def _after_skips(name: str, field: Field, shapes: Ints, ragged: list[Dimension]) -> Ints:
+    """A field's shapes as they will be. The dimensions on its first axis are those as long as its first ragged one."""
+    if not field.skips or not (dims := [dim for owner, dim in ragged if owner == name and dim < shapes.shape[1]]):
+        return shapes
+    return shapes_after_skips(shapes, field, [dim for dim in dims if (shapes[:, dim] == shapes[:, dims[0]]).all()])
 
 
 def _same_lengths(
@@ -146,20 +156,8 @@ def _fresh_name(first: Dimension, axes: int, taken: Collection[str]) -> str:
 def _ask(fields: Mapping[str, Field], axes: int) -> PolicyError:
     """The error that asks for dims, with these fields' as its example."""
     stated = as_document(Settings(fields=dict(fields)))["fields"]
-    kept = (
-        "from",
-        "concatenate",
-        "where",
-        "key",
-        "stack",
-        "id_from",
-        "across_shards",
-        *DIVIDERS,
-        "column",
-        "raw",
-        "rows",
-        "dims",
-    )
+    kept = [*keys_of(Location), "concatenate", "channels", "placeholder", "where"]
+    kept = [key for key in kept if key != "dtype" or any(field.channels for field in fields.values())]
     suggestion = {name: {key: field[key] for key in kept if key in field} for name, field in stated.items()}
     problem = f"{axes} axes vary in length" if axes else "no dimension varies in size"
     return PolicyError(

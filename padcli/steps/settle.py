@@ -7,11 +7,11 @@ from padcli.columns.table import Table
 from padcli.policy.names import INPUT_FEATURES
 from padcli.policy.padding_values import label_notes
 from padcli.policy.resolve import resolve
-from padcli.policy.settings import Field, Settings
+from padcli.policy.settings import FIXED, Field, Settings
 from padcli.policy.stated import Policy
 from padcli.steps.compose import concatenated
 from padcli.steps.dims import with_dims
-from padcli.steps.sort_by import require_order
+from padcli.steps.sort_by import keys_beside, require_order
 
 
 def settle(table: Table, policy: Policy) -> Settings:
@@ -21,16 +21,19 @@ def settle(table: Table, policy: Policy) -> Settings:
     divided = [name for name, field in fields.items() if _is_divided(name, field, whole)]
     shapes = replace(whole, columns={name: whole.columns[name] for name in fields}).shape_table()
     fields = with_dims(fields, shapes, divided, policy)
+    fields |= {name: replace(own, dims=(*own.ragged.values(), FIXED)) for name, own in fields.items() if own.channels}
     require_order(table, fields, policy)
-    keys = {(name, key) for name, column in table.columns.items() for key in column.origin.keys}
-    return resolve(policy, fields, lambda name: whole.columns[name].dtype(name), keys)
+    return resolve(policy, fields, lambda name: whole.columns[name].dtype(name), keys_beside(table, fields, policy))
 
 
 def _is_divided(name: str, field: Field, table: Table) -> bool:
     """Whether dimension 0 is ragged, even if all the sequences are equally long."""
     if name == INPUT_FEATURES and not field.divider and not field.stack:
         return False  # in a list of lists, dimension 0 may be the bands, which must get no mask
-    return table.columns[name].origin.is_divided
+    column = table.columns[name]
+    if field.channels:
+        return bool(column.shapes.shape[1] > 1)
+    return column.origin.is_divided
 
 
 def notes_on(settings: Settings, table: Table, policy: Policy) -> list[str]:

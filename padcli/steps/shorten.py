@@ -21,20 +21,20 @@ def shorten(table: Table, settings: Settings) -> Table:
     """The table with the listed items cut.
 
     While a field is too long, all its listed items are in play. So each field can be fitted by itself, and an item
-    then keeps the least that any of them leaves it.
+    then loses the most that any of them takes from it.
     """
     if not settings.shorten:
         return table
     items = {name: _items(field, settings) for name, field in settings.fields.items() if field.concatenate}
     listed = list(dict.fromkeys(item for own in items.values() for item in own if item))
-    kept: dict[Item, Ints] = {}
+    losses: dict[Item, Ints] = {}
     for name, own in items.items():
         (axis,) = settings.fields[name].ragged.values()
         if any(own) and (limit := settings.stated_limit(axis)) is not None:
-            for item, lengths in _fitted(table, table.columns[name], own, listed, limit, settings).items():
-                kept[item] = np.minimum(lengths, kept.get(item, lengths))
-    cut = [name for name, own in items.items() if not kept.keys().isdisjoint(own)]
-    return table.with_columns({name: _cut(table, name, items[name], kept, settings) for name in cut})
+            for item, lost in _losses(table, table.columns[name], own, listed, limit, settings).items():
+                losses[item] = np.maximum(lost, losses.get(item, lost))
+    cut = [name for name, own in items.items() if not losses.keys().isdisjoint(own)]
+    return table.with_columns({name: _cut(table, name, items[name], losses, settings) for name in cut})
 
 
 def _items(field: Field, settings: Settings) -> list[Item]:
@@ -48,10 +48,10 @@ def _rule(item: Location, settings: Settings) -> Shortening:
     return Shortening(stated) if isinstance(stated, str) else stated
 
 
-def _fitted(
+def _losses(
     table: Table, column: Column, items: list[Item], listed: list[Location], limit: int, settings: Settings
 ) -> dict[Item, Ints]:
-    """The lengths of the items that one field cuts. The order of the `listed` ones breaks ties."""
+    """What one field cuts off each item. The order of the `listed` ones breaks ties."""
     copies, length_of = Counter(items), dict(zip(items, column.items))
     own = [item for item in listed if item in copies]
     lengths = [as_column(length_of[item], len(table)) for item in own]
@@ -59,20 +59,25 @@ def _fitted(
     others[table.missing] = 0
     floors = [_rule(item, settings).keep_at_least for item in own]
     kept = longest_first(lengths, [copies[item] for item in own], floors, limit - others)
-    return {item: left for item, whole, left in zip(own, lengths, kept) if (left < whole).any()}
+    return {item: whole - left for item, whole, left in zip(own, lengths, kept) if (left < whole).any()}
 
 
-def _cut(table: Table, name: str, items: list[Item], kept: dict[Item, Ints], settings: Settings) -> Column:
+def _cut(table: Table, name: str, items: list[Item], losses: dict[Item, Ints], settings: Settings) -> Column:
     """A field's column with just a run of each item."""
     whole = table.columns[name]
-    lengths: Sizes = [kept.get(item, size) for item, size in zip(items, whole.items)]
+    lengths: Sizes = [
+        np.maximum(size - losses[item], 0) if item in losses else size for item, size in zip(items, whole.items)
+    ]
     keeps_end = [item is not None and _rule(item, settings).truncate == "keep_end" for item in items]
     skipped: Sizes = [size - length if at_end else 0 for size, length, at_end in zip(whole.items, lengths, keeps_end)]
-    shapes = total(lengths, len(table))[:, None]
-    shapes[table.missing] = 0
-    return replace(
-        whole, shapes=shapes, values=_Shortened(whole, skipped, lengths), items=lengths, before_shorten=whole
-    )
+    return replace(with_item_runs(whole, skipped, lengths, table.missing), before_shorten=whole)
+
+
+def with_item_runs(whole: Column, skipped: Sizes, lengths: Sizes, missing: Ints) -> Column:
+    """A concatenated column with just a run of each item."""
+    shapes = total(lengths, len(whole.shapes))[:, None]
+    shapes[missing] = 0
+    return replace(whole, shapes=shapes, values=_Shortened(whole, skipped, lengths), items=lengths)
 
 
 class _Shortened(NamedTuple):
@@ -91,7 +96,8 @@ class _Shortened(NamedTuple):
 
     def _items(self, reader: Reader) -> Reader:
         assert isinstance(reader, ConcatenatedReader)
-        return reader._replace(runs=list(map(Run, [run.reader for run in reader.runs], self.skipped, self.lengths)))
+        parts = zip(reader.runs, self.skipped, self.lengths)
+        return reader._replace(runs=[Run(run.reader, run.start + skipped, length) for run, skipped, length in parts])
 
     def _mask(self, mask: Mask, field: str) -> Reader:
         """The same runs of a mask that lies over all the items."""

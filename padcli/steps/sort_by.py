@@ -1,6 +1,6 @@
 """`sort_by`: require an order of groups, and sort each table by its own key. `sorting.py` has the arithmetic."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -77,23 +77,33 @@ def _ask_for_key(axis: str, groups: LongTable, policy: Policy) -> str:
     return f"Add {setting}, with a column's bare name, or sort_by: false if they are stored in order.{listed}"
 
 
-def _own_key(name: str, stated: str, fields: Container[str], table: Table) -> str | None:
-    """The field or the hidden column that holds the key of a field's own table, if that table has the key."""
+def keys_beside(table: Table, fields: Mapping[str, Field], policy: Policy) -> set[tuple[str, str]]:
+    """Each field with each name in `sort_by` that its table has, though no field on its axis may read that."""
+    found = set()
+    for key in policy.sort_keys():
+        for name, makeup in Locations(fields).makeup.items():
+            for source in makeup.sources:
+                if _own_key(source, key, fields if table.columns[source].origin.groups else {}, table):
+                    found.add((name, key))
+    return found
+
+
+def _own_key(name: str, stated: str, fields: Mapping[str, Field], table: Table) -> str | None:
+    """The field or the hidden column that holds the key of a column's own table, if that table has the key."""
     origin = table.columns[name].origin
-    if stated in fields and table.columns[stated].origin.table == origin.table:
-        return stated
-    return origin.keys.get(stated)
+    if stated not in fields or table.columns[stated].origin.table != origin.table:
+        return origin.keys.get(stated)
+    return origin.keys.get(stated, stated) if fields[stated].concatenate else stated
 
 
 def sort_by(table: Table, settings: Settings) -> Table:
     """The table with the elements on each axis that has `sort_by` in order."""
-    sorts, agreements = [], []
+    sorts: list[Sort] = []
+    agreements: list[_Agreement] = []
     for axis in [name for name, axis in settings.axes.items() if axis.sort_by]:
-        own, as_stored = _sorts_of(axis, table, settings)
-        sorts += own
-        for keys in pairwise(sort.key for sort in own):
-            first, second = (table.columns[key].origin.time_unit for key in keys)
-            agreements.append(_Agreement(axis, keys, (first, second), as_stored))
+        own = _AxisSort(axis, table, settings)
+        sorts += own.sorts.values()
+        agreements += own.agreements()
     if not sorts:
         return table
     sorter = _Sorter(table, settings, sorts, agreements)
@@ -101,26 +111,55 @@ def sort_by(table: Table, settings: Settings) -> Table:
     return table.with_columns({name: replace(table.columns[name], values=_Sorted(sorter, name)) for name in names})
 
 
-def _sorts_of(axis: str, table: Table, settings: Settings) -> tuple[list[Sort], bool]:
-    """A sort for each table that has the axis's key, and whether some field has no key of its own."""
-    stated, axes, data = str(settings.axes[axis].sort_by), settings.axes, table.shape_table()
-    on_axis = [name for name in axes if axis in (name, axes[name].leader)]
-    members = list(dict.fromkeys(name for one in on_axis for name, _ in settings.uses[one]))
-    key_of = {}
-    for name in members:
-        if settings.fields[name].first_axis in on_axis and (key := _own_key(name, stated, members, table)):
-            key_of[name] = key
-    keys, masks = list(dict.fromkeys(key_of.values())), Locations(settings.fields).makeup
-    sorts = []
-    for key in keys:
-        sort = Sort.of(axis, key, data, settings)
-        own = {name: dims for name, dims in sort.dims.items() if key_of.get(name, keys[0]) == key}
-        for name in list(own):
-            for mask in masks[name].masks:
-                if dims := [dim for dim in own[name] if dim < data.shapes[mask].shape[1]]:
-                    own[mask] = dims
-        sorts.append(sort._replace(dims=own))
-    return sorts, len(key_of) < len(members)
+class _AxisSort:
+    """What is sorted on one axis and its followers. The items of `concatenate` are still columns of their own."""
+
+    def __init__(self, axis: str, table: Table, settings: Settings) -> None:
+        self._axis, self._table, self._settings = axis, table, settings
+        self._axes = [name for name, own in settings.axes.items() if axis in (name, own.leader)]
+        self._fields = {name: settings.fields[name] for one in self._axes for name, _ in settings.uses[one]}
+        self._makeup = Locations(self._fields).makeup
+        self._key_of = self._own_keys()
+        self.sorts = {key: self._sort(key) for key in dict.fromkeys(self._key_of.values())}
+
+    def _own_keys(self) -> dict[str, str]:
+        """The key of each column whose table has one."""
+        stated, key_of = str(self._settings.axes[self._axis].sort_by), {}
+        for name in [name for name, field in self._fields.items() if field.first_axis in self._axes]:
+            for source in self._makeup[name].sources:
+                fields = self._settings.fields if self._table.columns[source].origin.groups else self._fields
+                if key := _own_key(source, stated, fields, self._table):
+                    key_of[source] = key
+        return key_of
+
+    def _sort(self, key: str) -> Sort:
+        """The sort by one key. A field with no key goes with the first, and an item with none stays as it is."""
+        data, first_key, dims = self._table.shape_table(), next(iter(self._key_of.values())), {}
+        for name, field in self._fields.items():
+            on_axis, makeup = [dim for dim, axis in field.ragged.items() if axis in self._axes], self._makeup[name]
+            for source, _, masks, _ in makeup.stretches:
+                if source and self._key_of.get(source, None if field.concatenate else first_key) == key:
+                    for own in (source, *masks, *makeup.masks):
+                        dims[own] = [dim for dim in on_axis if dim < data.shapes[own].shape[1]]
+        are_whole = not any(field.concatenate or field.skips for field in self._fields.values())
+        return Sort.of(
+            self._axis, key, {name: own for name, own in dims.items() if own}, are_whole, data, self._settings
+        )
+
+    def agreements(self) -> list[_Agreement]:
+        """The keys that must be equal: those of fields, and those of the items that have one place in their fields."""
+        keys_at: dict[int, dict[str, None]] = {}
+        for makeup in self._makeup.values():
+            for place, source in enumerate(makeup.sources):
+                if source in self._key_of:
+                    keys_at.setdefault(place, {})[self._key_of[source]] = None
+        as_stored = any(name not in self._key_of and not field.concatenate for name, field in self._fields.items())
+        agreements = []
+        for keys in [pair for own in keys_at.values() for pair in pairwise(own)]:
+            self.sorts[keys[0]].require_lengths(self.sorts[keys[1]].lengths, keys[1], self._table.shape_table())
+            first, second = (self._table.columns[key].origin.time_unit for key in keys)
+            agreements.append(_Agreement(self._axis, keys, (first, second), as_stored))
+        return agreements
 
 
 class _Sorter:
@@ -197,15 +236,15 @@ def _keys_out_of_order(agreements: list[_Agreement], jobs: Sequence[_Job]) -> li
     """On a worker: the keys that some sequence does not have in order. Raises if two tables' keys differ."""
     found: set[str] = set()
     for job in jobs:
-        sorts, keys = {sort.key: sort for sort in job.sorts}, {}
-        if not agreements and found == sorts.keys():
+        sorts = {(sort.axis, sort.key): sort for sort in job.sorts}
+        if not agreements and found == job.fields.keys():
             break
-        for name, (reader, shapes, dtype) in job.fields.items():
-            keys[name] = sorts[name].keys_in(*whole_sequences(reader, job.numbers, shapes, dtype, name))
-            if not sorts[name].leaves_as_is(keys[name]):
-                found.add(name)
+        read = {name: whole_sequences(one.reader, job.numbers, *one[1:], name) for name, one in job.fields.items()}
+        keys = {place: sort.keys_in(*read[sort.key]) for place, sort in sorts.items()}
+        found.update(sort.key for place, sort in sorts.items() if not sort.leaves_as_is(keys[place]))
         for agreement in agreements:
-            _require_equal(agreement, [keys[name] for name in agreement.keys], sorts[agreement.keys[0]], job.numbers)
+            places = [(agreement.axis, key) for key in agreement.keys]
+            _require_equal(agreement, [keys[place] for place in places], sorts[places[0]], job.numbers)
     return list(found)
 
 

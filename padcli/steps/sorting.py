@@ -17,38 +17,40 @@ from padcli.policy.settings import Settings
 class Sort(NamedTuple):
     """How the elements on one axis are ordered."""
 
+    axis: str
     key: str  # the name of what is read for it
     descending: bool
     lengths: Ints  # how many of each sequence's first elements are ordered; any others are beyond `tolerance`
-    dims: dict[str, list[int]]  # of each field, that are ordered
+    dims: dict[str, list[int]]  # of each column, that are ordered
 
     @classmethod
-    def of(cls, axis: str, key: str, data: ShapeTable, settings: Settings) -> "Sort":
-        """The sort of an axis and of its followers. `data` has the key's shapes too."""
-        lengths = axis_lengths(data, settings, axis).shortest.copy()
-        lengths[data.missing] = 0
-        stated = settings.axes[axis].sort_by
+    def of(
+        cls, axis: str, key: str, dims: dict[str, list[int]], are_whole: bool, data: ShapeTable, settings: Settings
+    ) -> "Sort":
+        """The sort of these columns, which `are_whole` fields unless some are yet to be skipped or concatenated."""
         if data.shapes[key].shape[1] != 1:
+            stated = settings.axes[axis].sort_by
             raise PolicyError(f"sort_by needs one number for each element, and '{stated}' has more. Name another.")
-        dims: dict[str, list[int]] = {}
-        must_be_as_long = [] if key in settings.fields else [(key, 0)]
-        for name, field in settings.fields.items():
-            for dim, used in field.ragged.items():
-                if axis in (used, settings.axes[used].leader):
-                    dims.setdefault(name, []).append(dim)
-                if axis == settings.axes[used].leader:
-                    must_be_as_long.append((name, dim))
-        for name, dim in must_be_as_long:
-            differs = data.shapes[name][:, dim] != lengths
-            differs[data.missing] = False
-            if differs.any():
-                at = int(differs.argmax())
-                raise DataError(
-                    f"Axis '{axis}' has sort_by: {stated}, so all that runs with it must be as long, but "
-                    f"{data.name(at, name)} has {data.shapes[name][at, dim]:,} elements and not {lengths[at]:,}. "
-                    "Sort the data before it is saved, and set sort_by: false."
-                )
-        return cls(key, settings.axes[axis].descending, lengths, dims)
+        lengths = (axis_lengths(data, settings, axis).shortest if are_whole else data.shapes[key][:, 0]).copy()
+        lengths[data.missing] = 0
+        sort = cls(axis, key, settings.axes[axis].descending, lengths, dims)
+        may_be_longer = settings.uses[axis] if are_whole else []  # by `tolerance`
+        for name, dim in [(key, 0), *((name, dim) for name, own in dims.items() for dim in own)]:
+            if (name.partition(".where")[0], dim) not in may_be_longer:
+                sort.require_lengths(data.shapes[name][:, dim], name, data)
+        return sort
+
+    def require_lengths(self, lengths: Ints, name: str, data: ShapeTable) -> None:
+        """Raise unless a column has as many elements as are ordered."""
+        differs = lengths != self.lengths
+        differs[data.missing] = False
+        if differs.any():
+            at = int(differs.argmax())
+            raise DataError(
+                f"Axis '{self.axis}' has sort_by, so all that runs with it must be as long, but {data.name(at, name)} "
+                f"has {lengths[at]:,} elements and not {self.lengths[at]:,}. Sort the data before it is saved, and set "
+                "sort_by: false."
+            )
 
     def keys_in(self, values: Array, bounds: Ints) -> Array:
         """The keys of the elements that are ordered, given the key's whole sequences."""
@@ -81,8 +83,8 @@ class Unsorted(NamedTuple):
 def sorted_values(sorts: Sequence[Sort], fields: Mapping[str, Unsorted], numbers: Ints) -> dict[str, Array]:
     """Each field that some sort orders, as its sequences of these numbers end to end."""
     read = {name: whole_sequences(one.reader, numbers, one.shapes, one.dtype, name) for name, one in fields.items()}
-    for sort in sorts:
-        order = order_within(sort.keys_in(*read[sort.key]), sort.lengths, sort.descending)
+    orders = [order_within(sort.keys_in(*read[sort.key]), sort.lengths, sort.descending) for sort in sorts]
+    for sort, order in zip(sorts, orders):  # one key may serve several axes, so none is moved before all are read
         for name, dims in sort.dims.items():
             values, bounds = read[name]
             read[name] = _reordered(values, bounds, fields[name].shapes, dims, order, sort.lengths), bounds

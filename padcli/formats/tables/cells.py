@@ -8,6 +8,7 @@ from padcli.base.arrays import Array, DType, Ints
 from padcli.columns.copy import checked_cast
 from padcli.columns.elements import IN_UTC
 from padcli.errors import UnsupportedError
+from padcli.policy.categories import Categories
 
 Steps = tuple[str | None, ...]  # the name of a column or of a struct's member, or None for a level of lists
 TEXT, INTEGERS, FLOATS = np.dtype(object), np.dtype(np.int64), np.dtype(np.float64)
@@ -24,6 +25,8 @@ class Leaf(NamedTuple):
     floats: DType | None = None  # if its whole numbers are to be read as these floats, so that a null is NaN
     is_saved: bool = False  # by `padcli.save`
     left_out: str = ""  # what it held, if `padcli.save` could not store that
+    categories: Categories | None = None  # if its values are to be read as their codes
+    null_is_empty: bool = False  # of a list
 
     @property
     def name(self) -> str:
@@ -40,6 +43,7 @@ class Cells(NamedTuple):
     uneven: Ints  # the rows whose lists differ in length on the third level or below
     inner: Ints | None = None  # the length of each list on the second level, if those of some row differ
     place: tuple[str, int] | None = None  # the file and the offset at which the values lie as they are
+    words: Array | None = None  # if the values are places among these texts, which only `categories` allows
 
 
 class Descent:

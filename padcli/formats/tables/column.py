@@ -30,6 +30,7 @@ from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import DecodedArray, Elements, Sequences, Unusable
 from padcli.formats.tables.cells import FLOATS, INTEGERS, TEXT, Cells, Leaf
 from padcli.formats.views import HOLDS_TIMES
+from padcli.policy.categories import Categories
 from padcli.policy.settings import Location
 
 
@@ -183,9 +184,18 @@ class LeafColumn(TableColumn, kw_only=True):
     def for_field(self, field: Location) -> SourceArray:
         if self.leaf.times and field.dtype == "int64":
             return self.read_as(self.leaf._replace(dtype=INTEGERS))
+        if field.optional and None in self.leaf.steps:
+            return self.read_as(self.leaf._replace(null_is_empty=True))
         return self
 
-    def for_ids(self) -> SourceArray:
+    @property
+    def has_text(self) -> bool:
+        return self.leaf.dtype is not None and self.leaf.dtype == TEXT
+
+    def coded(self, categories: Categories) -> SourceArray:
+        return self.read_as(self.leaf._replace(categories=categories, times=""))
+
+    def as_written(self) -> SourceArray:
         if self.leaf.times and self.dtype.kind != "m" and None not in self.leaf.steps:
             return self.read_as(self.leaf._replace(dtype=TEXT))
         return self
@@ -321,8 +331,8 @@ class LeafColumn(TableColumn, kw_only=True):
                 shapes = np.zeros((0, self.leaf.steps.count(None)), np.int64)
                 yield first, Cells(np.zeros(0, self.dtype), shapes, boundaries(none), none, none)
                 return
-            for cells in self.table.cells(self.leaf, span, files):
-                yield first, cells
+            for cells in self.table.cells(self.leaf._replace(null_is_empty=False), span, files):
+                yield first, _as_asked(cells, self.leaf)
                 first += len(cells.shapes)
             if first != span.rows.stop:
                 raise ValueError(f"it is damaged: its rows end at {first:,}, and should at {span.rows.stop:,}")
@@ -407,11 +417,21 @@ class TextColumn(LeafColumn, kw_only=True):
         return self._stored_floats() if self.floats_offset >= 0 else self.read_as(self.leaf._replace(dtype=FLOATS))
 
 
+def _as_asked(cells: Cells, leaf: Leaf) -> Cells:
+    """Stored cells as a field with `categories` or `optional` reads them."""
+    if leaf.categories:
+        codes = leaf.categories.codes(cells.values if cells.words is None else cells.words)
+        cells = cells._replace(values=codes if cells.words is None else codes[cells.values], place=None, words=None)
+    if leaf.null_is_empty:
+        cells = cells._replace(nulls=cells.nulls[cells.shapes[cells.nulls].any(axis=1)])
+    return cells
+
+
 def dtype_of_leaf(leaf: Leaf) -> DType:
     """The dtype of a column with this leaf."""
     if leaf.floats is not None:
         return leaf.floats
-    return INTEGERS if leaf.dtype is None else leaf.dtype
+    return INTEGERS if leaf.dtype is None or leaf.categories else leaf.dtype
 
 
 def content_of_leaf(leaf: Leaf) -> Content:
@@ -419,7 +439,7 @@ def content_of_leaf(leaf: Leaf) -> Content:
     is_list = None in leaf.steps
     if leaf.dtype is None and leaf.floats is None:  # lists that are all empty, or else nothing but nulls
         return "vlen" if is_list else "other"
-    if leaf.dtype == TEXT:
+    if leaf.dtype == TEXT and not leaf.categories:
         return "other" if is_list else "text"
     content = content_of(dtype_of_leaf(leaf))
     return "vlen" if is_list and content == "numbers" else content

@@ -70,11 +70,9 @@ class _CsvColumn(TextColumn, kw_only=True):
     def _verdict(self) -> Verdict:
         return self.table.verdicts.get(self.leaf.number, _UNTYPED)
 
-    def for_ids(self) -> SourceArray:
-        """As written, if the ids would not come back from its numbers."""
-        column = self.without_empty_rows()
+    def as_written(self) -> SourceArray:
         is_verbatim = self._verdict.is_verbatim and self._verdict.dtype == self.dtype
-        return column if is_verbatim else column.read_as(self.leaf._replace(dtype=TEXT, floats=None))
+        return self if is_verbatim else self.read_as(self.leaf._replace(dtype=TEXT, floats=None))
 
     @property
     def sorts_by_value(self) -> bool:

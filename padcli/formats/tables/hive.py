@@ -46,7 +46,7 @@ class Partition(NamedTuple):
     spans: list[Span]
 
     def cells(self, leaf: Leaf, span: Span, files: OpenFiles) -> Iterator[Cells]:
-        count, dtype = len(span.rows), dtype_of_leaf(leaf._replace(floats=None))
+        count, dtype = len(span.rows), dtype_of_leaf(leaf._replace(floats=None, categories=None))
         value = np.array(self.text or 0, TIMES if leaf.times and dtype != TEXT else dtype).astype(dtype)
         yield Descent(count).cells(np.full(count, value), np.full(count, self.text is None), leaf.floats)
 
@@ -62,7 +62,7 @@ class PartitionColumn(TextColumn, kw_only=True):
         is_plain_text = isinstance(other, PartitionColumn) and other.dtype == TEXT and not other.leaf.times
         return self.read_as(Leaf(self.leaf.steps, TEXT)) if is_plain_text else super().like(other)
 
-    def for_ids(self) -> SourceArray:
+    def as_written(self) -> SourceArray:
         is_verbatim = self.dtype == INTEGERS and not self.leaf.times and not re.match("-?0.", self.table.text or "")
         return self if is_verbatim else self.read_as(Leaf(self.leaf.steps, TEXT))
 

@@ -144,6 +144,10 @@ def cells_of(batch: Any, leaf: Leaf, mapped: MappedFile | None = None) -> Cells:
             absent = None
         else:
             break
+    if leaf.categories and (types.is_string(array.type) or types.is_large_string(array.type)):
+        coded = array.dictionary_encode()  # so that each distinct text becomes an object once
+        words = np.array([*coded.dictionary.to_pylist(), None], object)
+        return rows.cells(values_of(coded.indices, np.dtype(np.int32)), absent)._replace(words=words)
     cells = rows.cells(values_of(array, np.dtype(np.int64) if leaf.dtype is None else leaf.dtype), absent, leaf.floats)
     if tensor is not None:
         order = tensor.permutation or list(range(len(tensor.shape)))

@@ -17,6 +17,7 @@ from padcli.kernel.boxes import Row
 from padcli.kernel.painters import MaskPainter
 from padcli.outputs.reader import pieces_in
 from padcli.plan.pieces import Pieces
+from padcli.policy.locations import shifted_copies
 from padcli.policy.names import (
     ATTENTION_MASK,
     IGNORE_INDEX,
@@ -53,12 +54,18 @@ def check_source(source: BatchSource) -> None:
             "show, so their examples would attend to one another. Give padcli the dataset as it was before packing, "
             "with pack: true. If each row is one example, leave that array out with exclude."
         )
-    check_positions(settings)
+    check_tokens(settings)
 
 
-def check_positions(settings: Settings) -> None:
-    """Raise if some tokens need `position_ids`, and can have none."""
+def check_tokens(settings: Settings) -> None:
+    """Raise for labels that are shifted already, and for tokens that need `position_ids` and can have none."""
     for name, field in settings.fields.items():
+        may_be_shifted = is_labels(name, bool(field.ragged)) and settings.skips
+        if may_be_shifted and (tokens := inputs_of(name, settings.fields)) in shifted_copies(name, settings.fields):
+            raise PolicyError(
+                f"Field '{name}' skips other elements than {tokens}, and a Hugging Face model would shift it again. "
+                "Give both the same skip_start and skip_end, or use no style."
+            )
         if name.endswith(INPUT_IDS) and _starts_late(name, settings) and len(field.ragged) > 1:
             raise PolicyError(f"{name} has several ragged dimensions, so it has no position_ids. Use pad_side: right.")
 

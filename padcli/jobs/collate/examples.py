@@ -12,7 +12,7 @@ from padcli.base.arrays import Shape
 from padcli.columns.elements import NUMBER_KINDS, as_numpy
 from padcli.errors import DataError, PadError, PolicyError
 from padcli.jobs.batches.source import Batch
-from padcli.jobs.batches.transformers import check_positions, for_transformers
+from padcli.jobs.batches.transformers import check_tokens, for_transformers
 from padcli.jobs.collate.fields import Call, Form, Layout, Options, is_token_field, layout_of, moves_tokens
 from padcli.jobs.pad_sequences import Padded, pad_sequences, unpad_sequences
 from padcli.memory.arguments import as_fields, remembered
@@ -30,7 +30,7 @@ from padcli.policy.settings import FIXED, Axis, Field
 from padcli.policy.settings import Batch as BatchSettings
 
 Lists = Mapping[str, list[Any]]  # for each key, its value in each example
-_NO_NUMBERS = (str, bytes, Mapping, type(None))
+_NO_NUMBERS = (bytes, Mapping, type(None))
 
 
 def padded_examples(examples: Sequence[Mapping[str, Any]], options: Options) -> Batch:
@@ -56,7 +56,7 @@ def padded_examples(examples: Sequence[Mapping[str, Any]], options: Options) -> 
 
 
 def _forms(lists: Lists, options: Options) -> dict[str, Form]:
-    """The form of each key that holds numbers."""
+    """The form of each key that holds numbers or text."""
     forms = {key: form for key, values in lists.items() if (form := _form(key, values))}
     for key in [key for key in forms if is_labels(key, True) and forms[key].ndim] if moves_tokens(options) else ():
         tokens = inputs_of(key, forms)
@@ -66,7 +66,7 @@ def _forms(lists: Lists, options: Options) -> dict[str, Form]:
 
 
 def _form(key: str, values: list[Any]) -> Form | None:
-    """The form of the first value that has a number. None for text, and for other things that no model takes."""
+    """The form of the first value that has a number. None for what is neither numbers nor text."""
     for value in values:
         shape, leaf = _first_leaf(value)
         if 0 not in shape and leaf is not None:
@@ -75,6 +75,8 @@ def _form(key: str, values: list[Any]) -> Form | None:
         shape, leaf = _first_leaf(values[0])
     if leaf is None and shape and is_labels(key, True):  # which are not to be left out, but refused
         leaf = 0
+    if isinstance(leaf, str) or (isinstance(leaf, np.ndarray) and leaf.dtype.kind == "U"):
+        return Form(len(shape), is_integer=False, is_text=True)
     if isinstance(leaf, _NO_NUMBERS) or (kind := as_numpy(leaf).dtype.kind) not in NUMBER_KINDS:
         return None
     form = Form(len(shape), is_integer=kind in "iu" or 0 in shape, is_empty=0 in shape)
@@ -110,7 +112,7 @@ def _padded(lists: Lists, call: Call, one_row: Axis | None) -> Batch:
             arrays[f"{name}.inner_lengths"] = result.inner_lengths[name]
     if settings.packed:
         settings = replace(settings, batch=BatchSettings(size=len(arrays[INPUT_IDS])))  # a whole batch, and not a row
-    check_positions(settings)
+    check_tokens(settings)
     inputs = for_transformers(arrays, settings, result.pieces)
     if call.choices:
         return {name: rows.reshape(-1, *call.choices, rows.shape[-1]) for name, rows in inputs.items()}
@@ -119,7 +121,7 @@ def _padded(lists: Lists, call: Call, one_row: Axis | None) -> Batch:
 
 def _are_pythons(field: Field, lists: Lists) -> bool:
     """Whether a field's floats are Python's own, which torch would make float32."""
-    keys = [str(item.pattern) for item in field.items if item.fill is None] if field.items else [str(field.pattern)]
+    keys = [str(item.pattern) for item in field.items if item.fill is None] if field.items else field.source_patterns
     return not any(hasattr(_first_leaf(value)[1], "dtype") for key in keys for value in lists[key])
 
 

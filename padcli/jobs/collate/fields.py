@@ -19,7 +19,7 @@ from padcli.policy.names import (
     is_labels,
     is_mask,
 )
-from padcli.policy.settings import FIXED, Axis, Field, mask_patterns
+from padcli.policy.settings import FIXED, Axis, Field, as_patterns
 from padcli.policy.stated import Policy
 from padcli.policy.values import keys_of
 
@@ -33,6 +33,7 @@ class Form(NamedTuple):
 
     ndim: int
     is_integer: bool
+    is_text: bool = False
     is_empty: bool = False  # in every example, so that nothing shows its dtype
     choices: Shape = ()  # of a token field, the sizes of the dimensions before its last
     fits_tokens: bool = False  # of labels, whether they are as long as their tokens; looked at only if those move
@@ -81,7 +82,7 @@ def layout_of(forms: Mapping[str, Form], stated: Options) -> Layout:
     elif options.get("pack"):
         options["batch"] = {"order": "source", **options.get("batch", {})}
     calls = [fields.call(choices, options) for choices in dict.fromkeys(map(fields.choices, fields.listed))]
-    others = {name: str(field.pattern) for name, field in fields.listed.items() if name not in fields.tokens}
+    others = {name: field.source_patterns[0] for name, field in fields.listed.items() if name not in fields.tokens}
     stacked = {name: key for name, key in others.items() if fields.stated_dims(name) is None}
     if stated.get("pack"):
         fields.check_packing()
@@ -120,15 +121,15 @@ class _Fields:
             self.tokens.remove(ATTENTION_MASK)
 
     def _all_but_masks(self) -> list[str]:
-        masks = mask_patterns(self._policy.own().get("where"))
-        return [key for key in self._forms if key not in masks]
+        masks = as_patterns(self._policy.own().get("where"))
+        return [key for key, form in self._forms.items() if key not in masks and not form.is_text]
 
     def _field(self, name: str) -> Field:
         field = self._policy.field(name)
         for key in _keys_of(field):
-            if key not in self._forms:
+            if key not in self._forms or (self._forms[key].is_text and not field.categories):
                 raise PolicyError(
-                    f"Field '{name}' needs numbers under '{key}', and the examples have them only under: "
+                    f"Field '{name}' needs numbers under '{key}', or text and categories. The examples have: "
                     f"{', '.join(self._forms)}. Trainer strips what the model does not name, unless it has "
                     "remove_unused_columns=False."
                 )
@@ -156,7 +157,8 @@ class _Fields:
 
     def _form(self, name: str) -> Form:
         field = self.listed[name]
-        return Form(1, is_integer=True) if field.concatenate else self._forms[str(field.pattern)]
+        form = Form(1, is_integer=True) if field.concatenate else self._forms[field.source_patterns[0]]
+        return form._replace(is_integer=True) if field.categories else form
 
     def stated_dims(self, name: str) -> tuple[str, ...] | None:
         """A field's own dims. Those at the top are for the fields that are neither tokens nor single numbers."""
@@ -214,8 +216,9 @@ class _Fields:
         """The call for the fields that have these choices."""
         names = [name for name in self.listed if self.choices(name) == choices]
         own = {name: self._settings(name) | (options.get("fields", {}).get(name) or {}) for name in names}
-        sources = {str(self.listed[name].pattern): name for name in names if not self.listed[name].concatenate}
-        unlisted = {key: self._settings(name) for key, name in sources.items() if key not in own}
+        plain = [name for name in names if not self.listed[name].concatenate and not self.listed[name].channels]
+        sources = {str(self.listed[name].pattern): name for name in plain}
+        unlisted = {key: own[name] | {"from": key} for key, name in sources.items() if key not in own}
         call = {key: value for key, value in options.items() if key != "dims"} | {"fields": own | unlisted}
         if token_axes := self._token_axes():
             shared = {key: call.pop(key) for key in options if key in keys_of(Axis)}
@@ -226,6 +229,7 @@ class _Fields:
             for axis in [axis for axis in stated if axis not in elsewhere]:
                 call["axes"][axis] = call["axes"].get(axis, {}) | (stated[axis] or {})
         keys = [key for name in names for key in _keys_of(self.listed[name])]
+        keys += [key for key in self._policy.sort_keys() if key in self._forms and self.listed[names[0]].concatenate]
         return Call(list(dict.fromkeys(keys)), choices, call, list(unlisted))
 
     def _settings(self, name: str) -> Options:
@@ -235,6 +239,8 @@ class _Fields:
         holds_labels = field.has_targets or (name in self.tokens and is_labels(name, True))
         if self.tokens and not name.endswith("_ids") and not holds_labels and name != PADDED_WITH_ONE:
             settings["pad_value"] = 0
+        if name.endswith(ATTENTION_MASK) and (partner := self._partner(name)) and not field.skips:
+            settings |= {"skip_start": self.listed[partner].skip_start, "skip_end": self.listed[partner].skip_end}
         if name in self.tokens and self._form(name).is_empty and not field.dtype:
             settings["dtype"] = "int64"
         return settings
@@ -242,6 +248,5 @@ class _Fields:
 
 def _keys_of(field: Field) -> list[str]:
     """The keys of the examples that a field reads."""
-    sources = [str(item.pattern) for item in field.items] or [str(field.pattern)]
     masks = [field.where, *(item.where for item in field.items)]
-    return sources + [mask for where in masks for mask in mask_patterns(where)]
+    return field.source_patterns + [mask for where in masks for mask in as_patterns(where)]

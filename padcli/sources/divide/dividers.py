@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.base.arrays import Array, Ints, boundaries, run_bounds, stable_order
-from padcli.columns.ids import as_array, as_texts, rounded_id
+from padcli.columns.ids import as_array, as_texts, of_parts, rounded_id
 from padcli.formats.abilities import TableColumn, group_count
 from padcli.formats.base import Box, OpenFiles, SourceArray
 from padcli.policy.settings import Value
@@ -28,6 +28,11 @@ class Divider(NamedTuple):
     column: int | None = None
     value: Value | None = None
     blocks: Sequence[int] | None = None  # which of its boxes to search for an `end_value`; None for all
+    others: tuple[SourceArray, ...] = ()  # the further columns of a `group_by`
+
+    @property
+    def arrays(self) -> tuple[SourceArray, ...]:
+        return self.array, *self.others
 
 
 class Division(NamedTuple):
@@ -84,7 +89,7 @@ def _division(divider: Divider) -> Division:
         return _from_starts(divider)
     if kind == "end_flags":
         return _from_ends(divider)
-    if kind == "group_by" and (groups := group_count(divider.array)) is not None:
+    if kind == "group_by" and not divider.others and (groups := group_count(divider.array)) is not None:
         return _from_group_numbers(_whole_numbers(_read(divider).reshape(-1)), groups)
     if kind == "group_by":
         return _from_groups(*_keys(divider))
@@ -194,6 +199,8 @@ def joined_ends(divisions: Sequence[Division]) -> Division:
 
 def _keys(divider: Divider) -> tuple[Array | None, Array]:
     """The distinct ids, ascending, and the number among them of each element's; or None, and ids that are integers."""
+    if divider.others:
+        return _keys_of_parts(divider)
     if (groups := group_count(divider.array)) is not None:
         return np.arange(groups), _whole_numbers(_read(divider).reshape(-1))
     if divider.array.content == "text":
@@ -206,6 +213,25 @@ def _keys(divider: Divider) -> tuple[Array | None, Array]:
     if ids.dtype.kind in "iu" and len(ids) and int(ids.max()) - int(ids.min()) < _MOST:
         return None, ids
     return np.unique(ids, return_inverse=True)
+
+
+def _keys_of_parts(divider: Divider) -> tuple[Array, Array]:
+    """As `_keys`, for ids of several columns. They ascend part by part."""
+    parts: list[Array] = []  # of each distinct id so far
+    codes = np.zeros(divider.array.shape[0], np.int64)
+    for array in divider.arrays:
+        if array.shape != divider.array.shape:
+            raise _MisfitError(f"its shape is {divider.array.shape}, and that of {array.where} is {array.shape}")
+        try:
+            if array.nulls:
+                raise _MisfitError(f"{array.row_name(array.nulls.first)} is null")
+            distinct, own = coded_ids(divider._replace(array=array, others=()))
+        except _MisfitError as error:
+            raise _MisfitError(f"in {array.where}, {error}") from None
+        pairs, codes = _ranked(codes.astype(np.int64) * len(distinct) + own)
+        earlier, last = np.divmod(pairs, max(len(distinct), 1))
+        parts = [*(part[earlier] for part in parts), distinct[last]]
+    return of_parts(parts), codes
 
 
 def grouped_order(divider: Divider) -> Ints:
@@ -221,8 +247,11 @@ def _order_of(keys: Array) -> Ints:
 def coded_ids(divider: Divider) -> tuple[Array, Array]:
     """The distinct ids in the array that `group_by` names, ascending, and the number among them of each element's."""
     distinct, keys = _keys(divider)
-    if distinct is not None:
-        return distinct, keys
+    return _ranked(keys) if distinct is None else (distinct, keys)
+
+
+def _ranked(keys: Array) -> tuple[Array, Array]:
+    """The distinct integers, ascending, and the number among them of each."""
     order = _order_of(keys) if (keys[1:] < keys[:-1]).any() else slice(None)
     bounds = run_bounds(keys := keys[order])
     codes: Array = np.empty(len(keys), _code_dtype(keys))

@@ -4,6 +4,7 @@ A *piece* is the part of a group that lies in one shard. Pieces are numbered sha
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from padcli.base.arrays import Array, DType, Ints, as_bytes, boundaries, run_bounds
 from padcli.columns.copy import checked_cast
 from padcli.columns.elements import common_dtype
-from padcli.columns.ids import as_texts, by_value, id_at
+from padcli.columns.ids import as_texts, by_value, id_at, parts_of
 from padcli.errors import AdvisedError, DataError
 from padcli.formats.abilities import TableColumn, group_count
 from padcli.formats.base import OpenFiles, SourceArray, in_scratch
@@ -70,13 +71,15 @@ def find_groups(shards: Sequence[Divided], across_shards: bool | None) -> Groups
     repeats = across_shards is False or is_numbered
     ids, first_pieces = np.concatenate(piece_ids), np.arange(piece_bounds[-1])
     if len(shards) > 1 and not repeats:
-        refuse_two_spellings(piece_ids, [divider.array for divider in dividers])
+        for part_ids, columns in zip(zip(*(_parts(own, dividers) for own in piece_ids)), _columns(dividers)):
+            refuse_two_spellings(part_ids, columns)
         if across_shards:
             ids, first_pieces = _united(piece_ids, piece_bounds)
         else:
             _refuse_repeats(shards, piece_ids)
-    if (values := _as_numbers(ids, dividers)) is not None:
-        order = np.lexsort([values] if across_shards else [values, piece_bounds.searchsorted(first_pieces, "right")])
+    keys = list(map(_by_value, _parts(ids, dividers), _columns(dividers)))[::-1]
+    if keys[0] is not ids:
+        order = np.lexsort(keys if across_shards else [*keys, piece_bounds.searchsorted(first_pieces, "right")])
         ids, first_pieces = ids[order], first_pieces[order]
     return Groups(dividers, divisions, piece_ids, piece_bounds, ids, first_pieces, repeats)
 
@@ -109,14 +112,22 @@ def _refuse_repeats(shards: Sequence[Divided], piece_ids: list[Array]) -> None:
     raise error
 
 
-def _as_numbers(ids: Array, dividers: list[Divider]) -> Array | None:
+def _columns(dividers: list[Divider]) -> list[tuple[SourceArray, ...]]:
+    """For each column that the ids are made of, its array in each shard."""
+    return list(zip(*(divider.arrays for divider in dividers)))
+
+
+def _parts(ids: Array, dividers: list[Divider]) -> list[Array]:
+    return parts_of(ids, len(dividers[0].arrays)) if dividers[0].others else [ids]
+
+
+def _by_value(ids: Array, shards: Sequence[SourceArray]) -> Array:
     """The values of ids that are numbers kept as text, such as 007, since those still ascend by their value."""
-    if ids.dtype.kind not in "UO" or not all(_sorts_by_value(divider.array) for divider in dividers):
-        return None
-    try:
-        return ids.astype(float)
-    except ValueError:
-        return None
+    if ids.dtype.kind in "UO" and all(map(_sorts_by_value, shards)):
+        for dtype in (np.int64, np.float64):
+            with suppress(ValueError, OverflowError):
+                return ids.astype(dtype)
+    return ids
 
 
 def _sorts_by_value(ids: SourceArray) -> bool:

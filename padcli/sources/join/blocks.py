@@ -4,13 +4,15 @@ Fields that share their ids by their layout, as the columns of one table do, are
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from padcli.base.arrays import Array, Ints
-from padcli.columns.ids import texts_of
+from padcli.columns.ids import texts_of, with_slashes
 from padcli.errors import DataError
+from padcli.formats.base import SourceArray
 from padcli.formats.sequences import repeated
 from padcli.policy.settings import Location
 from padcli.policy.stated import Policy
@@ -60,9 +62,12 @@ def join_blocks(
     sides = [_side(block, lead, by_source) for block in blocks]
     joined = join_by_key(sides)
     _require_a_match(blocks, sides, joined)
+    if any(side.has_parts for side in sides):
+        joined = joined._replace(keys=joined.keys._replace(ids=with_slashes(joined.keys.ids)))
     if policy.top_level().ids:
         scopes = [(source, "") for source in range(joined.keys.scope.max(initial=0) + 1)]
-        joined = only_listed(joined, texts_of(joined.keys.ids), scopes, policy, catalog, cache)
+        written = distinct_ids(joined.keys, partial(_origins, lead, joined))
+        joined, _ = only_listed(joined, texts_of(joined.keys.ids), written, scopes, policy, catalog, cache)
     is_missing = lacking_sequences(sides, joined, joined.keys.ids, drops)
     fields: dict[str, FieldSequences] = {}
     for block, places in zip(blocks, joined.places):
@@ -73,9 +78,13 @@ def join_blocks(
             cache.refuse_nulls(array for field in block.dataset.fields.values() for array in field.origins)
         is_missing |= has_null
         fields |= _in_places(block, places, joined.keys.ids)
-    origins = fields[lead.name]
-    ids = distinct_ids(joined.keys, lambda: [origins.origins[at] for at in origins.origin_numbers().tolist()])
+    ids = distinct_ids(joined.keys, partial(_origins, lead, joined))
     return Dataset(locations, {name: fields[name] for name in locations}, is_missing.nonzero()[0], ids, cache)
+
+
+def _origins(lead: Block, joined: Joined) -> list[SourceArray]:
+    """The array of the first field that each sequence is in."""
+    return [lead.field.origins[at] for at in lead.field.origin_numbers()[np.maximum(joined.places[0], 0)].tolist()]
 
 
 def _side(block: Block, lead: Block, by_source: bool) -> Side:
@@ -91,7 +100,9 @@ def _side(block: Block, lead: Block, by_source: bool) -> Side:
         way = "If the rows of one id are one sequence, use group_by in place of id_from; otherwise remove one"
     elif block.repeats:
         way = "Put this field first in the policy, so that the others are joined to each of its sequences"
-    return Side(block.name, location.pattern, Keys(field.ids, scope, shard), field._replace(ids=None).where, way)
+    keys, where = Keys(field.ids, scope, shard), field._replace(ids=None).where
+    has_parts = location.has_id_parts or lead.dataset.locations[lead.name].has_id_parts
+    return Side(block.name, location.pattern, keys, where, way, has_parts, location.optional)
 
 
 def _in_places(block: Block, places: Ints, ids: Array) -> dict[str, FieldSequences]:
@@ -102,9 +113,9 @@ def _in_places(block: Block, places: Ints, ids: Array) -> dict[str, FieldSequenc
 
 
 def _require_a_match(blocks: Sequence[Block], sides: Sequence[Side], joined: Joined) -> None:
-    """Raise if no sequence is in every block."""
+    """Raise if no sequence is in every block that is required."""
     ours = sides[0].keys.ids
-    has = np.array([places[: len(ours)] >= 0 for places in joined.places[1:]])
+    has = np.array([(places[: len(ours)] >= 0) | side.is_optional for side, places in zip(sides, joined.places)])[1:]
     if len(blocks) == 1 or has.all(axis=0).any():
         return
     for block, side in zip(blocks, sides):

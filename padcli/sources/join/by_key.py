@@ -46,7 +46,8 @@ class Side(NamedTuple):
     keys: Keys
     where: Callable[[int], str]  # the name of a sequence in a message
     if_twice: str  # what to do if two of them have one key
-    has_parts: bool = False  # its ids are those of several placeholders, with / between them
+    has_parts: bool = False  # its ids are those of several placeholders or columns, with / between them
+    is_optional: bool = False
 
 
 class Joined(NamedTuple):
@@ -77,6 +78,12 @@ def join_by_key(sides: Sequence[Side]) -> Joined:
             joined, known = joined.followed_by(side.keys.take(new)), np.append(known, own[new])
             places = np.append(places, new)
         joined = Joined(joined.keys, [*joined.places, places])
+        if side.is_optional and not sides[0].is_optional and (places[: len(numbers[0])] < 0).all():
+            raise DataError(
+                f"Field '{side.name}' is optional, but none of its ids matches: they look like "
+                f"{quoted(side.keys.ids) or 'nothing'}, and those of '{sides[0].name}' like {quoted(sides[0].keys.ids)}"
+                ". Write them alike, or leave the field out."
+            )
     return joined
 
 
@@ -186,12 +193,14 @@ def quoted(ids: Array) -> str:
 
 
 def lacking_sequences(sides: Sequence[Side], joined: Joined, ids: Array, drops: bool) -> Array:
-    """Which sequences some side lacks. That is an error unless the policy `drops` them, or if a side lacks them all.
+    """Which sequences a required side lacks. That is an error unless the policy `drops` them, or if they are all.
 
     `ids` are those by which the user knows the sequences.
     """
     is_lacking = np.zeros(len(joined.keys.ids), bool)
     for side, places in zip(sides, joined.places):
+        if side.is_optional:
+            continue
         lacks = places < 0
         if lacks.any() and (lacks.all() or not drops):
             first = int(lacks.argmax())

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import combinations
+from itertools import chain, combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from padcli.base.arrays import Array, Ints, boundaries, histogram
 from padcli.base.words import counted, escaped
-from padcli.columns.ids import as_ids, of_one_kind
+from padcli.columns.ids import as_ids, of_one_kind, of_parts
 from padcli.errors import DataError, PolicyError
 from padcli.formats.abilities import DeclaredVariable, is_saved
 from padcli.formats.base import SourceArray
@@ -73,8 +73,9 @@ def join_by_position(
         ids = as_ids(regrouping.groups.ids)
     elif named := [name for name, field in settings.items() if field.id_from]:
         id_arrays = ids_beside(named[0], settings[named[0]], matches[named[0]], catalog)
-        ids = _ids(fields[named[0]], id_arrays, cache)
-        fields[lead] = fields[lead]._replace(dividers=[*fields[lead].dividers, *id_arrays])
+        parts = [_ids(fields[named[0]], arrays, cache) for arrays in id_arrays]
+        ids = parts[0] if len(parts) == 1 else of_parts(parts)
+        fields[lead] = fields[lead]._replace(dividers=list(chain(fields[lead].dividers, *id_arrays)))
     fields = {name: field._replace(ids=ids) for name, field in fields.items()}
     return Dataset(settings, fields, histogram(np.concatenate(missing))[0], ids, cache)
 
@@ -94,10 +95,12 @@ def _refuse_tables_in_other_orders(
             continue
         columns = catalog.columns_beside(matches[name][0].array)
         for other, shards in divided.items():
-            if settings[other].group_by and (ids := shards[0].divider.array.path.rpartition("/")[2]) in columns:
+            ids = [array.path.rpartition("/")[2] for array in shards[0].divider.arrays]
+            if settings[other].group_by and ids[0] in columns:
+                id_from = inline(list(map(escaped, ids)) if ids[1:] else escaped(ids[0]))
                 raise DataError(
                     f"Field '{name}' is joined to the groups of '{other}' by position, but its table has their column "
-                    f"'{ids}'. Give '{name}' id_from: {inline(escaped(ids))} to join it by that column, or id_from: "
+                    f"'{ids[0]}'. Give '{name}' id_from: {id_from} to join it by that column, or id_from: "
                     "false if its rows are in the order of the groups."
                 )
     rows = [name for name in names if name not in divided or divided[name][0].kind in (*PADDED, "shapes")]
@@ -217,7 +220,7 @@ def _grouped_field(
         origins=[shard.values for shard in shards],
         bounds=groups.piece_bounds,
         divided=True,
-        dividers=[shard.divider.array for shard in shards],
+        dividers=[array for shard in shards for array in shard.divider.arrays],
         numbers=groups.first_pieces,
         groups=groups,
         gather=None if is_label else regrouping.run,

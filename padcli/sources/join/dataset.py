@@ -1,6 +1,6 @@
 """A dataset: fields of equally many sequences, as they lie in the sources."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from padcli.base.arrays import Array, Ints
@@ -21,3 +21,4 @@ class Dataset(NamedTuple):
     matched: Sequence[SourceArray] = ()  # by a field's `from` or by `ids`, including those that `ids` passes over
     sort_columns: Mapping[str, FieldSequences] = {}  # that only `sort_by` reads
     sort_keys: Mapping[str, Mapping[str, str]] = {}  # those beside each field, by the names that `sort_by` gives
+    unlisted: Mapping[str, Callable[[int], str]] = {}  # for each field that is coded, the name with a negative code

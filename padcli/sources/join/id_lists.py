@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from padcli.base.arrays import Array
 from padcli.base.words import shown
 from padcli.columns.ids import as_array, by_value, comparable, texts_of
 from padcli.errors import DataError, PolicyError
@@ -30,12 +31,26 @@ def ids_file(policy: Policy) -> str | None:
 
 
 def only_listed(
-    joined: Joined, ids: list[str], scopes: Sequence[Scope], policy: Policy, catalog: Catalog, cache: ArrayCache
-) -> Joined:
-    """The join with the sequences that `ids` lists. `ids` has each one's. An id that none has gets a key of its own."""
-    by_id: dict[str, list[int]] = {}
-    for number, name in enumerate(ids):
-        by_id.setdefault(comparable(name), []).append(number)
+    joined: Joined,
+    ids: list[str],
+    written: Array,
+    scopes: Sequence[Scope],
+    policy: Policy,
+    catalog: Catalog,
+    cache: ArrayCache,
+) -> tuple[Joined, bool]:
+    """The join with the sequences that `ids` lists. An id that none has gets a key of its own.
+
+    A sequence is known by its entry in `ids`, by its key, and as `_ids.json` has it `written`. If the list uses such a
+    longer name, the result has the written ones for keys, and says so.
+    """
+    by_id = _numbers_by_name(ids)
+    longer: dict[str, list[int]] = {}
+    for names in (joined.keys.ids, written):
+        if (texts := texts_of(names)) != ids:
+            longer |= {name: own for name, own in _numbers_by_name(texts).items() if name not in by_id}
+    by_id |= longer
+    uses_longer = False
     spellings: dict[Any, list[str]] = {}
     scope_of = [scopes[number] for number in joined.keys.scope.tolist()]
     used = set(scope_of)
@@ -53,12 +68,22 @@ def only_listed(
                     raise ambiguous("The list of ids", as_array([name]), as_array(others))
                 name = others[0]
             found = by_id.get(name, [])
+            uses_longer = uses_longer or name in longer
             if not is_for_all:
                 found = [at for at in found if scope_of[at][0] == source and scope_of[at][1].startswith(container)]
             kept += found or [absent.setdefault(((source, container), name), len(ids) + len(absent))]
+    if uses_longer:
+        joined = joined._replace(keys=Keys(written, np.zeros(len(written), np.int64)))
     if absent:
         joined = joined.followed_by(Keys(as_array([name for _, name in absent]), np.full(len(absent), len(scopes))))
-    return joined.take(np.array(list(dict.fromkeys(kept))))
+    return joined.take(np.array(list(dict.fromkeys(kept)))), uses_longer
+
+
+def _numbers_by_name(names: list[str]) -> dict[str, list[int]]:
+    numbers: dict[str, list[int]] = {}
+    for number, name in enumerate(names):
+        numbers.setdefault(comparable(name), []).append(number)
+    return numbers
 
 
 def _spellings(ids: Iterable[str]) -> dict[Any, list[str]]:

@@ -14,7 +14,7 @@ from padcli.errors import DataError, PolicyError
 from padcli.formats.abilities import for_ids
 from padcli.formats.base import BLOCK_BYTES, OpenFiles, SourceArray
 from padcli.policy.render import inline
-from padcli.policy.settings import Location, Value
+from padcli.policy.settings import Location, Value, as_patterns
 from padcli.sources.divide.cache import ArrayCache
 from padcli.sources.divide.dividers import Divider, Division, joined_ends
 from padcli.sources.divide.field import require_numbers
@@ -95,6 +95,8 @@ def with_dividers(
         if kind not in ("shapes", "padded_mask"):  # the first gives each row of a list column its shape
             arrays = cache.require_plain(arrays, kind)
         dividers = [[Divider(kind, array, field.column) for array in shard] for shard in zip(*beside)]
+        if kind == "group_by":
+            dividers = [[first._replace(others=tuple(one.array for one in others))] for first, *others in dividers]
     cache.divisions([divider for shard in dividers for divider in shard])  # all at once, for the workers
     divided = [Divided(array, own[0], _division(array, own, cache)) for array, own in zip(arrays, dividers)]
     if kind == "end_value" and not any(one.division.marks for one in divided):
@@ -121,10 +123,12 @@ def divided_alike(
     return own, [shard._replace(values=mask) for mask, shard in zip(masks, shards)]
 
 
-def ids_beside(name: str, field: Location, matches: list[Match], catalog: Catalog) -> list[SourceArray]:
-    """For each of a field's arrays, the one that its `id_from` names."""
-    text = str(field.id_from)
-    return _beside(name, "id_from", text, matches, _candidates(name, "id_from", text, matches, catalog))
+def ids_beside(name: str, field: Location, matches: list[Match], catalog: Catalog) -> list[list[SourceArray]]:
+    """For each pattern in a field's `id_from`, the array that it names beside each of the field's own."""
+    return [
+        _beside(name, "id_from", text, matches, _candidates(name, "id_from", text, matches, catalog))
+        for text in as_patterns(field.id_from)
+    ]
 
 
 def _candidates(name: str, kind: str, text: str, matches: list[Match], catalog: Catalog) -> list[Match]:

@@ -42,12 +42,13 @@ def join_named(
     policy: Policy,
     catalog: Catalog,
     cache: ArrayCache,
-    is_block: bool = False,
+    id_parts: int = 0,
 ) -> Dataset:
     """The dataset in which arrays of different fields are one sequence if their placeholders are equal.
 
-    If it `is_block`, it is still to be joined to other fields by its `{id}`, and `ids` and nulls wait for that.
+    If it is still to be joined to fields whose ids have so many `id_parts`, then `ids` and nulls wait for that.
     """
+    is_block = id_parts > 0
     words, top, lead = _placeholders(fields, patterns), policy.top_level(), next(iter(fields))
     in_containers = len(fields) == 1 or all(match.from_root for name in fields for match in matches[name])
     scopes: dict[Scope, int] = {}
@@ -57,30 +58,39 @@ def join_named(
     _require_same_steps(fields, named, joined)
     if len(joined.keys.ids) > len(named[0].arrays):
         joined = joined.take(_in_order(joined, list(scopes), named[0], patterns[lead], words, matches[lead][0]))
-    if top.ids and not is_block:
-        if "id" not in words:
-            raise policy.error(("ids",), "ids needs the placeholder {id} in from, group_by or id_from.")
-        joined = only_listed(joined, _texts_of("id", words, joined), list(scopes), policy, catalog, cache)
     keys = _shortest(words, joined)
+    if top.ids and not is_block:
+        if not words:
+            raise policy.error(("ids",), "ids needs the placeholder {id} in from, group_by or id_from.")
+        ids = _texts_of("id", words, joined) if "id" in words else texts_of(joined.keys.ids)
+        origins = [named[0].arrays[max(at, 0)] for at in joined.places[0].tolist()]
+        written = distinct_ids(keys, lambda: origins)
+        joined, are_written = only_listed(joined, ids, written, list(scopes), policy, catalog, cache)
+        keys = joined.keys if are_written else _shortest(words, joined)
     is_missing = lacking_sequences(sides, joined, keys.ids, top.missing == "drop")
 
+    # An optional field that has none of the sequences takes its dtype and its dimensions from its first array.
+    all_places = [places if places.max() >= 0 else np.zeros_like(places) for places in joined.places]
     chosen = {
-        name: _in_places(one.arrays, places, fields[name]) for name, one, places in zip(fields, named, joined.places)
+        name: _in_places(one.arrays, places, fields[name]) for name, one, places in zip(fields, named, all_places)
     }
     cache.decode(array for arrays in chosen.values() for array in arrays if array)
     found = {}
-    for (name, field), one, places in zip(fields.items(), named, joined.places):
+    for (name, field), one, places, own in zip(fields.items(), named, all_places, joined.places):
         if field.stack:
             stacks = [list(one.steps[at].values()) if at >= 0 else [] for at in places.tolist()]
             found[name], has_null = _of_stacks(name, field, stacks, top.missing == "drop", cache)
         else:
             found[name], has_null = _of_arrays(name, field, chosen[name], is_block or top.missing == "drop", cache)
-        is_missing |= has_null
+        if places is own:
+            is_missing |= has_null
+        else:
+            found[name].sequences.shapes[:] = 0
     if is_block:
-        own_ids = _block_ids(lead, words, joined)
+        own_ids = joined.keys.ids if len(words) == id_parts else _block_ids(lead, words, joined, id_parts)
         found = {name: field._replace(ids=own_ids) for name, field in found.items()}
-    ids = distinct_ids(keys, lambda: found[lead].origins) if words else None
-    return Dataset(fields, found, is_missing.nonzero()[0], ids, cache)
+    distinct = distinct_ids(keys, lambda: found[lead].origins) if words else None
+    return Dataset(fields, found, is_missing.nonzero()[0], distinct, cache)
 
 
 def _placeholders(fields: Mapping[str, Location], patterns: Mapping[str, Pattern]) -> list[str]:
@@ -130,9 +140,8 @@ def _named(
         steps = list(map(ordered_steps, stacks.values()))
         arrays = [next(iter(own.values())) for own in steps]
     keys = Keys(as_array(ids), np.array(scope))
-    return _Named(
-        Side(name, field.pattern, keys, lambda at: arrays[at].where, _IF_TWICE, len(words) > 1), arrays, steps
-    )
+    side = Side(name, field.pattern, keys, lambda at: arrays[at].where, _IF_TWICE, len(words) > 1, field.optional)
+    return _Named(side, arrays, steps)
 
 
 def _require_same_steps(fields: Mapping[str, Location], named: list[_Named], joined: Joined) -> None:
@@ -238,8 +247,10 @@ def _shortest(words: list[str], joined: Joined) -> Keys:
     return joined.keys
 
 
-def _block_ids(name: str, words: list[str], joined: Joined) -> Array:
+def _block_ids(name: str, words: list[str], joined: Joined, id_parts: int) -> Array:
     """The text by which each sequence is joined to fields that have no placeholders."""
-    if "id" not in words and len(words) != 1:
+    if id_parts > 1:
+        raise PolicyError(f"Field '{name}' is joined by an id of {id_parts} columns, so it needs as many placeholders.")
+    if "id" not in words:
         raise PolicyError(f"Field '{name}' is joined to others by its id, so its from needs the placeholder {{id}}.")
-    return joined.keys.ids if len(words) == 1 else as_array(_texts_of("id", words, joined))
+    return as_array(_texts_of("id", words, joined))

@@ -1,13 +1,17 @@
 """From fields' patterns to their sequences: match the arrays, and choose how the fields are joined."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import combinations
 
 import numpy as np
 from msgspec.structs import replace
 
 from padcli.errors import DataError, PolicyError
-from padcli.formats.abilities import without_empty_rows
-from padcli.policy.settings import Location
+from padcli.formats.abilities import as_written, without_empty_rows
+from padcli.formats.coded import coded, may_hold_text, unlisted_name
+from padcli.policy.categories import categories_in
+from padcli.policy.settings import Location, as_patterns
 from padcli.policy.stated import Policy
 from padcli.sources.divide.cache import ArrayCache
 from padcli.sources.find.catalog import Catalog
@@ -38,12 +42,17 @@ def scan(
     sort_keys = add_sort_columns(located, patterns, matches, policy, catalog)
     matched = [match.array for own in matches.values() for match in own]
     _skip_empty_rows(located, matches)
+    unlisted = _code_text(located, matches)
     if policy.top_level().missing == "error":
         _read_nulls_as_nan(located, matches, cache)
     joining = policy.with_settings({"missing": "drop"}) if marks_missing else policy
-    joined = _joined(located, patterns, matches, joining, catalog, cache)
+    required_first = dict(sorted(located.items(), key=lambda item: item[1].optional))
+    joined = _joined(required_first, patterns, matches, joining, catalog, cache)
     for name, field in joined.fields.items():
         field.require_one_time_unit(name)
+        if located[name].optional and not field.sequences.shapes.shape[1]:
+            problem = f"field '{name}' has single numbers, which cannot be empty. Give it optional: false"
+            raise policy.error(("fields", name, "optional"), f"{problem}.")
     name, first = next(iter(joined.fields.items()))
     if not len(first.sequences.offset):
         raise DataError(f"No sequence was found: field '{name}' has none in {first.origins[0].where}. Check the data.")
@@ -55,11 +64,17 @@ def scan(
         matched=matched,
         sort_columns={name: field for name, field in joined.fields.items() if name not in fields},
         sort_keys=sort_keys,
+        unlisted=unlisted,
     )
 
 
 def _check_settings(fields: Mapping[str, Location], patterns: Mapping[str, Pattern], policy: Policy) -> None:
     """Raise for a setting that needs something else of the fields."""
+    if fields and all(field.optional for field in fields.values()):
+        raise policy.error(
+            ("fields", next(iter(fields)), "optional"),
+            "every field is optional, so none says which sequences exist. Give one of them optional: false.",
+        )
     if not any(field.divider for field in fields.values()) and any(f.column is not None for f in fields.values()):
         raise PolicyError("column picks a column of a divider, and no field has one. Name it, as in starts: table.")
     for name, field in fields.items():
@@ -90,9 +105,22 @@ def _skip_empty_rows(fields: Mapping[str, Location], matches: dict[str, list[Mat
         matches[name] = [m.of(without_empty_rows(m.array)) if m.array.file in with_ids else m for m in matches[name]]
 
 
+def _code_text(fields: Mapping[str, Location], matches: dict[str, list[Match]]) -> dict[str, Callable[[int], str]]:
+    """Read the fields that have `categories` and text as codes. Returns what finds an unlisted name in each."""
+    unlisted: dict[str, Callable[[int], str]] = {}
+    for name, field in fields.items():
+        arrays = [as_written(match.array) for match in matches[name]] if field.categories else []
+        if field.categories and any(may_hold_text(array, field) for array in arrays):
+            categories = categories_in(field.categories)
+            matches[name] = [match.of(coded(array, categories)) for match, array in zip(matches[name], arrays)]
+            unlisted[name] = partial(unlisted_name, arrays, categories)
+    return unlisted
+
+
 def _read_nulls_as_nan(fields: Mapping[str, Location], matches: dict[str, list[Match]], cache: ArrayCache) -> None:
     """In the fields whose dtype is float, read the arrays that have nulls as floats."""
-    floats = {name: np.dtype(field.dtype) for name, field in fields.items() if np.dtype(field.dtype or int).kind == "f"}
+    stated = {name: np.dtype(field.dtype) for name, field in fields.items() if field.dtype and not field.categories}
+    floats = {name: dtype for name, dtype in stated.items() if dtype.kind == "f"}
     arrays = {name: [match.array.for_field(fields[name]) for match in matches[name]] for name in floats}
     cache.decode(array for own in arrays.values() for array in own)
     for name, dtype in floats.items():
@@ -118,15 +146,31 @@ def _joined(
         if policy.top_level().ids:
             raise policy.error(("ids",), "ids needs the placeholder {id} in from, group_by or id_from.")
         return join_by_position(fields, matches, policy.top_level().missing == "drop", catalog, cache)
-    blocks = []
+    blocks, id_parts = [], _id_parts(fields, patterns)
     for names in names_of_blocks:
         own = {name: fields[name] for name in names}
         if patterns[names[0]].placeholders:
-            dataset = join_named(own, patterns, matches, policy, catalog, cache, is_block=True)
+            dataset = join_named(own, patterns, matches, policy, catalog, cache, id_parts)
         else:
             dataset = join_by_position(own, matches, True, catalog, cache)
         blocks.append(Block(dataset, matches[names[0]]))
     return join_blocks(fields, blocks, policy, catalog, cache)
+
+
+def _id_parts(fields: Mapping[str, Location], patterns: Mapping[str, Pattern]) -> int:
+    """How many columns make an id. Parts are matched by their order, so equal names must come in the same one."""
+    names, parts = {}, 1
+    for name, field in fields.items():
+        columns = [text.rpartition("/")[2] for text in as_patterns(field.group_by or field.id_from)]
+        names[name] = columns or [word for word in patterns[name].placeholders if word != field.stack]
+        parts = max(parts, len(columns))
+    for (name, ours), (other, theirs) in combinations(names.items(), 2) if parts > 1 else ():
+        if ours != theirs and sorted(ours) == sorted(theirs):
+            raise PolicyError(
+                f"The ids of '{name}' are made of {', '.join(ours)}, and those of '{other}' of {', '.join(theirs)}. "
+                "List the columns in one order."
+            )
+    return parts
 
 
 def _blocks(
@@ -177,6 +221,6 @@ def _with_default_groups(
         grouped = ({match.array.file for match in matches[other]} for other in fields if fields[other].group_by)
         is_long = files in grouped or not any(other.group_by for other in fields.values())
     else:
-        ids = catalog.select(Pattern(default.group_by))
+        ids = catalog.select(Pattern(as_patterns(default.group_by)[0]))
         is_long = [match.array.shape[:1] for match in ids] == [match.array.shape[:1] for match in matches[name]]
     return replace(field, group_by=default.group_by) if is_long else field

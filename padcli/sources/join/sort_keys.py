@@ -46,8 +46,8 @@ def other_columns(grouped: FieldSequences, catalog: Catalog) -> dict[str, Source
     """By name, the columns that each shard of a field with `group_by` has besides its ids. Times come as integers."""
     tables = catalog.with_unnamed_columns(grouped.origins)
     shared = {name: column for name, column in tables[0].items() if all(name in table for table in tables)}
-    ids = grouped.dividers[0].path
-    return {name: column.for_field(_AS_INTEGERS) for name, column in shared.items() if column.path != ids}
+    ids = {array.path for array in grouped.dividers}
+    return {name: column.for_field(_AS_INTEGERS) for name, column in shared.items() if column.path not in ids}
 
 
 def table_of(field: FieldSequences) -> frozenset[object]:
@@ -83,7 +83,7 @@ def add_sort_columns(
                 continue
             if (tuple(paths), field.divider) not in name_of:
                 hidden = name_of[tuple(paths), field.divider] = _unused_name([key, own[0].array.path], fields)
-                fields[hidden] = replace(field, dims=None, dtype="int64")  # which reads times as integers
+                fields[hidden] = replace(field, dims=None, dtype="int64", categories=None)  # times become integers
                 patterns[hidden], matches[hidden] = patterns[name], own
                 _require_sortable(key, [match.array.for_field(fields[hidden]) for match in own])
             added.setdefault(name, {})[key] = name_of[tuple(paths), field.divider]

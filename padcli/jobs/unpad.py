@@ -15,11 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from padcli.base.arrays import Array, Ints, Shape, Sizes, as_bytes, as_column, boundaries, joined_sizes, product
+from padcli.base.disk import IDS, write_file
 from padcli.base.stamps import Stamps, blaming_changes
 from padcli.base.tiling import Tiling
 from padcli.base.words import shown
 from padcli.columns.boxes import Boxes, joined_boxes, with_run
 from padcli.columns.copy import Strided, gathered
+from padcli.columns.ids import as_array, as_json
 from padcli.errors import DataError, naming_errors, writing
 from padcli.formats.base import OpenFiles, SourceArray, in_scratch
 from padcli.formats.reader import MOST_SPAN, Fetcher, FieldReader, slab_bytes
@@ -55,6 +57,8 @@ def unpad(out: str, folder: str, workers: Workers) -> tuple[Manifest, int]:
         index = sequences_left(output)
         workspace = Workspace(staging, Scratch().new_file, shared=True)
         _write([table("_index", index.shape, [index])], workspace, workers)
+        if output.ids is not None:
+            write_file(f"{staging}/{IDS}", *as_json(as_array(output.ids)[index]))
         count = len(index)
         del index
         for name in output.settings.fields:

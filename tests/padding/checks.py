@@ -1,5 +1,6 @@
 """Run the command line on sequences, and hold all that it wrote to the reference."""
 
+import json
 from itertools import combinations, pairwise
 from pathlib import Path
 
@@ -171,7 +172,12 @@ def check_unpad(reference, rows, out="out", folder="ragged"):
         else:
             expected[f"{name}.values"] = np.concatenate(data[name], axis=None)
             expected[f"{name}.shapes"] = np.array([sequence.shape for sequence in data[name]])
-    assert {path.name for path in Path(folder).iterdir()} == {f"{name}.npy" for name in expected}
+    files = {f"{name}.npy" for name in expected}
+    if Path(out, "_ids.json").exists():
+        files.add("_ids.json")
+        ids, left = (json.loads(Path(own, "_ids.json").read_text()) for own in (out, folder))
+        assert left == [ids[number] for number in expected["_index"]]
+    assert {path.name for path in Path(folder).iterdir()} == files
     for name, array in expected.items():
         assert_same(np.load(f"{folder}/{name}.npy"), array, name)
     return data

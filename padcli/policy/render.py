@@ -22,7 +22,7 @@ def as_document(settings: Settings) -> dict[str, Any]:
     document: dict[str, Any] = json.loads(json.dumps(msgspec.to_builtins(settings)))
     for name, field in settings.fields.items():
         may_be_labels = may_get_ignore(name, bool(field.ragged), settings.fields) and field.ignore is None
-        if field.has_targets or may_be_labels or name == PADDED_WITH_ONE:
+        if field.has_targets or may_be_labels or name == PADDED_WITH_ONE or (field.categories and field.ragged):
             document["fields"][name].setdefault("pad_value", field.pad_value)
         if field.has_targets and settings.packed:
             document["fields"][name].setdefault("boundary_value", None)

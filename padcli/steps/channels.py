@@ -31,7 +31,7 @@ def _joined(parts: list[Column], table: Table, name: str, field: Field) -> Colum
     for part in parts:
         _require_alike(part, first, table, name, field)
     shapes = np.column_stack([first.shapes, np.full(len(table), len(parts))])
-    shapes[table.missing] = 0
+    shapes[table.missing, :-1] = np.min([part.shapes[table.missing] for part in parts], axis=0)
     dtypes = dtypes_of_parts(list(zip(parts, field.channel_patterns)), name)
     origin = replace(first.origin, is_lists=False, arrays=sum(part.origin.arrays for part in parts))
     return Column(shapes, dtypes, _Channels([part.values for part in parts], name), origin)

@@ -19,7 +19,7 @@ _FLAT = [name for name in LAYOUTS if not name.startswith(("group_by", "shapes"))
 
 
 class Stored(NamedTuple):
-    """A column, with the masks that must be stored as it is."""
+    """A column, with the masks and further channels that must be stored as it is."""
 
     name: str
     dims: list
@@ -38,6 +38,10 @@ class Saved(NamedTuple):
 def stored_columns(policy):
     stored = {}
     for name, field in policy["fields"].items():
+        if "channels" in field:
+            first, *others = field["channels"]
+            stored[first] = Stored(first, field["dims"][:-1], [*others, *field.get("where", ())])
+            continue
         items = [item for item in field.get("concatenate", ()) if isinstance(item, dict)] or [{"from": name}]
         for item in items:
             of_field = field.get("where", []) if item is items[0] else []  # they lie as the first item does
@@ -53,14 +57,25 @@ def located(policy, pattern_of, layout_of=lambda name: {}):
     for name, field in policy["fields"].items():
         items = [item for item in field.get("concatenate", ()) if isinstance(item, dict)]
         for own in items or [field]:
-            column = own.get("from", name)
-            own |= {"from": pattern_of(column), **layout_of(column)}
+            column = _first_column(name, own)
+            own |= (
+                {"channels": list(map(pattern_of, own["channels"]))}
+                if "channels" in own
+                else {"from": pattern_of(column)}
+            )
+            own |= layout_of(column)
         for own in [field, *items]:
             own |= {"where": list(map(pattern_of, own["where"]))} if "where" in own else {}
         if "normalize" in field:
             statistics[name], field["normalize"] = field["normalize"], "stats.json"
     Path("stats.json").write_text(json.dumps(statistics))
     return policy | {"shorten": {pattern_of(name): rule for name, rule in policy.get("shorten", {}).items()}}
+
+
+def _first_column(name, settings):
+    """The column that a field or an item reads first."""
+    items = [item["from"] for item in settings.get("concatenate", ()) if isinstance(item, dict)]
+    return (items or settings.get("channels") or [settings.get("from", name)])[0]
 
 
 def _shards(dice, count):
@@ -71,9 +86,18 @@ def _is_uneven(column):
     return isinstance(column[0], list)
 
 
+def _is_blank(sequence, dims):
+    """Whether a sequence is what `optional` gives: of length 0 on every axis."""
+    if isinstance(sequence, list):
+        return not sequence
+    lengths = [size for size, axis in zip(sequence.shape, dims) if axis != "_"]
+    return bool(lengths) and not any(lengths)
+
+
 def _lies_alike(stored, columns):
     """Whether one divider serves the column and its masks."""
-    return all(list(map(len, columns[mask])) == list(map(len, columns[stored.name])) for mask in stored.masks)
+    masks = stored.masks if stored.dims else []
+    return all(list(map(len, columns[mask])) == list(map(len, columns[stored.name])) for mask in masks)
 
 
 def _fits_lists(stored, columns):
@@ -95,7 +119,7 @@ def _native(column):
 def _state_dtypes(columns, policy):
     """Text and Python's lists have no dtypes, so each field states its own."""
     for name, field in policy["fields"].items():
-        column = columns[next((item["from"] for item in field.get("concatenate", ()) if isinstance(item, dict)), name)]
+        column = columns[_first_column(name, field)]
         sample = next(one for lists in column for one in lists) if _is_uneven(column) else column[0]
         field.setdefault("dtype", sample.dtype.name)
 
@@ -208,16 +232,21 @@ class ById:
         patterns, layouts = {}, {}
         for one in stored:
             numbers = [number for number in range(count) if one.name != lacking or number not in missing]
+            filled = [number for number in numbers if not _is_blank(columns[one.name][number], one.dims)]
+            is_optional = one is not lead and not lacking and 0 < len(filled) < count and _lies_alike(one, columns)
+            numbers = filled if is_optional else numbers
             own = {name: [columns[name][number] for number in numbers] for name in (one.name, *one.masks)}
             if key := ways[one.name] is ById._in_groups and ById._key_of(one, policy):
                 own[key] = [columns[key][number] for number in numbers]
             pattern, layouts[one.name] = ways[one.name](dice, one.name, own, [ids[n] for n in numbers], one is lead)
+            layouts[one.name] |= {"optional": True} if is_optional else {}
             patterns |= {name: pattern.replace("NAME", name) for name in (one.name, *one.masks)}
             if ways[one.name] is ById._in_groups:
                 ById._governing(one, policy).setdefault("sort_by", False)
         if lacking:
-            lost = columns[lacking][missing[0]]
-            columns[lacking][missing[0]] = [] if isinstance(lost, list) else np.zeros((0,) * lost.ndim, lost.dtype)
+            for name in next([one.name, *one.masks] for one in others if one.name == lacking):
+                lost = columns[name][missing[0]]
+                columns[name][missing[0]] = [] if isinstance(lost, list) else np.zeros((0,) * lost.ndim, lost.dtype)
         lists = tuple(name for name, way in ways.items() if way is ById._in_rows)
         return Saved(columns, policy, located(policy, patterns.get, layouts.get), missing, list(map(str, ids)), lists)
 

@@ -100,6 +100,55 @@ def add_items(dice, columns, policy):
         policy["shorten"] = {name: {"truncate": dice.pick(*ends), "keep_at_least": dice.upto(4, 1)} for name in listed}
 
 
+def add_skips(dice, columns, policy):
+    """Skip what is added to one field, or equally many elements of every field on an axis, each at its own ends."""
+    axes, fields = policy["axes"], policy["fields"]
+    axis = dice.pick(*axes)
+    if any(own["follows"] or own.get("tolerance") for own in axes.values()) or "lists" in fields:
+        return
+    on_axis = {name: field for name, field in fields.items() if axis in field["dims"]}
+    able = {name: field for name, field in on_axis.items() if field["dims"][ragged_dims(field)[0]] == axis}
+    count = dice.upto(3, 1)
+
+    def skips():
+        return {"skip_start": (start := dice.upto(count)), "skip_end": count - start}
+
+    if "concatenate" in fields["tokens"] and "where" not in fields["mel"] and dice.chance(0.6):
+        of_b = skips()
+        for field in (fields["tokens"], fields["mel"]):
+            for item in [item for item in field["concatenate"] if isinstance(item, dict) and item["from"] == "b"]:
+                item |= of_b
+    elif "shorten" in policy or not able:
+        return
+    elif able == on_axis and dice.chance(0.6):
+        for field in able.values():
+            field |= skips()
+    elif not axes[axis].get("sort_by") and "concatenate" not in fields["tokens"]:
+        name = dice.pick(*able)
+        fields[name] |= (own := skips())
+        ends = [tuple(own.values()) if used == axis else (0, 0) for used in fields[name]["dims"]]
+        columns[name] = [np.pad(sequence, ends, constant_values=1) for sequence in columns[name]]
+
+
+def add_categories(dice, columns, policy):
+    for name, field in policy["fields"].items():
+        if name not in ("key", "lists") and "concatenate" not in field and columns[name][0].dtype.kind in "iu":
+            names = np.unique(np.concatenate([[IGNORE], *columns[name]], axis=None).astype(int))
+            field["categories"] = dice.rng.permutation([*names, -3, *dice.pick([], [2**40])]).tolist()
+
+
+def add_channels(dice, columns, policy):
+    """Store each place on a field's last dimension as a column of its own."""
+    for name, field in policy["fields"].items():
+        dims, masks = field["dims"], field.get("where", ())
+        if name == "lists" or dims.count("_") != 1 or dims[-1] != "_":
+            continue
+        if all(columns[mask][0].ndim == len(dims) - 1 for mask in masks):
+            whole = columns.pop(name)
+            field["channels"] = [f"{name}_{letter}" for letter in "vwxyz"[: whole[0].shape[-1]]]
+            columns |= {own: [one[..., at].copy() for one in whole] for at, own in enumerate(field["channels"])}
+
+
 def add_masks(dice, columns, policy):
     for name, field in policy["fields"].items():
         if "ignore" in field and "concatenate" not in field and name != "lists" and ragged_dims(field):

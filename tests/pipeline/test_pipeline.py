@@ -41,6 +41,12 @@ RARE = {
     "a thinned square": ["random_subset", "['t', 't'"],
     "a thinned follower": ["spread", "'times'"],
     "thinned labels in packed rows": ["random_subset", "pack", "ignore"],
+    "a skip after a sort": ["sort_by", "skip_start"],
+    "a skipped square": ["['t', 't'", "skip_start"],
+    "a skip in a shortened item": ["shorten", "skip_start"],
+    "sorted channels": ["channels", "sort_by"],
+    "normalised channels in windows": ["channels", "normalize", "split"],
+    "masked categories": ["categories", "where"],
     "uneven lists beside windows": ["words", "split"],
 }
 
@@ -54,7 +60,8 @@ def draw(dice, files, counts=(1, 3, 6, 12, 30, 120), longest=(1, 4, 9, 9, 40), h
         has_items = dice.chance(0.2)
         columns, policy = draw_fields(dice, files, dice.pick(*counts), dice.pick(*longest), plain=has_items)
         chances = {steps.add_sort: 0.25, steps.add_uneven_lists: 0.2, steps.add_items: has_items}
-        for step, chance in (chances | {steps.add_masks: 0.6, steps.add_scaling: 0.4}).items():
+        chances |= {steps.add_skips: 0.4, steps.add_masks: 0.6, steps.add_scaling: 0.4}
+        for step, chance in (chances | {steps.add_categories: 0.2, steps.add_channels: 0.5}).items():
             if dice.chance(chance):
                 step(dice, columns, policy)
         if settle(dice, columns, policy, files) and all(text in str(policy) for text in having):

@@ -1,4 +1,4 @@
-"""The steps before the plan, in plain NumPy: `concatenate`, `shorten`, `where` and `sort_by`.
+"""The steps before the plan, in plain NumPy, from `channels` and `categories` to `sort_by` and the skips.
 
 `columns` maps names to lists of arrays, or of lists of arrays for uneven lists. A field reads the column of its name,
 or else its items are mappings that name columns.
@@ -13,6 +13,11 @@ def reference_of(columns, policy, missing=(), lists=False):
     """The reference for what the steps make of these columns. `lists` says that they are stored as lists."""
     fields, real = policy["fields"], {}
     columns = dict(columns)
+    for name, field in fields.items():
+        if "channels" in field:
+            columns[name] = [np.stack(row, -1) for row in zip(*(columns[channel] for channel in field["channels"]))]
+        if "categories" in field:
+            columns[name] = list(map(np.vectorize(field["categories"].index, [np.int64]), columns[name]))
     for name in fields.keys() & columns.keys():
         if isinstance(columns[name][0], list):
             columns[name], real[name] = _in_boxes(columns[name], fields[name].get("ignore", 0))
@@ -46,10 +51,17 @@ def _item_dtype(example, field):
 
 def _of_missing(example, fields):
     empty = {name: np.zeros(0, _item_dtype(example, own)) for name, own in fields.items() if "concatenate" in own}
-    return example | empty
+    return {name: _skipped((example | empty)[name], field, field["dims"]) for name, field in fields.items()}
 
 
 def _after_steps(example, policy, shorten):
+    items = [item for field in policy["fields"].values() for item in field.get("concatenate", ())]
+    example = example | {
+        name: _skipped(example[name], item, ["t"])
+        for item in items
+        if isinstance(item, dict)
+        for name in (item["from"], *item.get("where", ()))
+    }
     kept, made = _shortened(example, policy, shorten), dict(example)
     for name, field in policy["fields"].items():
         if "concatenate" in field:
@@ -61,7 +73,15 @@ def _after_steps(example, policy, shorten):
     for axis, own in policy["axes"].items():
         if own.get("sort_by"):
             made = _sorted(made, policy, axis)
-    return made
+    return {name: _skipped(made[name], field, field["dims"]) for name, field in policy["fields"].items()}
+
+
+def _skipped(sequence, settings, dims):
+    if "skip_start" not in settings:
+        return sequence
+    first_axis = next(axis for axis in dims if axis != "_")
+    kept = slice(settings["skip_start"], -settings["skip_end"] or None)
+    return sequence[tuple(kept if axis == first_axis else slice(None) for axis in dims)]
 
 
 def _shortened(example, policy, shorten):

@@ -12,6 +12,7 @@ from padcli.errors import DataError, PolicyError
 from padcli.formats.base import SourceArray
 from padcli.formats.listing import broken_among
 from padcli.formats.sequences import Sequences
+from padcli.policy.settings import Location
 from padcli.sources.divide.groups import Groups
 
 _DTYPE_OF = attrgetter("dtype", "has_own_dtype")
@@ -66,6 +67,12 @@ class FieldSequences(NamedTuple):
         if self.bounds is None:
             return []
         return [array for array, count in zip(self.origins, np.diff(self.bounds)) if not count]
+
+    def emptied(self, field: Location) -> "FieldSequences":
+        """The same sequences with no element. They keep their fixed sizes."""
+        shapes = self.sequences.shapes.copy()
+        shapes[:, [dim for dim in field.ragged or [0] if dim < shapes.shape[1]]] = 0
+        return self._replace(sequences=self.sequences._replace(shapes=shapes))
 
     def take(self, numbers: Ints, ids: Array) -> "FieldSequences":
         """The sequences of these numbers, which have these ids. For -1 it has an empty one."""

@@ -109,6 +109,9 @@ def _in_places(block: Block, places: Ints, ids: Array) -> dict[str, FieldSequenc
     """The block's fields with these of their sequences."""
     if np.array_equal(places, np.arange(len(block.field.sequences.offset))):
         return block.dataset.fields
+    if places.max() < 0:  # an optional field, none of whose sequences `ids` lists
+        fields, first = block.dataset.fields, np.full_like(places, block.field.sequences.filled().argmax())
+        return {name: field.take(first, ids).emptied(block.dataset.locations[name]) for name, field in fields.items()}
     return {name: field.take(places, ids) for name, field in block.dataset.fields.items()}
 
 

@@ -85,7 +85,7 @@ def join_named(
         if places is own:
             is_missing |= has_null
         else:
-            found[name].sequences.shapes[:] = 0
+            found[name] = found[name].emptied(field)
     if is_block:
         own_ids = joined.keys.ids if len(words) == id_parts else _block_ids(lead, words, joined, id_parts)
         found = {name: field._replace(ids=own_ids) for name, field in found.items()}

@@ -61,6 +61,7 @@ class Origin(Struct):
     table: Hashable = None  # equal for columns that one key can sort
     keys: Mapping[str, str] = {}  # the hidden columns beside it, by the names that `sort_by` gives
     groups: LongTable | None = None
+    matched: Callable[[], Mapping[str, list[str]]] = dict  # the text that each placeholder matched in each array
     words: Sequence[str] | None = None  # if it held text, and its values are places in this list
     unlisted: Callable[[int], str] | None = None  # if it holds `categories` already: the name with a negative code
 

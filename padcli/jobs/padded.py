@@ -13,6 +13,7 @@ from padcli.outputs.manifest import FORMAT_VERSION, ArrayInfo, Manifest, PartInf
 from padcli.outputs.parts import A, PartArrays
 from padcli.plan.pieces import Part, Plan
 from padcli.plan.savings import HIGH_PADDING, advice
+from padcli.policy.categories import with_names_listed
 from padcli.policy.render import inline
 from padcli.steps.survey import Survey
 from padcli.version import __version__
@@ -59,7 +60,7 @@ class PaddedDataset(NamedTuple):
             format_version=FORMAT_VERSION,
             padcli=__version__,
             format=survey.settings.output.format,
-            policy=survey.pinned_policy(plan.limits, plan.buckets),
+            policy=with_names_listed(survey.pinned_policy(plan.limits, plan.buckets)),
             sequences=plan.sequences,
             rows=sum(part.rows for part in plan.parts),
             dropped=len(plan.dropped),

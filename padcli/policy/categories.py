@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import repeat
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -99,6 +100,15 @@ def unlisted_code(name: str) -> int:
 def categories_in(stated: Stated) -> Categories:
     """What the setting lists, or the file that it names."""
     return _of_file(stated, stamp_of(stated)) if isinstance(stated, str) else _of_list(stated)
+
+
+def with_names_listed(policy: dict[str, Any]) -> dict[str, Any]:
+    """A policy with the names in place of each file of categories, so that the codes can be read without it."""
+    fields = {}
+    for name, field in policy["fields"].items():
+        is_file = isinstance(field.get("categories"), str)
+        fields[name] = field | {"categories": categories_in(field["categories"]).names} if is_file else field
+    return policy | {"fields": fields}
 
 
 @lru_cache(32)

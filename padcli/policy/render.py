@@ -46,14 +46,23 @@ def _escaped(character: str) -> str:
     return character if character.isprintable() else f"\\U{ord(character):08x}"
 
 
-def as_yaml(document: Mapping[str, Any], comments: Mapping[tuple[str, ...], str] | None = None) -> str:
-    """The document as YAML. `comments` go above the top-level keys, fields and axes that they are filed under."""
+def as_yaml(
+    document: Mapping[str, Any],
+    comments: Mapping[tuple[str, ...], str] | None = None,
+    closing: Mapping[str, str] | None = None,
+) -> str:
+    """The document as YAML.
+
+    `comments` go above the top-level keys, fields and axes that they are filed under, and `closing` ones below the last
+    of the fields or the axes.
+    """
     lines: list[str] = []
 
+    def comment(text: str, indent: str) -> None:
+        lines.extend(f"{indent}# {''.join(map(_escaped, line))}" for line in text.splitlines())
+
     def add(keys: tuple[str, ...], text: str) -> None:
-        indent = "  " * (len(keys) - 1)
-        for line in (comments or {}).get(keys, "").splitlines():
-            lines.append(f"{indent}# {''.join(map(_escaped, line))}")
+        comment((comments or {}).get(keys, ""), indent := "  " * (len(keys) - 1))
         lines.append(f"{indent}{inline(keys[-1])}:{text}")
 
     for key, value in document.items():
@@ -63,6 +72,7 @@ def as_yaml(document: Mapping[str, Any], comments: Mapping[tuple[str, ...], str]
             add((key,), "")
             for name, settings in value.items():
                 add((key, name), f" {inline(settings)}")
+            comment((closing or {}).get(key, ""), "  ")
         else:
             add((key,), f" {inline(value)}")
     return "\n".join(lines)

@@ -1,6 +1,7 @@
 """From a catalog of arrays to the `Table`: recognise the fields or scan the named ones, and note the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +11,7 @@ from padcli.columns.held import Held
 from padcli.columns.table import Column, Origin, Table
 from padcli.errors import PolicyError, QuestionError
 from padcli.formats.abilities import BareNumbers
+from padcli.formats.base import SourceArray
 from padcli.formats.reader import Fetcher
 from padcli.policy.locations import locations_of
 from padcli.policy.settings import Location
@@ -69,11 +71,19 @@ def _columns(dataset: Dataset, catalog: Catalog, fetcher: Fetcher, has_sort_keys
             table=table_of(field) if has_sort_keys else None,
             keys=dataset.sort_keys.get(name, {}),
             groups=GroupedRows(field, catalog) if field.groups else None,
+            matched=partial(_matched, dataset.locations.get(name, Location()), field.origins),
             unlisted=dataset.unlisted.get(name),
         )
         values = StoredValues(field.sequences, dataset.cache, fetcher, field.gather)
         columns[name] = Column(field.sequences.shapes, field.dtypes(), values, origin, field.sequences.inner)
     return columns
+
+
+def _matched(location: Location, arrays: Sequence[SourceArray]) -> dict[str, list[str]]:
+    """For each placeholder of a field, the text that it matched in each of these arrays."""
+    pattern = Pattern(str(location.pattern))
+    captures = {match.array: match.captures for match in pattern.select(arrays)} if pattern.placeholders else {}
+    return {word: [captures[array][pattern.positions[word]] for array in arrays] for word in pattern.placeholders}
 
 
 def _location_with(word: str, locations: Mapping[str, Location]) -> str | None:
@@ -96,9 +106,8 @@ def _require_placeholders(policy: Policy) -> None:
 def _placeholder_column(word: str, dataset: Dataset) -> Column:
     """What a placeholder matched in each sequence, as a label of words."""
     name = str(_location_with(word, dataset.locations))
-    field, pattern = dataset.fields[name], Pattern(str(dataset.locations[name].pattern))
-    text_of = {match.array: match.captures[pattern.positions[word]] for match in pattern.select(field.origins)}
-    words, places = np.unique([text_of[array] for array in field.origins], return_inverse=True)
+    field = dataset.fields[name]
+    words, places = np.unique(_matched(dataset.locations[name], field.origins)[word], return_inverse=True)
     values = places[field.origin_numbers()]
     shapes, origin = np.zeros((len(values), 0), np.int64), Origin(field.names.of, "a placeholder", words=words.tolist())
     return Column(shapes, {(values.dtype, True): origin.name(0)}, Held.of(values, shapes), origin)

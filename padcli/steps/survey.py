@@ -15,7 +15,6 @@ from padcli.columns.table import Access, Column, Table
 from padcli.kernel.moments import Scaling
 from padcli.kernel.output_arrays import FieldRows, PadValues
 from padcli.plan.lengths import fixed_sizes
-from padcli.policy.categories import categories_in
 from padcli.policy.render import as_document
 from padcli.policy.settings import VARYING, Field, SameAs, Settings
 
@@ -73,9 +72,6 @@ class Survey(Struct):
                 axis = replace(axis, length=limits[name])
             axes[name] = axis
         fields = {name: replace(f, dtype=self.fields[name].dtype.name) for name, f in settings.fields.items()}
-        for name, field in fields.items():
-            if isinstance(field.categories, str):  # so that the codes can be read without that file
-                fields[name] = replace(field, categories=tuple(categories_in(field.categories).names))
         return as_document(replace(settings, fields=fields, axes=axes))
 
 

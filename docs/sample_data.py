@@ -148,6 +148,63 @@ def hospital(folder, random):
         np.savetxt(folder / f"{split}.txt", ids, "%d")
 
 
+def gestures(folder, random):
+    """A folder for each class, and a CSV file of accelerations for each recording."""
+    for kind in ("circle", "swipe", "tap"):
+        (folder / kind).mkdir(parents=True, exist_ok=True)
+        for number, steps in enumerate(lengths(random, 8, 20, 150)):
+            save_csv(folder / kind / f"{number}.csv", ["ax", "ay", "az"], random.normal(size=(steps, 3)).round(3))
+
+
+def icu(folder, random):
+    """Vital signs with gaps, and drugs, which some stays lack. A patient may have several stays."""
+    folder.mkdir(exist_ok=True)
+    stays, drugs = [(100 + number // 2, 1 + number % 2) for number in range(40)], ["heparin", "insulin", "propofol"]
+    vitals = [
+        (*stay, hour, *(value if random.rand() < 0.9 else "" for value in random.randint([60, 12, 90], [120, 25, 100])))
+        for stay, hours in zip(stays, lengths(random, 40, 6, 100))
+        for hour in random.permutation(hours)
+    ]
+    given = [(*stay, hour, random.choice(drugs)) for stay in stays for hour in random.permutation(random.randint(5))]
+    save_csv(folder / "vitals.csv", ["patient", "stay", "hour", "pulse", "breaths", "oxygen"], vitals)
+    save_csv(folder / "drugs.csv", ["patient", "stay", "hour", "drug"], given)
+    outcomes = [(*stay, random.choice(["home", "ward", "died"])) for stay in stays]
+    save_csv(folder / "stays.csv", ["patient", "stay", "outcome"], outcomes)
+
+
+def ratings(path, random):
+    """What each user watched, in no order. Item ids start at 1."""
+    users = random.permutation(np.arange(50).repeat(lengths(random, 50, 4, 70)))
+    rows = zip(users, random.randint(1, 1000, len(users)), random.permutation(len(users)) + 10**9)
+    save_csv(path, ["user_id", "item_id", "timestamp"], rows)
+
+
+def demos(path, random):
+    """An HDF5 group for each demonstration, as robomimic saves them, and a list of the names in each split."""
+    with h5py.File(path, "w") as file:
+        for number, steps in enumerate(lengths(random, 12, 20, 120)):
+            file[f"data/demo_{number}/actions"] = random.uniform(-1, 1, (steps, 7))
+            file[f"data/demo_{number}/obs/robot0_eef_pos"] = random.normal(size=(steps, 3))
+            file[f"data/demo_{number}/dones"] = (np.arange(steps) == steps - 1).astype(int)
+        file["mask/train"] = np.array([f"demo_{number}" for number in range(10)], "S")
+
+
+def videos(folder, random):
+    """A folder for each class, and a file of tiny frames for each clip."""
+    for kind in ("jump", "wave"):
+        (folder / kind).mkdir(parents=True, exist_ok=True)
+        for number, frames in enumerate(lengths(random, 6, 5, 90)):
+            np.save(folder / kind / f"{number}.npy", random.randint(0, 256, (frames, 8, 8, 3), np.uint8))
+
+
+def clouds(folder, random):
+    """The points of each scan, and the class of each point."""
+    for number, count in enumerate(lengths(random, 8, 500, 6000)):
+        for name, array in {"xyz": random.rand(count, 3).astype("f4"), "part": random.randint(0, 5, count)}.items():
+            (folder / name).mkdir(parents=True, exist_ok=True)
+            np.save(folder / name / f"scan{number}.npy", array)
+
+
 def raw(folder, random):
     """Files that need Python to load them: sounds, and a pickle of named takes."""
     (folder / "sounds").mkdir(parents=True, exist_ok=True)
@@ -227,6 +284,8 @@ def write_all(folder):
     savers |= {"vocoder": vocoder, "conformers.h5": conformers}
     savers |= {"train.bin": stream, "hopper.hdf5": hopper, "speakers": speakers, "meters": meters, "raw": raw}
     savers |= {"clips": clips, "hospital": hospital, "jets.jsonl": jets, "reviews.jsonl": reviews}
+    savers |= {"gestures": gestures, "icu": icu, "ratings.csv": ratings, "demos.hdf5": demos}
+    savers |= {"videos": videos, "clouds": clouds}
     for name, save in savers.items():
         save(folder / name, np.random.RandomState(0))  # its stream is the same in every NumPy
     for columns in (chats, completions, preferences, pairs, transcripts):

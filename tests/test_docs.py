@@ -95,7 +95,8 @@ def test_policies_load_and_fit_the_schema(text):
     VALIDATOR.validate(YAML(typ="safe", pure=True).load(text))
     Path("policy.yaml").write_text(text)
     policy = Policy.load("policy.yaml")
-    policy = policy.with_inferred({name: {"dims": ("time",)} for name in policy.names["fields"]})
+    ragged = [name for name in policy.names["fields"] if "placeholder" not in policy.own("fields", name)]
+    policy = policy.with_inferred({name: {"dims": ("time",)} for name in ragged})
     fields = {name: policy.field(name) for name in policy.names["fields"]}
     assert resolve(policy, fields).fields.keys() == fields.keys()
 

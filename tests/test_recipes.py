@@ -168,3 +168,80 @@ def test_the_top_tracks_of_each_jet():
     for line, etas in zip(Path("jets.jsonl").read_text().splitlines(), arrays("jets")["eta"], strict=True):
         top = sorted(json.loads(line)["tracks"], key=lambda track: -track["pt"])[:16]
         assert_array_equal(etas[: len(top)], np.float32([track["eta"] for track in top]))
+
+
+def test_gestures_and_the_comments_of_init_give_the_same():
+    files = sorted(Path(sample("gestures")).glob("*/*.csv"))
+    signals = [np.loadtxt(file, delimiter=",", skiprows=1).T for file in files]
+    expected = stacked(signals, max(one.shape[1] for one in signals)).transpose(0, 2, 1)
+    classes = [["circle", "swipe", "tap"].index(file.parent.name) for file in files]
+    run("pad", "data", "-o", "out", "-c", CONFIGS / "gestures.yaml")
+    assert_array_equal(arrays()["imu"], expected.astype("float32"), strict=True)
+    text = run("init", "data", "--reading", 1).stdout
+    Path("pad.yaml").write_text(re.sub(r"# (\w+: \{(from|placeholder))", r"\1", text))
+    run("pad", "data", "-o", "second", "-c", "pad.yaml")
+    assert_array_equal(arrays("second")["features"], expected, strict=True)
+    assert arrays()["gesture"].tolist() == arrays("second")["label"].tolist() == classes
+
+
+def test_the_labels_that_init_offers_for_a_chat():
+    SAMPLES["save_to_disk"](Path("data"), chats := SAMPLES["chats"](np.random.RandomState(0)))
+    Path("pad.yaml").write_text(run("init", "data").stdout.replace("# labels:", "labels:"))
+    for row, ids, mask in zip(padcli.batches("data", "pad.yaml"), chats["input_ids"], chats["assistant_masks"]):
+        assert_array_equal(row["labels"][: len(ids)], np.where(mask, ids, -100))
+
+
+def table_rows(path, order):
+    return sorted(csv.DictReader(Path(path).read_text().splitlines()), key=lambda row: int(row[order]))
+
+
+def test_icu_stays():
+    run("pad", sample("icu"), "-o", "out", "-c", CONFIGS / "icu.yaml")
+    found, tables = arrays(), [table_rows(f"data/{name}.csv", "hour") for name in ("vitals", "drugs")]
+    assert (found["drugs.lengths"] == 0).any()
+    for at, stay in enumerate(table_rows("data/stays.csv", "patient")):
+        vitals, drugs = ([row for row in rows if row.items() > dict(list(stay.items())[:2]).items()] for rows in tables)
+        values = [[float(row[name] or "nan") for name in ("pulse", "breaths", "oxygen")] for row in vitals[:48]]
+        assert_array_equal(found["vitals"][at, : found["vitals.lengths"][at]], values)
+        codes = [["none", "heparin", "insulin", "propofol"].index(row["drug"]) for row in drugs]
+        assert found["drugs"][at].tolist() == [*codes, 0, 0, 0, 0][:4]
+        assert ["home", "ward", "died"][found["outcome"][at]] == stay["outcome"]
+
+
+def test_next_items_never_show_the_one_that_is_held_out():
+    rows = table_rows(sample("ratings", "ratings.csv"), "timestamp")
+    train, test = (padcli.batches("ratings.csv", CONFIGS / f"{name}.yaml") for name in ("next_item", "held_out"))
+    for user in range(50):
+        *history, last = (int(row["item_id"]) for row in rows if int(row["user_id"]) == user)
+        assert train[user]["items"].tolist() == ([0] * 20 + history[:-1])[-20:]
+        assert train[user]["next"].tolist() == ([0] * 20 + history[1:])[-20:]
+        assert (test[user]["items"].tolist(), test[user]["target"].tolist()) == (([0] * 20 + history)[-20:], [last])
+
+
+def test_the_training_demonstrations():
+    run("pad", sample("demos", "demos.hdf5"), "-o", "out", "-c", CONFIGS / "demos.yaml")
+    with h5py.File("demos.hdf5") as file:
+        actions = [file[f"data/{name}/actions"][:].T.astype("float32") for name in file["mask/train"].asstr()]
+    expected = stacked(actions, max(one.shape[1] for one in actions)).transpose(0, 2, 1)
+    assert_array_equal(arrays()["actions"], expected, strict=True)
+
+
+def test_video_frames():
+    run("pad", sample("videos"), "-o", "out", "-c", CONFIGS / "videos.yaml")
+    for clip, row in zip(load("data/jump") + load("data/wave"), arrays()["frames"], strict=True):
+        kept = np.arange(16) * (len(clip) - 1) // 15 if len(clip) > 16 else np.minimum(np.arange(16), len(clip) - 1)
+        assert_array_equal(row, clip[kept], strict=True)
+    assert arrays()["action"].tolist() == [0] * 6 + [1] * 6
+
+
+def test_points_keep_their_classes_and_differ_by_epoch():
+    batches = padcli.batches(sample("clouds"), CONFIGS / "clouds.yaml")
+    points, parts, draws = load("data/xyz"), load("data/part"), set()
+    for batch in [*batches.with_epoch(0), *batches.with_epoch(1)]:
+        for scan, xyz, part, mask in zip(*(batch[name] for name in ("_index", "xyz", "part", "xyz.mask"))):
+            place_of = {point.tobytes(): at for at, point in enumerate(points[scan])}
+            kept = [place_of[point.tobytes()] for point in xyz[mask]]
+            assert kept == sorted(set(kept)) and len(kept) == min(len(place_of), 1024)
+            assert_array_equal(part[mask], parts[scan][kept])
+            draws.add((scan, tuple(kept)))
+    assert len(draws) == 8 + sum(len(cloud) > 1024 for cloud in points)

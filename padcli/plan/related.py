@@ -39,7 +39,12 @@ def refuse_cut_pointees(data: ShapeTable, settings: Settings) -> None:
             pointers += [pointer for pointer in settings.pointers if pointer in DURATIONS]
         is_shortened = any(field in data.before_shorten for field, _ in settings.uses[name])
         is_cut = axis.cuts and (axis.overhangs or name in too_long)
-        if pointers and (is_shortened or is_cut or settings.axes[name].has_own_window):
+        if pointers and settings.axes[name].has_own_window:
+            raise PolicyError(
+                f"Field '{pointers[0]}' points into other fields, and in the window that offset and length give axis "
+                f"'{name}' it would point at other elements, or at none. Remove those two. {RENAME_POINTER}"
+            )
+        if pointers and (is_shortened or is_cut):
             cut = "shorten" if is_shortened else f"truncate: {axis.truncate}"
             raise PolicyError(
                 f"Field '{pointers[0]}' points into other fields, and after {cut} on axis '{name}' it would point at "

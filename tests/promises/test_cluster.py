@@ -117,6 +117,34 @@ def test_composed_and_normalised_fields(dask):
     assert_same_as_local(dask[0], "data", policy=policy)
 
 
+@pytest.mark.parametrize("cut", ["spread", "random_subset"])
+def test_channels_categories_skips_and_thinning(dask, cut):
+    ids = np.repeat(np.arange(len(ROWS)), [len(row) for row in ROWS])
+    values = np.concatenate(ROWS)
+    events = {
+        "site": ids % 2,
+        "id": ids,
+        "t": -values,
+        "a": values,
+        "b": 2 * values,
+        "code": ["up", "down", "up"] * len(ids),
+    }
+    TABLES["parquet"]("data/events", {name: list(column[: len(ids)]) for name, column in events.items()})
+    TABLES["parquet"]("data/drugs", {"site": [1, 1], "id": [3, 3], "t": [2, 1], "dose": [5, 6]})
+    fields = {
+        "both": {"from": "events.parquet", "channels": ["a", "b"], "dims": ["t", "_"], "skip_start": 1},
+        "code": {"categories": ["up", "down"], "pad_value": -1, "dims": ["t"], "skip_end": 1},
+        "dose": {"dims": ["doses"], "optional": True},
+    }
+    policy = {
+        "fields": fields,
+        "group_by": ["site", "id"],
+        "sort_by": "t",
+        "axes": {"t": {"length": 4, "truncate": cut}},
+    }
+    assert_same_as_local(dask[0], "data", policy=policy)
+
+
 def test_inferred_arrays_in_containers(dask):
     with h5py.File("groups.h5", "w") as file:
         for number, row in enumerate(ROWS):

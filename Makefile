@@ -44,7 +44,8 @@ bench: $(PEERS)/.installed
 # The files that are made from the code. The tests fail if they are out of date.
 generated: $(VENV)/.base
 	$(BIN)/padcli schema > configs/policy.schema.json
-	$(BIN)/python docs/picture.py > docs/picture.svg
+	$(BIN)/python docs/picture.py
+	$(BIN)/python docs/setting_tables.py
 
 clean:
 	rm -rf build $(VENV)

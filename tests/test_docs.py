@@ -7,7 +7,6 @@ import re
 import runpy
 import shlex
 from pathlib import Path
-from typing import Literal, get_args, get_origin
 
 import jsonschema
 import pytest
@@ -15,11 +14,10 @@ from ruamel.yaml import YAML
 
 import padcli
 from padcli.cli.commands import padcli as group
+from padcli.formats import FORMATS
 from padcli.jobs import pad_sequences, recurrent
 from padcli.policy.resolve import resolve
-from padcli.policy.settings import Axis, Batch, Field, Output, Settings
 from padcli.policy.stated import Policy
-from padcli.policy.values import keys_of
 from tests.support.cli import ROOT, manifest, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -109,10 +107,11 @@ def test_the_schema_refuses_what_padcli_does(policy):
         Policy.load(policy)
 
 
-def test_generated_files_are_current(capsys):
+def test_generated_files_are_current():
     assert run("schema").json == SCHEMA
-    runpy.run_path(ROOT / "docs/picture.py", run_name="__main__")
-    assert capsys.readouterr().out == text_of("docs/picture.svg")
+    for script in ("picture.py", "setting_tables.py"):
+        for name, text in runpy.run_path(str(ROOT / "docs" / script))["pages"]().items():
+            assert text == text_of(f"docs/{name}")
 
 
 def section(page, heading):
@@ -126,19 +125,14 @@ def table(text, first_heading):
     return {name: row for row in cells for name in re.findall("`(.+?)`", row[0])}
 
 
-@pytest.mark.parametrize(
-    "heading, kind", [("Top level", Settings), ("Fields", Field), ("Axes", Axis), ("Batch", Batch), ("Output", Output)]
-)
-def test_the_reference_has_every_setting_with_its_default_and_choices(heading, kind):
-    text = section("docs/policy.md", heading)
-    rows = table(text, "Key")
-    assert rows.keys() == keys_of(kind).keys()
-    for key, info in keys_of(kind).items():
-        if isinstance(info.default, bool | int | str):
-            assert rows[key][1] == f"`{str(info.default).lower()}`"
-        for option in (info.type, *get_args(info.type)):
-            for choice in get_args(option) if get_origin(option) is Literal else ():
-                assert f"`{choice}`" in text
+def test_the_help_names_every_format_and_has_the_commands_in_order_of_use():
+    text = " ".join(run("--help").stdout.split())
+    names = {name.rpartition(".")[2] for name in FORMATS} - {"refused"}
+    spelt = {"ipc": "arrow", "jsonl": "json lines", "folders": "hugging face"}
+    assert [name for name in names if spelt.get(name, name) not in text.lower()] == []
+    commands = re.findall(r"^  (\w+)  ", run("--help").stdout.partition("Commands:")[2], re.MULTILINE)
+    assert commands == ["inspect", "init", "stats", "pad", "show", "verify", "unpad", "schema"]
+    assert "error, keep_start, keep_end," in " ".join(run("pad", "--help").stdout.split())
 
 
 def test_the_table_of_truncate_rules_is_true():

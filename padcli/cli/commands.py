@@ -10,24 +10,22 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from padcli.errors import DataError, QuestionError, refuse_url
+from padcli.policy.meanings import help_of
+from padcli.policy.settings import Axis, Batch, Field, Output, Section, TopLevel
 from padcli.version import __version__
 
 if TYPE_CHECKING:
     from padcli.policy.stated import Policy
 
-# The options that set one key of the policy: the key, the value's name, and the help.
-_SETTINGS = {
-    "--length": ("length", "WIDTH", "A number, longest, batch, or a percentile such as p99."),
-    "--truncate": (
-        "truncate",
-        "RULE",
-        "error, keep_start, keep_end, keep_center, random, spread, random_subset, drop or split.",
-    ),
-    "--pad-side": ("pad_side", "SIDE", "right, left or both."),
-    "--pad-value": ("pad_value", "VALUE", "A number, nan, inf, true or false."),
-    "--batch-size": ("batch.size", "N", "Rows in a batch."),
-    "--format": ("output.format", "FORMAT", "npy, hdf5 or zarr."),
-    "--ids": ("ids", "LIST", "Keep only these ids: a text file, or an array in the source."),
+# The options that set one key of the policy: its section, the key, and the value's name.
+_SETTINGS: dict[str, tuple[type[Section], str, str]] = {
+    "--length": (Axis, "length", "WIDTH"),
+    "--truncate": (Axis, "truncate", "RULE"),
+    "--pad-side": (Axis, "pad_side", "SIDE"),
+    "--pad-value": (Field, "pad_value", "VALUE"),
+    "--batch-size": (Batch, "batch.size", "N"),
+    "--format": (Output, "output.format", "FORMAT"),
+    "--ids": (TopLevel, "ids", "LIST"),
 }
 
 Command = Callable[..., None]
@@ -45,7 +43,10 @@ _workers = click.option(
 def _policy_options(command: Command) -> Command:
     options = [
         click.option("-c", "--config", "--policy", metavar="POLICY", type=click.Path(), help="A YAML policy."),
-        *(click.option(flag, metavar=value, help=text) for flag, (_, value, text) in _SETTINGS.items()),
+        *(
+            click.option(flag, metavar=value, help=help_of(section, key.rpartition(".")[2]))
+            for flag, (section, key, value) in _SETTINGS.items()
+        ),
         click.option("--set", "sets", multiple=True, metavar="KEY.PATH=VALUE", help="Set any key of the policy."),
     ]
     for option in reversed(options):
@@ -57,63 +58,35 @@ def _policy(options: dict[str, Any]) -> "Policy":
     from padcli.policy.stated import Policy, parse_assignment
 
     values = {flag: options[flag[2:].replace("-", "_")] for flag in _SETTINGS}
-    flags = [(flag, _SETTINGS[flag][0], value) for flag, value in values.items() if value is not None]
+    flags = [(flag, _SETTINGS[flag][1], value) for flag, value in values.items() if value is not None]
     policy = Policy.load(options["config"], [*flags, *map(parse_assignment, options["sets"])])
     policy.reading_number = options.get("reading")
     return policy
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+class _InOrderOfUse(click.Group):
+    """Lists its commands as they are defined below."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_InOrderOfUse, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, message="padcli %(version)s")
 def padcli() -> None:
     """Turn ragged sequences in arrays, tables or token files into fixed-shape batches.
 
+    A SOURCE is a folder or a file of .npy, .npz, HDF5, netCDF-4, Zarr, Parquet, Arrow, JSON, JSON Lines, CSV, TSV or
+    PSV, a Hugging Face or LeRobot dataset, or Megatron, llm.c or raw tokens. For any other data, load it in Python and
+    call padcli.save.
+
     \b
     Example:
       padcli inspect data/
-      padcli pad data/ -o out/ --length 512 --truncate keep_start
+      padcli init data/ > pad.yaml
+      padcli pad data/ -o out/ -c pad.yaml
+      padcli show out/
     """
-
-
-@padcli.command()
-@_sources
-@click.option("-o", "--out", "--output", required=True, metavar="OUT", type=click.Path(), help="The output folder.")
-@_policy_options
-@click.option("--dry-run", is_flag=True, help="Report the plan and its size, and write nothing.")
-@click.option("--force", is_flag=True, help="Rebuild an output that is up to date.")
-@_workers
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-@click.option("--depfile", metavar="PATH", type=click.Path(dir_okay=False), help="Write dependencies for Make.")
-@_json
-@_quiet
-@click.option("-v", "--verbose", is_flag=True, help="Also print the resolved policy and every array.")
-@click.option("--progress/--no-progress", default=None, help="Show a bar. Default: on a terminal.")
-def pad(sources: tuple[str, ...], out: str, **options: Any) -> None:
-    """Pad sequences into fixed-shape arrays with length sidecars.
-
-    A SOURCE is a folder or a file: .npy, .npz, HDF5, Zarr, Parquet, Arrow, JSON Lines, Megatron or raw. With no
-    policy, every field is padded on the right to its longest sequence, with 0 (labels with -100), and nothing is lost.
-
-    \b
-    Examples:
-      padcli pad data/ -o out/
-      padcli pad data/ -o out/ --length p99 --truncate split --batch-size 32
-      padcli pad train/ -o out/train -c pad.yaml --set axes.frames.buckets=8
-    """
-    from padcli.cli import summary
-    from padcli.jobs import pad as job
-    from padcli.workers.local import chosen_workers
-
-    policy, show_bar = _policy(options), options["progress"]
-    if show_bar is None:
-        show_bar = sys.stderr.isatty() and not options["quiet"]
-    with chosen_workers(options["workers"], options["scheduler"]) as workers, progress_bar(show_bar) as progress:
-        dry_run, force, depfile = options["dry_run"], options["force"], options["depfile"]
-        result = job.pad(sources, out, policy, workers, dry_run, force, depfile, progress)
-    if options["as_json"]:
-        _echo_json(result.manifest.as_dict())
-    if not options["quiet"]:
-        _echo(summary.of_pad(result, out, options["verbose"]), err=options["as_json"])
 
 
 @padcli.command()
@@ -151,7 +124,7 @@ def inspect(sources: tuple[str, ...], **options: Any) -> None:
 @_reading
 @_workers
 def init(sources: tuple[str, ...], **options: Any) -> None:
-    """Print a commented policy, with the fields and widths that fit the data.
+    """Print a commented policy that fits the data.
 
     \b
     Example, which gives three splits the same widths:
@@ -168,7 +141,7 @@ def init(sources: tuple[str, ...], **options: Any) -> None:
 @_policy_options
 @_workers
 def stats(sources: tuple[str, ...], **options: Any) -> None:
-    """Print the count, mean, std and range of each float feature as JSON, for normalize.
+    """Print the statistics of float fields as JSON, for normalize.
 
     \b
     Example:
@@ -184,12 +157,53 @@ def stats(sources: tuple[str, ...], **options: Any) -> None:
 
 
 @padcli.command()
+@_sources
+@click.option("-o", "--out", "--output", required=True, metavar="OUT", type=click.Path(), help="The output folder.")
+@_policy_options
+@click.option("--dry-run", is_flag=True, help="Report the plan and its size, and write nothing.")
+@click.option("--force", is_flag=True, help="Rebuild an output that is up to date.")
+@_workers
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@click.option("--depfile", metavar="PATH", type=click.Path(dir_okay=False), help="Write dependencies for Make.")
+@_json
+@_quiet
+@click.option("-v", "--verbose", is_flag=True, help="Also print the resolved policy and every array.")
+@click.option("--progress/--no-progress", default=None, help="Show a bar. Default: on a terminal.")
+def pad(sources: tuple[str, ...], out: str, **options: Any) -> None:
+    """Pad sequences into fixed-shape arrays with length sidecars.
+
+    A SOURCE is a folder or a file, in any format that padcli --help names. With no policy, every field is padded on
+    the right to its longest sequence, with 0 (labels with -100), and nothing is lost.
+
+    \b
+    Examples:
+      padcli pad data/ -o out/
+      padcli pad data/ -o out/ --length p99 --truncate split --batch-size 32
+      padcli pad train/ -o out/train -c pad.yaml --set axes.frames.buckets=8
+    """
+    from padcli.cli import summary
+    from padcli.jobs import pad as job
+    from padcli.workers.local import chosen_workers
+
+    policy, show_bar = _policy(options), options["progress"]
+    if show_bar is None:
+        show_bar = sys.stderr.isatty() and not options["quiet"]
+    with chosen_workers(options["workers"], options["scheduler"]) as workers, progress_bar(show_bar) as progress:
+        dry_run, force, depfile = options["dry_run"], options["force"], options["depfile"]
+        result = job.pad(sources, out, policy, workers, dry_run, force, depfile, progress)
+    if options["as_json"]:
+        _echo_json(result.manifest.as_dict())
+    if not options["quiet"]:
+        _echo(summary.of_pad(result, out, options["verbose"]), err=options["as_json"])
+
+
+@padcli.command()
 @click.argument("out", type=click.Path())
 @click.option("--id", "name", metavar="ID", help="Show the rows of the sequence with this id.")
 @click.option("--sequence", type=int, metavar="N", help="Or of this one, counted from 0 in source order.")
 @click.option("--all", "everything", is_flag=True, help="Show every field and axis, and every row of the sequence.")
 def show(out: str, name: str | None, sequence: int | None, everything: bool) -> None:
-    """Summarise an output and draw some of its rows, or those of one sequence.
+    """Draw some rows of an output, or those of one sequence.
 
     \b
     Examples:

@@ -1,4 +1,4 @@
-"""Every setting, with its type and default. Checking, the JSON Schema and the docs' tests all read these."""
+"""Every setting, with its type, default and meaning. Checking, the schema, the help and the reference read these."""
 
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -40,6 +40,11 @@ DIVIDERS = (
 COMPRESSIONS = {"npy": ("none",), "hdf5": ("none", "gzip"), "zarr": ("blosc", "zstd", "gzip", "none")}
 
 
+def _says(meaning: str, see: str = "", default: str = "") -> Meta:
+    """What a setting means. `see` is a link from docs/policy.md, and `default` describes one that is worked out."""
+    return Meta(description=meaning, extra={"see": see, "default": default})
+
+
 class Section(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A mapping in a policy, whose keys are the attributes of a subclass."""
 
@@ -66,29 +71,57 @@ class Shortening(Section, frozen=True):
 class Axis(Section, frozen=True):
     """How wide an axis is, and what happens to sequences that do not fit it."""
 
-    length: Positive | LengthRule | SameAs = "longest"
-    buckets: Positive | Annotated[tuple[Positive, ...], Meta(min_length=1)] | None = None
-    min_length: Count = 0
-    max_length: Positive | None = None
-    multiple_of: Positive = 1
-    pad_side: PadSide = "right"
-    truncate: Truncate = "error"
-    overlap: Count = 0
-    pad_before: Count = 0
-    pad_after: Count = 0
-    partial: Literal["keep", "drop"] = "keep"
-    protect_start: Count = 0
-    protect_end: Count = 0
-    drop_shorter_than: Count = 0
-    sort_by: Text | bool | None = None
-    descending: bool = False
-    follows: Text | bool | None = None
-    times: Positive = 1
-    plus: Count = 0
-    offset: Annotated[int, Meta(ge=-_MOST, le=_MOST)] = 0
-    tolerance: Count = 0
-    max_loss: Share | None = None
-    pack: bool | Pack | Literal["concat"] = False
+    length: Annotated[
+        Positive | LengthRule | SameAs,
+        _says(
+            "The width: a number, `longest`, `batch`, `bucket`, a percentile such as `p99`, or `{same_as: AXIS}`",
+            "#widths",
+        ),
+    ] = "longest"
+    buckets: Annotated[
+        Positive | Annotated[tuple[Positive, ...], Meta(min_length=1)] | None,
+        _says("A list of widths, or how many to choose", "#buckets"),
+    ] = None
+    min_length: Annotated[Count, _says("The least width")] = 0
+    max_length: Annotated[Positive | None, _says("The greatest width")] = None
+    multiple_of: Annotated[Positive, _says("Rounds the width up to a multiple of this")] = 1
+    pad_side: Annotated[PadSide, _says("Where the padding goes", "#widths")] = "right"
+    truncate: Annotated[
+        Truncate, _says("What happens to a sequence that is too long", "#sequences-that-are-too-long")
+    ] = "error"
+    overlap: Annotated[
+        Count, _says("How many elements neighbouring windows or concatenated rows share", "#windows")
+    ] = 0
+    pad_before: Annotated[Count, _says("How far windows may overhang the start", "#windows")] = 0
+    pad_after: Annotated[Count, _says("How far windows may overhang the end", "#windows")] = 0
+    partial: Annotated[Literal["keep", "drop"], _says("What happens to a window that has padding", "#windows")] = "keep"
+    protect_start: Annotated[Count, _says("How many first elements a cut always keeps, such as a BOS")] = 0
+    protect_end: Annotated[Count, _says("How many last elements a cut always keeps, such as an EOS")] = 0
+    drop_shorter_than: Annotated[
+        Count, _says("Drops shorter sequences. Otherwise an empty one is a row of padding")
+    ] = 0
+    sort_by: Annotated[
+        Text | bool | None,
+        _says("The field or column that orders the elements, or `false`", "#order-within-a-sequence"),
+    ] = None
+    descending: Annotated[bool, _says("With `sort_by`, puts the largest first")] = False
+    follows: Annotated[
+        Text | bool | None, _says("The axis that this one runs with, or `false`", "#axes-that-run-together")
+    ] = None
+    times: Annotated[Positive, _says("A follower's elements for each of its leader's")] = 1
+    plus: Annotated[Count, _says("How many more elements a follower has")] = 0
+    offset: Annotated[int, Meta(ge=-_MOST, le=_MOST), _says("Moves a follower's window", "#a-followers-own-window")] = 0
+    tolerance: Annotated[
+        Count, _says("Fields may differ by this many elements, and are cut to the shortest, which counts as loss")
+    ] = 0
+    max_loss: Annotated[
+        Share | None,
+        _says("A share such as `1%`. padcli stops before writing if the axis would lose more, for any reason"),
+    ] = None
+    pack: Annotated[
+        bool | Pack | Literal["concat"],
+        _says("`true` puts whole sequences together in a row, and `concat` cuts them to fit", "#packed-rows"),
+    ] = False
 
     @property
     def leader(self) -> str | None:
@@ -150,34 +183,61 @@ class Location(Section, frozen=True):
     as integers. So do the skips, which each item of `concatenate` may have.
     """
 
-    pattern: Text | None = field(default=None, name="from")
-    key: Text | None = None
-    offsets: Text | None = None
-    starts: Text | None = None
-    ends: Text | None = None
-    lengths: Text | None = None
-    splits: Text | None = None
-    start_flags: Text | None = None
-    end_flags: Text | Texts | None = None
-    group_by: Text | Texts | None = None
-    shapes: Text | None = None
-    padded_lengths: Text | None = None
-    padded_mask: Text | None = None
-    end_value: int | None = None
-    padded_value: Value | None = None
-    id_from: Text | Texts | bool | None = None
-    across_shards: bool | None = None
-    column: Count | None = None
-    raw: Text | None = None
-    decode: bool = True
-    rows: bool = False
-    stack: Text | None = None
-    dims: tuple[Text, ...] | None = None
-    dtype: Text | None = None
-    categories: Text | Annotated[tuple[Text | int, ...], Meta(min_length=1)] | None = None
-    optional: bool = False
-    skip_start: Count = 0
-    skip_end: Count = 0
+    pattern: Annotated[
+        Text | None, _says("A pattern for the field's arrays", "inputs.md#patterns", default="the field's name")
+    ] = field(default=None, name="from")
+    key: Annotated[Text | None, _says("Picks this key from elements that are dicts")] = None
+    offsets: Annotated[Text | None, _says("The boundaries of the sequences, as `0 3 5`")] = None
+    starts: Annotated[Text | None, _says("Where each sequence starts, as `0 3`")] = None
+    ends: Annotated[Text | None, _says("Where each sequence ends, as `3 5`")] = None
+    lengths: Annotated[Text | None, _says("The length of each sequence, as `3 2`")] = None
+    splits: Annotated[Text | None, _says("The inner boundaries, as `3`")] = None
+    start_flags: Annotated[Text | None, _says("True on each first element, as `1 0 0 1 0`")] = None
+    end_flags: Annotated[
+        Text | Texts | None, _says("True on each last element, as `0 0 1 0 1`. A list of patterns is or-ed")
+    ] = None
+    group_by: Annotated[
+        Text | Texts | None, _says("An id for each element, in any order, as `7 7 7 9 9`", "inputs.md#long-tables")
+    ] = None
+    shapes: Annotated[Text | None, _says("Each shape, for flattened values or vlen rows, as `[3] [2]`")] = None
+    padded_lengths: Annotated[Text | None, _says("The lengths of rows that are padded at the end, as `3 2`")] = None
+    padded_mask: Annotated[
+        Text | None, _says("True on the data of padded rows, wherever it is, as `[1 1 1] [1 1 0]`")
+    ] = None
+    end_value: Annotated[
+        int | None, _says("No array, but the value that ends each sequence of 1-D integers, which keeps it")
+    ] = None
+    padded_value: Annotated[
+        Value | None, _says("No array, but the value that pads the end of each row, which may be `nan`")
+    ] = None
+    id_from: Annotated[
+        Text | Texts | bool | None, _says("The array or column of ids, or `false`", "inputs.md#joining-by-id")
+    ] = None
+    across_shards: Annotated[
+        bool | None, _says("Whether a group continues in other shards", "inputs.md#long-tables")
+    ] = None
+    column: Annotated[Count | None, _says("Picks one column of a 2-D divider")] = None
+    raw: Annotated[Text | None, _says("The dtype of a file with no header", "formats.md#token-files")] = None
+    decode: Annotated[
+        bool, _says("`false` keeps the stored numbers of netCDF and xarray", "formats.md#netcdf-4-and-xarrays-zarr")
+    ] = True
+    rows: Annotated[bool, _says("Reads each row of a plain array as a sequence")] = False
+    stack: Annotated[
+        Text | None, _says("The placeholder that numbers a sequence's steps", "inputs.md#an-array-a-step")
+    ] = None
+    dims: Annotated[
+        tuple[Text, ...] | None, _says("The dimensions of one sequence", "#inferred-axes", default="inferred")
+    ] = None
+    dtype: Annotated[Text | None, _says("The NumPy type to convert to", "#types", default="the source's")] = None
+    categories: Annotated[
+        Text | Annotated[tuple[Text | int, ...], Meta(min_length=1)] | None,
+        _says("A list of names, or a file of them. Each text or integer becomes its place in the list", "#categories"),
+    ] = None
+    optional: Annotated[bool, _says("Gives an empty sequence where the field lacks one", "inputs.md#joining-by-id")] = (
+        False
+    )
+    skip_start: Annotated[Count, _says("How many first elements to leave out", "#skipping-elements")] = 0
+    skip_end: Annotated[Count, _says("How many last elements to leave out", "#skipping-elements")] = 0
 
     @property
     def divider(self) -> tuple[str, Any] | None:
@@ -222,27 +282,52 @@ Masks = Text | Texts | bool | None
 class Item(Location, frozen=True):
     """Some sequences that `concatenate` lays end to end with others. With `fill`, only their lengths are read."""
 
-    fill: Value | None = None
-    where: Masks = None
+    fill: Annotated[Value | None, _says("Replaces the item's values")] = None
+    where: Annotated[Masks, _says("The masks that say which of the item's labels are targets")] = None
 
 
 class Field(Location, frozen=True):
     """Where a field's sequences are, and how they are padded."""
 
-    concatenate: Annotated[tuple[int | Text | Item, ...], Meta(min_length=1)] | None = None
-    channels: Texts | None = None
-    placeholder: Text | None = None
-    where: Masks = None
-    pad_value: Value = 0
-    pad_mode: Literal["constant", "edge", "wrap", "reflect"] = "constant"
-    normalize: Text | bool | None = None
-    fill_nan: int | float | None = None
-    mask: bool = False
-    positions: bool = False
-    boundary_value: Value | None = None
-    segments: bool = True
-    ignore: Value | None = None
-    if_no_target: Literal["error", "drop", "keep"] = "error"
+    concatenate: Annotated[
+        Annotated[tuple[int | Text | Item, ...], Meta(min_length=1)] | None,
+        _says("Items to lay end to end, in place of `from`", "#fields-made-of-several"),
+    ] = None
+    channels: Annotated[Texts | None, _says("Columns that become the field's last dimension", "#channels")] = None
+    placeholder: Annotated[
+        Text | None,
+        _says("With `categories`, a label from what this placeholder matched in the other fields", "#categories"),
+    ] = None
+    where: Annotated[Masks, _says("The masks that say which labels are targets, or `false`", "#labels")] = None
+    pad_value: Annotated[
+        Value, _says("What to pad with: a number, a boolean, `nan`, `inf` or `-inf`", "#names-from-hugging-face")
+    ] = 0
+    pad_mode: Annotated[
+        Literal["constant", "edge", "wrap", "reflect"],
+        _says("How to pad a sequence that is not empty, as in `numpy.pad`"),
+    ] = "constant"
+    normalize: Annotated[
+        Text | bool | None, _says("A file of statistics to normalise by, or `false`", "#statistics")
+    ] = None
+    fill_nan: Annotated[int | float | None, _says("A number that replaces NaN, after `normalize`", "#statistics")] = (
+        None
+    )
+    mask: Annotated[bool, _says("Also writes `F.mask`, which is true on data")] = False
+    positions: Annotated[bool, _says("Also writes `F.positions`, for a field with one ragged dimension")] = False
+    boundary_value: Annotated[
+        Value | None,
+        _says(
+            "With `pack`, replaces each piece's first element. `none` on a field keeps it",
+            "#labels",
+            default="`ignore`, if set",
+        ),
+    ] = None
+    segments: Annotated[bool, _says("With `pack`, `false` leaves `F.segments` out")] = True
+    ignore: Annotated[Value | None, _says("The value that marks a label as no target, or `false`", "#labels")] = None
+    if_no_target: Annotated[
+        Literal["error", "drop", "keep"],
+        _says("What happens to a sequence that loses all its targets", "#lost-targets"),
+    ] = "error"
 
     @property
     def has_targets(self) -> bool:
@@ -281,11 +366,19 @@ def as_patterns(stated: Masks) -> tuple[str, ...]:
 class Batch(Section, frozen=True):
     """How rows are ordered and grouped."""
 
-    size: Positive | None = None
-    max_elements: Positive | None = None
-    order: Literal["source", "shuffle", "ascending", "descending"] | None = None
-    by: Text | None = None
-    last: Literal["pad", "drop"] = "pad"
+    size: Annotated[Positive | None, _says("The rows in a batch")] = None
+    max_elements: Annotated[Positive | None, _says("A budget of cells for a batch", "#a-budget-for-each-batch")] = None
+    order: Annotated[
+        Literal["source", "shuffle", "ascending", "descending"] | None,
+        _says(
+            "The order of rows and batches",
+            default="`source`; with `pack`, `shuffle`",
+        ),
+    ] = None
+    by: Annotated[Text | None, _says("The axis to sort on", default="the bucketed or only axis, followers aside")] = (
+        None
+    )
+    last: Annotated[Literal["pad", "drop"], _says("What happens to a short last batch of each shape")] = "pad"
 
     @property
     def batched(self) -> bool:
@@ -295,9 +388,12 @@ class Batch(Section, frozen=True):
 class Output(Section, frozen=True):
     """How the arrays are stored."""
 
-    format: Format = "npy"
-    compression: Literal["none", "gzip", "blosc", "zstd"] | None = None
-    shard_rows: Positive | None = None
+    format: Annotated[Format, _says("How the arrays are stored")] = "npy"
+    compression: Annotated[
+        Literal["none", "gzip", "blosc", "zstd"] | None,
+        _says("The codec of zarr, or of hdf5, which takes the first two", default="`none`; for zarr, `blosc`"),
+    ] = None
+    shard_rows: Annotated[Positive | None, _says("The most rows in one part, rounded down to whole batches")] = None
 
     @property
     def codec(self) -> str:
@@ -307,20 +403,31 @@ class Output(Section, frozen=True):
 class TopLevel(Section, frozen=True):
     """The settings that are about no one field or axis."""
 
-    exclude: tuple[Text, ...] = ()
-    ids: Text | None = None
-    missing: Literal["error", "drop"] = "error"
-    shorten: dict[Text, KeptEnd | Shortening] = {}
-    batch: Batch = Batch()
-    output: Output = Output()
-    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    exclude: Annotated[tuple[Text, ...], _says("A list of patterns to leave out", "inputs.md#patterns")] = ()
+    ids: Annotated[
+        Text | None,
+        _says("Keeps only the ids that this text file, or this array of the source, lists", "inputs.md#a-list-of-ids"),
+    ] = None
+    missing: Annotated[
+        Literal["error", "drop"], _says("What happens to a sequence that some field lacks, or that holds a null")
+    ] = "error"
+    shorten: Annotated[
+        dict[Text, KeptEnd | Shortening],
+        _says("The items to cut when a concatenated field is too long, and how", "#shortening-items"),
+    ] = {}
+    batch: Annotated[Batch, _says("The order of the rows, and their batches", "#batch")] = Batch()
+    output: Annotated[Output, _says("The output's format", "#output")] = Output()
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1), _says("Seeds shuffles and random cuts")] = 0
 
 
 class Settings(TopLevel, frozen=True, dict=True):
     """A policy that is resolved against the data: each field has its dims, and each field and axis all its settings."""
 
-    fields: dict[str, Field] = {}
-    axes: dict[str, Axis] = {}
+    fields: Annotated[
+        dict[str, Field],
+        _says("Settings for each field. A name has letters, digits, `_` and `-`, and cannot start with `_`", "#fields"),
+    ] = {}
+    axes: Annotated[dict[str, Axis], _says("Settings for each axis", "#axes")] = {}
 
     @cached_property
     def uses(self) -> dict[str, list[tuple[str, int]]]:

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from padcli.errors import nearest
+from padcli.policy.meanings import Meaning
 from padcli.policy.settings import Axis, Batch, Count, Field, Item, Output, Positive, Section, Settings
 
 _WORDS: dict[str, object] = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -121,7 +122,7 @@ def checked(value: object, section: type[Section], key: str) -> Any:
             with suppress(msgspec.ValidationError):
                 return msgspec.convert(candidate, info.type)
     shown = f"'{value}'" if isinstance(value, str) else json.dumps(value, default=_as_json, skipkeys=True)
-    raise ValueError(f"{key} cannot be {shown[:80]}. {_advice(key, info.type, value)}")
+    raise ValueError(f"{key} cannot be {shown[:80]}. {_advice(key, Meaning.of(info.type).kind, value)}")
 
 
 def _as_json(value: object) -> object:

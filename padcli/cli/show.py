@@ -3,7 +3,7 @@
 import math
 import shlex
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ _BAR = 32
 _FIELDS_SHOWN = 16
 _AXES_SHOWN = 4
 _RUNS_SHOWN = 4
+_TARGET_RUNS_SHOWN = 32
 _ROWS_WITH_VALUES = 3  # of more than these, only the first and the last have their values shown
 _LEAST_TEXT = 16  # the room that a line's last cell has, however long the names before it are
 _NO_VALUES = Vector((), 0, np.empty(0))
@@ -85,6 +86,7 @@ def of_sequence(output: OutputReader, sequence: int, everything: bool) -> str:
     for row in with_values:
         where = ", ".join(f"{noun} {number}" for noun, number in _coordinates(output, row.place).items())
         lines += ["", f"Values in {where}, without padding:", *_value_lines(output, row, sequence)]
+        lines += _wrapped(_target_lines(output, row, sequence, everything))
     if len(with_values) < count:
         lines += ["", f"Add --all for the values in all {count:,} rows."]
     return _text(lines)
@@ -278,6 +280,17 @@ def _value_lines(output: OutputReader, row: StoredRow, sequence: int) -> list[st
     indent = max(map(len, starts)) + 2
     room = max(_COLUMNS - indent, _LEAST_TEXT)
     return [start.ljust(indent) + _abridged(vector, room) for start, vector in zip(starts, vectors)]
+
+
+def _target_lines(output: OutputReader, row: StoredRow, sequence: int, everything: bool) -> Iterator[str]:
+    """For each labelled field, how many targets the sequence has in the row, and where."""
+    piece = next(piece for piece in row.pieces if piece.sequence == sequence)
+    for name in output.settings.fields:
+        if targets := job.read_targets(output, row.place, piece, name):
+            slices = [f"{first}:{stop}" for first, stop in targets.runs]
+            where = f", at {some(slices, len(slices) if everything else _TARGET_RUNS_SHOWN)}" if slices else ""
+            within = " of those kept" if slices and not targets.are_in_sequence else ""
+            yield f"Field {name} has {counted(targets.number, 'target')} among {targets.labels:,}{where}{within}."
 
 
 def _abridged(vector: Vector, room: int) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from padcli.base.arrays import Array, Ints, Shape, as_column
 from padcli.base.disk import IDS
 from padcli.base.words import counted, shown, some
+from padcli.columns.elements import not_ignored
 from padcli.columns.ids import by_value, comparable
 from padcli.errors import PolicyError
 from padcli.kernel.boxes import Row, source_boxes
@@ -87,6 +88,15 @@ class Values(NamedTuple):
 
     shape: Shape
     vectors: list[Vector]
+
+
+class Targets(NamedTuple):
+    """Which of a field's labels in a piece are not its `ignore` value."""
+
+    number: int
+    labels: int
+    runs: list[Run]
+    are_in_sequence: bool  # or else the runs count the piece's own elements, as the output does not say which it kept
 
 
 def sample_places(output: OutputReader) -> list[Place]:
@@ -283,6 +293,25 @@ def read_values(output: OutputReader, place: Place, piece: Piece, name: str) -> 
                 values = np.concatenate([values, output.read(array, first + length - tail, (tail,))])
         vectors.append(Vector(position, length, values))
     return Values(tuple(shape), vectors)
+
+
+def read_targets(output: OutputReader, place: Place, piece: Piece, name: str) -> Targets | None:
+    """The targets of a field in a piece. None unless it is labelled, and ragged on its first dimension alone."""
+    field = output.settings.fields[name]
+    if not field.has_targets or list(field.ragged) != [0]:
+        return None
+    array, span = output.stored(output.parts[place.part].path, name), piece.spans[field.ragged[0]]
+    width, *element = array.shape[output.leading :]
+    size = math.prod(element)
+    runs, count, at = [], 0, place.row * width + span.left
+    for start, stop in span.runs or [(0, span.length)]:
+        for first in range(start, stop, step := max(_SCAN_ROWS // max(size, 1), 1)):
+            values = output.read(array, at * size, (min(step, stop - first), size))
+            is_target = not_ignored(values, field.ignore)
+            edges = first + np.flatnonzero(np.diff(is_target.any(axis=1), prepend=False, append=False))
+            runs += zip(edges[::2].tolist(), edges[1::2].tolist())
+            count, at = count + int(is_target.sum()), at + len(values)
+    return Targets(count, span.length * size, _joined(runs), bool(span.runs))
 
 
 def _vector_positions(

@@ -199,3 +199,27 @@ def test_an_output_as_a_source_points_to_show(command):
     pad("data", out="my out")
     message = run(*command, "my out/", status=1).stderr
     assert "my out is an output of padcli" in message and "padcli show 'my out'" in message
+
+
+CHAT = np.array([-100, -100, 3, 4, -100, 6, 7, 8, -100, 10])
+TARGETS = {
+    "whole": ({"pad_side": "left", "length": 12}, ["6 targets among 10, at 2:4, 5:8, 9:10"]),
+    "cut": ({"length": 4, "truncate": "keep_end", "protect_start": 1}, ["2 targets among 4, at 7:8, 9:10"]),
+    "split": (
+        {"length": 6, "truncate": "split"},
+        ["3 targets among 6, at 2:4, 5:6", "3 targets among 4, at 6:8, 9:10"],
+    ),
+    "packed": ({"length": 12, "pack": True}, ["6 targets among 10, at 2:4, 5:8, 9:10"]),
+    "thinned": ({"length": 4, "truncate": "spread"}, ["3 targets among 4, at 1:4 of those kept"]),
+    "none": ({"length": 2, "truncate": "keep_start", "if_no_target": "keep"}, ["0 targets among 2"]),
+}
+
+
+@pytest.mark.parametrize("settings, expected", TARGETS.values(), ids=TARGETS)
+def test_a_sequence_s_targets_are_slices_of_it(settings, expected):
+    Path("data").mkdir()
+    np.save("data/a.npy", [5, 6])
+    np.save("data/b.npy", CHAT)
+    fields = {"x": {"from": "{id}.npy"}, "y": {"from": "{id}.npy", "ignore": -100}}
+    pad("data", policy={"fields": fields, "batch": {"order": "source"}, **settings})
+    assert [line for line in show("--id", "b") if "target" in line] == [f"Field y has {text}." for text in expected]

@@ -1,14 +1,17 @@
 """Batches in a DataLoader, and the loops that docs/training.md shows."""
 
 import os
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from ruamel.yaml import YAML
 from torch.utils.data import DataLoader
 
 import padcli
-from tests.interop.support import TOKENS, run_example
+from tests.interop.support import ROOT, TOKENS, example, run_example
 from tests.support.datasets import CONTAINERS, offsets_of
 
 POLICY = {"fields": {"input_ids": {"offsets": "by"}}, "batch": {"size": 2, "order": "shuffle"}}
@@ -89,3 +92,11 @@ def test_the_mixing_loop():
     for source, passes in enumerate([3, 1]):
         numbers = torch.cat([batch["_index"][batch["_source"] == source] for batch in seen])
         assert numbers.bincount().tolist() == [passes] * len(TOKENS)
+
+
+def test_the_guide_s_loop_learns():
+    runpy.run_path(str(ROOT / "docs/sample_data.py"))["write_all"](Path("sample"))
+    policy = YAML(typ="safe").load(ROOT / "configs/chat.yaml") | {"pack": True, "batch": {"size": 16}}
+    padcli.pad("sample/chats", "out/packed", policy)
+    exec(example("guide.md", "GPT2Config"), names := {})
+    assert names["loss"] < np.log(64) - 0.1  # that of guessing among the vocabulary

@@ -17,6 +17,7 @@ from benchmarks.sections import (
     commands,
     concatenated,
     events,
+    fields,
     headline,
     limits,
     matrix,
@@ -26,6 +27,7 @@ from benchmarks.sections import (
     python_data,
     recordings,
     settings,
+    sweep,
     training,
 )
 from benchmarks.tables import header
@@ -34,9 +36,11 @@ from benchmarks.timing import ROOT
 SECTIONS = {
     "headline": headline,
     "matrix": matrix,
+    "sweep": sweep,
     "network": network,
     "events": events,
     "recordings": recordings,
+    "fields": fields,
     "commands": commands,
     "settings": settings,
     "concatenated": concatenated,

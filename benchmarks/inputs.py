@@ -223,9 +223,9 @@ class Dataset:
         layout.save(path, Sample(self.content, self.count, rng))
         return path
 
-    def policy(self, **settings: object) -> dict:
+    def policy(self, field: dict | None = None, **settings: object) -> dict:
         """A policy that tells padcli what the peers are told: the layout and the width."""
-        field = LAYOUTS[self.layout].field | {"dims": self.content.dim_names}
+        field = LAYOUTS[self.layout].field | {"dims": self.content.dim_names} | (field or {})
         return {"fields": {"data": field}, "length": self.content.width} | settings
 
 

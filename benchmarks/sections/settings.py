@@ -21,6 +21,11 @@ SETTINGS = {
     "`mask` and `positions`": (PLAIN, {"mask": True, "positions": True}),
     "`pad_mode: reflect`": (PLAIN, {"pad_mode": "reflect"}),
     "`dtype: uint32`, which checks each value": (PLAIN, {"dtype": "uint32"}),
+    "`skip_start` and `skip_end`": (PLAIN, {"field": {"skip_start": 1, "skip_end": 1}}),
+    "`categories` of 50,000 integers": (
+        PLAIN,
+        {"field": {"categories": list(range(50_000, 0, -1)), "pad_value": -1, "dtype": "int32"}},
+    ),
     "Two ragged axes": (TWO_AXES, {}),
     "`truncate: random` with protected ends": (TOO_LONG, CUT | {"truncate": "random", "protect_end": 1}),
     "`max_length`": (TOO_LONG, {"length": "longest", "max_length": TOKENS.width, "truncate": "keep_start"}),

@@ -303,7 +303,8 @@ def read_targets(output: OutputReader, place: Place, piece: Piece, name: str) ->
     array, span = output.stored(output.parts[place.part].path, name), piece.spans[field.ragged[0]]
     width, *element = array.shape[output.leading :]
     size = math.prod(element)
-    runs, count, at = [], 0, place.row * width + span.left
+    runs: list[Run] = []
+    count, at = 0, place.row * width + span.left
     for start, stop in span.runs or [(0, span.length)]:
         for first in range(start, stop, step := max(_SCAN_ROWS // max(size, 1), 1)):
             values = output.read(array, at * size, (min(step, stop - first), size))

@@ -1,13 +1,15 @@
 """`padcli stats`: the count, mean, standard deviation and range of each float feature, with no padding in them."""
 
+import math
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import reduce
+from operator import attrgetter
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from padcli.base.arrays import DType, flat_sizes
+from padcli.base.arrays import DType, as_column, flat_sizes, product
 from padcli.base.stamps import blaming_changes
 from padcli.columns.boxes import Boxes, in_slabs, shares_of, whole_boxes
 from padcli.columns.copy import MisfitError, Reader
@@ -37,6 +39,17 @@ class _Field(NamedTuple):
     ignore: Value | None
 
 
+class _Share(NamedTuple):
+    """Some sequences of a field, whose moments one task finds."""
+
+    field: _Field
+    boxes: Boxes
+
+    @property
+    def nbytes(self) -> int:
+        return 4 * int(as_column(product(self.boxes.extent), len(self.boxes.sequence)).sum())
+
+
 def stats(sources: Sequence[str], policy: Policy, workers: Workers) -> dict[str, dict[str, Any]]:
     """The statistics of each float field, over all its elements before any cut."""
     spared = [name for name in policy.names["fields"] if policy.field(name).normalize is False]
@@ -52,50 +65,57 @@ def stats(sources: Sequence[str], policy: Policy, workers: Workers) -> dict[str,
                 floats.remove(name)
             else:
                 require_pooled_dimension(name, field, shape)
-        report = {name: _entry(survey, name, workers) for name in floats}
+        report = _entries(survey, floats, workers)
     found.check_unchanged()
     return report
 
 
-def _entry(survey: Survey, name: str, workers: Workers) -> dict[str, Any]:
-    data, own, rows, column = (
-        survey.shapes,
-        survey.settings.fields[name],
-        survey.fields[name],
-        survey.table.columns[name],
-    )
-    shape, fixed = tuple(rows.fixed.values()), list(flat_sizes(rows.fixed, rows.inner))
-    dtype, ignore = exact_dtype(column, own, rows.dtype), own.ignore if own.has_targets else None
-    field = _Field(name, survey.open(name, shortened=False, dtype=dtype), fixed, dtype, ignore)
-    boxes = whole_boxes((column.before_shorten or column).shapes, data.missing, rows.fixed, rows.inner)
-    if ragged := [dim for dim in range(len(boxes.extent)) if dim not in fixed]:
-        _, boxes = in_slabs(boxes, ragged[0], _NUMBERS_A_READ)  # so that none is too large to read at once
-    shares = list(map(boxes.take, shares_of(boxes, _NUMBERS_A_TASK)))
+def _entries(survey: Survey, names: list[str], workers: Workers) -> dict[str, dict[str, Any]]:
+    fields, data = {name: _field(survey, name) for name in names}, survey.shapes
+    shares = [share for name in names for share in _shares(survey, fields[name])]
+    shapes = {name: tuple(survey.fields[name].fixed.values()) for name in names}
+    moments = {name: Moments.of(np.empty((0, math.prod(shape)))) for name, shape in shapes.items()}
 
-    def name_of(share: Boxes) -> str:
-        return data.name(int(share.sequence[0]), name)
+    def name_of(share: _Share) -> str:
+        return data.name(int(share.boxes.sequence[0]), share.field.name)
 
-    moments = Moments.of(np.empty((0, int(np.prod(shape)))))
     try:
-        for share in workers.map(partial(_moments_of, field), shares, lambda share: TASK_BYTES, name_of):
-            moments = moments.merged(share)
+        for name, own in workers.map(_moments_of, shares, attrgetter("nbytes"), name_of):
+            moments[name] = moments[name].merged(own)
     except MisfitError as error:
-        _, number, value, _ = error.args
+        name, number, value, _ = error.args
         raise DataError(
             f"Field '{name}' has {value} in {data.name(number, name)}, so it has no mean or std. Mend the data, or "
             f"give the field ignore: {value} to count that value as missing."
         ) from None
-    if not np.isfinite(moments.squares[moments.least < moments.most]).all():
-        raise DataError(f"The values of field '{name}' are too far apart for float64. Scale them, or leave it out.")
-    return moments.as_entry(shape)
+    for name, own in moments.items():
+        if not np.isfinite(own.squares[own.least < own.most]).all():
+            raise DataError(f"The values of field '{name}' are too far apart for float64. Scale them, or leave it out.")
+    return {name: own.as_entry(shapes[name]) for name, own in moments.items()}
 
 
-def _moments_of(field: _Field, shares: Sequence[Boxes]) -> list[Moments]:
-    """On a worker: the moments of each share."""
+def _field(survey: Survey, name: str) -> _Field:
+    own, rows = survey.settings.fields[name], survey.fields[name]
+    dtype, ignore = exact_dtype(survey.table.columns[name], own, rows.dtype), own.ignore if own.has_targets else None
+    fixed = list(flat_sizes(rows.fixed, rows.inner))
+    return _Field(name, survey.open(name, shortened=False, dtype=dtype), fixed, dtype, ignore)
+
+
+def _shares(survey: Survey, field: _Field) -> list[_Share]:
+    rows, column = survey.fields[field.name], survey.table.columns[field.name]
+    boxes = whole_boxes((column.before_shorten or column).shapes, survey.shapes.missing, rows.fixed, rows.inner)
+    if ragged := [dim for dim in range(len(boxes.extent)) if dim not in field.fixed]:
+        _, boxes = in_slabs(boxes, ragged[0], _NUMBERS_A_READ)  # so that none is too large to read at once
+    return [_Share(field, boxes.take(own)) for own in shares_of(boxes, _NUMBERS_A_TASK)]
+
+
+def _moments_of(shares: Sequence[_Share]) -> list[tuple[str, Moments]]:
+    """On a worker: the name of each share's field, and its moments."""
     results = []
-    for share in shares:
+    for field, share in shares:
         reads = map(share.take, shares_of(share, _NUMBERS_A_READ))
-        results.append(reduce(Moments.merged, (moments for boxes in reads for moments in _in_blocks(field, boxes))))
+        moments = reduce(Moments.merged, (own for boxes in reads for own in _in_blocks(field, boxes)))
+        results.append((field.name, moments))
     return results
 
 

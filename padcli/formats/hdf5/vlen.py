@@ -9,7 +9,9 @@ exceptions, on which h5py would hang or lose a row: a collection whose objects d
 """
 
 import io
+import struct
 import zlib
+from itertools import chain
 from typing import Any
 
 import h5py
@@ -23,6 +25,8 @@ _DESCRIPTOR = np.dtype([("length", "<u4"), ("collection", "<i8"), ("index", "<u4
 _HEADER = 16
 # Only the low half of the size leads the walk, so that it cannot go backwards. The whole is checked after.
 _OBJECT = np.dtype({"names": ["index", "size"], "formats": ["<u2", "<u4"], "offsets": [0, 8], "itemsize": _HEADER})
+_unpack_object = struct.Struct("<H6xI").unpack_from
+_FEW_COLLECTIONS = 24
 _SIGNATURE = int.from_bytes(b"GCOL\1", "little")
 _MOST_OBJECTS = 2**20  # walked for one range of rows, those of other datasets included
 
@@ -111,7 +115,7 @@ def _objects(memory: Array, addresses: Ints, indices: Ints) -> tuple[Ints, Ints]
     signature, size = headers[starts.clip(0, len(headers) - 1)].view("<i8").reshape(-1, 2).T
     is_collection = (signature & (2**40 - 1) == _SIGNATURE) & (size >= _HEADER) & (size <= len(memory) - starts)
     starts, ends = starts[is_collection], (starts + size)[is_collection]
-    walked = _walk(headers, starts, ends)
+    walked = _walk(memory, headers, starts, ends)
     if walked is None:
         return None
     place, owner, index, size = walked
@@ -128,11 +132,15 @@ def _objects(memory: Array, addresses: Ints, indices: Ints) -> tuple[Ints, Ints]
     return None if wanted.min() < 0 else (place[wanted] + _HEADER, size[wanted])
 
 
-def _walk(headers: Array, starts: Ints, ends: Ints) -> tuple[Ints, Ints, Array, Ints] | None:
+def _walk(memory: Array, headers: Array, starts: Ints, ends: Ints) -> tuple[Ints, Ints, Array, Ints] | None:
     """The place, collection, index and size of every object, or None if there are too many.
 
-    All collections are walked at once, an object a step.
+    All collections are walked at once, an object a step, unless they are too few for that to pay.
     """
+    if len(starts) < _FEW_COLLECTIONS:
+        walks = [_places_in(memory.data, start, end) for start, end in zip(starts.tolist(), ends.tolist())]
+        place = np.fromiter(chain.from_iterable(walks), np.int64)
+        return _described(place, np.arange(len(starts)).repeat(list(map(len, walks))), headers[place])
     place, last, owner = starts + _HEADER, ends - _HEADER, np.arange(len(starts))
     going = place <= last
     steps, count = [(place[:0], owner[:0], headers[:0])], 0
@@ -147,5 +155,18 @@ def _walk(headers: Array, starts: Ints, ends: Ints) -> tuple[Ints, Ints, Array, 
         fields = header.view(_OBJECT)
         place = place + _HEADER + ((fields["size"] + np.int64(7)) & -8)
         going = (place <= last) & (fields["index"] != 0)  # index 0 is the free space at the end
-    place, owner, header = map(np.concatenate, zip(*steps))
+    return _described(*map(np.concatenate, zip(*steps)))
+
+
+def _places_in(memory: memoryview, start: int, end: int) -> list[int]:
+    places: list[int] = []
+    place, index = start + _HEADER, 1
+    while place <= end - _HEADER and index and len(places) <= _MOST_OBJECTS:
+        places.append(place)
+        index, size = _unpack_object(memory, place)
+        place += _HEADER + (size + 7 & -8)
+    return places
+
+
+def _described(place: Ints, owner: Ints, header: Array) -> tuple[Ints, Ints, Array, Ints]:
     return place, owner, header.view(_OBJECT)["index"], header.view("<i8")[1::2]

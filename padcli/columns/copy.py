@@ -53,6 +53,10 @@ def copy_boxes(destination: Strided, source: Strided, extent: Sizes, itemsize: i
     destination_steps = [destination.strides[dim] * itemsize for dim in outer]
     source_steps = [source.strides[dim] * itemsize for dim in outer]
     run_bytes = run * itemsize
+    if not outer and count > _FEW_BOXES and _adjoin(destination, source, run_bytes):
+        whole = source.offset[-1:] - source.offset[0] + as_column(run_bytes, 1)[-1]
+        _copy_slices(destination._replace(offset=destination.offset[:1]), source, whole)
+        return
     if (
         count <= _FEW_BOXES
         or isinstance(source.buffer, list)
@@ -76,6 +80,15 @@ def copy_boxes(destination: Strided, source: Strided, extent: Sizes, itemsize: i
         out_of = out_of[box] + index * source_steps.pop(0)
     assert not isinstance(destination.buffer, list)
     _copy_runs(destination.buffer, into, source.buffer, out_of, run_bytes)
+
+
+def _adjoin(destination: Strided, source: Strided, sizes: Size) -> bool:
+    """Whether runs of these sizes lie end to end on both sides, as whole sequences often do."""
+    into, out_of = destination.offset, source.offset
+    if isinstance(source.buffer, list) or into[-1] - into[0] != out_of[-1] - out_of[0]:
+        return False
+    steps = sizes if isinstance(sizes, int) else sizes[:-1]
+    return all((offsets[1:] - offsets[:-1] == steps).all() for offsets in (into, out_of))
 
 
 def _same(left: Size, right: Size) -> bool:

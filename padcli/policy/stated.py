@@ -55,6 +55,7 @@ class Policy:
         self.reading_number: int | None = None  # the number of the reading to take, where the data makes a question
         self.file: str | None = None
         self._by_flags: list[Keys] = []  # what flags have set
+        self._by_place: dict[Keys, dict[str, Any]] | None = None  # the values once more, as a policy may have thousands
 
     @classmethod
     def load(cls, policy: PolicyLike, flags: Iterable[tuple[str, str, object]] = ()) -> "Policy":
@@ -155,6 +156,7 @@ class Policy:
             raise self.error(keys, f"{key} is no default, as it shifts one field. Give it to that, as in {way}.", blame)
         try:
             self.values[keys] = checked(_BLANK.get(key) if value is None else value, section, key)
+            self._by_place = None
         except ValueError as error:
             raise self.error(keys, str(error), blame) from None
 
@@ -172,7 +174,11 @@ class Policy:
 
     def own(self, *at: str) -> dict[str, Any]:
         """The settings stated directly under these keys, without those that they inherit."""
-        return {keys[-1]: value for keys, value in self.values.items() if keys[:-1] == at}
+        if self._by_place is None:
+            self._by_place = {}
+            for keys, value in self.values.items():
+                self._by_place.setdefault(keys[:-1], {})[keys[-1]] = value
+        return dict(self._by_place.get(at, {}))
 
     def defaults(self, section: type[Section]) -> dict[str, Any]:
         """The settings at the top that are defaults for every field, or for every axis."""
@@ -324,6 +330,7 @@ class Policy:
         """A copy of this policy that has these settings nowhere."""
         policy = deepcopy(self)
         policy.values = {keys: value for keys, value in self.values.items() if keys[-1] not in settings}
+        policy._by_place = None
         return policy
 
     def sort_keys(self) -> list[str]:

@@ -23,6 +23,7 @@ from padcli.steps.sorting import Sort, Unsorted, order_within, sorted_values
 
 _COLUMNS_SHOWN = 50
 _JOB_BYTES = 2**21  # of sequences that are sorted together, few enough to stay in the processor's cache
+_LEAST_COLUMN_BYTES, _MOST_JOB_BYTES = 2**17, 2**24  # more where there are many columns, as each costs a call
 
 
 class _Job(NamedTuple):
@@ -180,7 +181,7 @@ class _Sorter:
             if sorts := [sort for sort in self._sorts if sort.key in out_of_order]:
                 jobs = self._jobs(sorts, [name for sort in sorts for name in (sort.key, *sort.dims)])
                 shapes = {name: self._shapes(name) for sort in sorts for name in sort.dims}
-                self._values |= self._store.keep(_sorted, jobs, _JOB_BYTES, shapes)
+                self._values |= self._store.keep(_sorted, jobs, _job_bytes(len(shapes)), shapes)
         except MisfitError as error:
             raise error.explained(self._data.name) from None
         except _UnequalKeysError as error:
@@ -201,7 +202,7 @@ class _Sorter:
             columns[name] = Unsorted(reader, self._shapes(name), self._dtypes[name])
         sizes = np.sum([one.shapes.prod(axis=1) * one.dtype.itemsize for one in columns.values()], axis=0)
         jobs = []
-        for first, stop in pairwise(run_bounds(boundaries(sizes)[:-1] // _JOB_BYTES).tolist()):
+        for first, stop in pairwise(run_bounds(boundaries(sizes)[:-1] // _job_bytes(len(columns))).tolist()):
             numbers = np.arange(first, stop)
             own = {name: one.only(numbers) for name, one in columns.items()}
             jobs.append(_Job(numbers, [sort._replace(lengths=sort.lengths[numbers]) for sort in sorts], own))
@@ -216,6 +217,10 @@ class _Sorted(NamedTuple):
 
     def open(self, access: Access) -> Reader:
         return self.sorter.values[self.name].open(access)
+
+
+def _job_bytes(columns: int) -> int:
+    return min(max(_JOB_BYTES, columns * _LEAST_COLUMN_BYTES), _MOST_JOB_BYTES)
 
 
 def _sorting_dtype(column: Column, field: Field | None) -> DType:

@@ -73,6 +73,10 @@ def save_arrow(path: Path, table: pa.Table, rows: int = 1000) -> None:
         writer.write_table(table, rows)
 
 
+def save_json(path: Path, table: pa.Table) -> None:
+    path.write_bytes(msgspec.json.encode(table.to_pylist()))
+
+
 def save_json_lines(path: Path, table: pa.Table) -> None:
     with pa.output_stream(path) as file:  # which compresses by the suffix
         for batch in table.to_batches(10_000):
@@ -112,7 +116,7 @@ LAYOUTS = {
     "npy each": Layout(".npy", lambda path, shard: np.save(path, shard.fields["x0"]), {"from": "{id}.npy"}),
     "npz each": each(".npz", lambda path, shard: np.savez(path, **shard.fields)),
     "hdf5 each": each(".h5", lambda path, shard: save_hdf5(path, shard.fields)),
-    "json each": Layout(".json", lambda path, shard: path.write_bytes(msgspec.json.encode(shard.lists().to_pylist()))),
+    "json each": each(".json", lambda path, shard: save_json(path, pa.table(shard.fields))),
     "csv each": each(".csv", lambda path, shard: save_csv(path, pa.table(shard.fields))),
     "parquet each": each(".parquet", lambda path, shard: save_parquet(path, pa.table(shard.fields))),
     "npy flat": Layout(

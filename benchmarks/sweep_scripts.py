@@ -110,9 +110,10 @@ def raw(file, names):
     return {name: values.astype(np.float32) for name in names}, np.diff(np.flatnonzero(values == -999), prepend=-1)
 
 
-def json_object(file):
+def json_each(file, names):
     with open(file) as opened:
-        return json.load(opened)[0]
+        steps = json.load(opened)
+    return {name: np.array([step[name] for step in steps]) for name in names}, [len(steps)]
 
 
 def arrow_parquet(file, names):
@@ -153,7 +154,7 @@ LOADERS = {
     "npy each": npy_each,
     "npz each": each(np.load),
     "hdf5 each": each(open_hdf5),
-    "json each": each(json_object),
+    "json each": json_each,
     "csv each": loadtxt_each,
     "parquet each": table_each(arrow_parquet),
     "npy flat": flat(npy_folder),

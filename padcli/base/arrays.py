@@ -147,6 +147,12 @@ class RowSet:
             whole._count += part._count
         return whole
 
+    def shifted(self, rows: int) -> "RowSet":
+        """The set with each number greater by so many rows."""
+        later = RowSet()
+        later._stretches, later._count = [(first + rows, bits) for first, bits in self._stretches], self._count
+        return later
+
     def __len__(self) -> int:
         return self._count
 

@@ -23,7 +23,9 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,40}")
 
 def as_texts(ids: Iterable[object]) -> list[str]:
     """Ids as text, whether they are stored as bytes, text or numbers. 7.0 becomes 7, and 1e+05 becomes 100000."""
-    texts = [name.decode(errors="surrogateescape") if isinstance(name, bytes) else str(name) for name in ids]
+    texts: list[Any] = list(ids)
+    if set(map(type, texts)) != {str}:
+        texts = [name.decode(errors="surrogateescape") if isinstance(name, bytes) else str(name) for name in texts]
     return [_without_float_form(text) if "." in text or "+" in text else text for text in texts]
 
 

@@ -70,9 +70,9 @@ _TORCH_ZIP = re.compile(rb"PK\x03\x04.{26}[^/]+/data\.pkl", re.DOTALL)  # the na
 
 def suffix_of(path: str) -> str:
     """A file's suffix in lower case and with no dot. That of a compressed table has two parts, as `jsonl.gz` does."""
-    stem, last = os.path.splitext(path.lower())
-    both = os.path.splitext(stem)[1][1:] + last
-    return both if both in BY_SUFFIX or both in BY_COMMON_SUFFIX else last[1:]
+    stem, dot, last = path.rpartition("/")[2].lstrip(".").lower().rpartition(".")
+    both = f"{stem.rpartition('.')[2]}.{last}" if "." in stem else ""
+    return both if both in BY_SUFFIX or both in BY_COMMON_SUFFIX else last if dot else ""
 
 
 def flush_open_files(files: Sequence[str]) -> None:

@@ -3,7 +3,7 @@
 Other code asks for an ability with `isinstance`, and never for a format.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from padcli.base.arrays import Array, Ints
@@ -60,6 +60,10 @@ class TableColumn(SourceArray):
 
     def lists(self, span: Span, files: OpenFiles) -> tuple[Array, Ints]:
         """On a worker: the values of these rows of a list column, end to end, and the boundaries between the rows."""
+        raise NotImplementedError
+
+    def words(self, files: OpenFiles) -> Iterator[tuple[Array, Array | slice]]:
+        """On a worker: a column of text in blocks, each as some texts and the place among them of each row's."""
         raise NotImplementedError
 
 

@@ -220,6 +220,10 @@ class SourceArray(Struct, gc=False, eq=False):
         count = self.shape[0] if self.shape else 1
         return [Span(range(count), count * _USUAL_SEQUENCE_BYTES)]
 
+    def decoded_in_listing(self, span: Span, scratch: Scratch) -> Any:
+        """What `decode` would return, if listing has found that already; otherwise None."""
+        return None
+
     def decode(self, span: Span, files: OpenFiles, scratch: ScratchFile) -> Any:
         """On a worker: find where these rows lie, or else add them to the scratch file. The result is for `decoded`."""
         raise NotImplementedError

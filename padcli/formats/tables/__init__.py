@@ -1,17 +1,17 @@
 """Parquet, Arrow IPC, JSON and CSV, and what listing a table takes in any of them.
 
-A large table is listed first, and each column is decoded when a field needs it. A small one is decoded while it is
-listed, as opening it again for each column would cost far more than its values do.
+A large Parquet or Arrow table is listed first, and each column is decoded when a field needs it. Text, and any small
+table, is decoded while it is listed, as reading it again for each column would cost far more than its values do.
 
 Tasks are the only parallelism. pyarrow's own threads are not asked for, as each worker has a core already.
 """
 
 import errno
 import mmap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,13 +22,15 @@ from padcli.formats.base import Content, SourceArray, Span
 from padcli.formats.listing import BrokenTable, Listing, SourceFile, in_order, naturally
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.tables import hive
-from padcli.formats.tables.cells import FLOATS, INTEGERS, Leaf
+from padcli.formats.tables.cells import EXACT_IN_FLOAT32, FLOATS, INTEGERS, Leaf
 from padcli.formats.tables.column import LeafColumn, TableFile, content_of_leaf, dtype_of_leaf
+from padcli.formats.tables.decoded import DecodedSpan
 from padcli.workers import Workers, in_batches
 
+T = TypeVar("T")
+R = TypeVar("R")
 SPAN_BYTES = 2**23
 SMALL_BYTES = 2**18  # of a file that is decoded while it is listed
-EXACT_IN_FLOAT32, EXACT_IN_FLOAT64 = 2**24, 2**53
 INDICES = ("__index_level_0__", "__null_dask_index__")  # as pandas and Dask save an index that has no name
 
 # Where a column's values lie in a scratch file; where they lie once more as floats, or -1; and its rows with a null.
@@ -42,6 +44,7 @@ class Listed(NamedTuple):
     leaves: tuple[Leaf, ...]
     scratch_file: str = ""
     places: Sequence[Place | None] = ()  # for each leaf, if the table is small
+    decoded: Mapping[int, DecodedSpan] | None = None  # by the first row of each span
 
 
 class Store(ScratchFile):
@@ -78,25 +81,34 @@ Outcome = Listed | Exception | None  # None for a file that is no table
 BatchLister = Callable[[Store, Sequence[SourceFile]], Iterable[Outcome]]
 
 
-def list_tables(
-    list_batch: BatchLister,
-    files: Sequence[SourceFile],
+def list_tables(list_batch: BatchLister, files: Sequence[SourceFile], workers: Workers, scratch: Scratch) -> Listing:
+    """List the files on the workers, some at a time. A file that fails is listed as broken."""
+    return listing_of(files, map_files(list_batch, files, attrgetter("file"), workers, scratch), LeafColumn)
+
+
+def map_files(
+    function: Callable[[Store, Sequence[T]], Iterable[R]],
+    jobs: Sequence[T],
+    file_of: Callable[[T], str],
     workers: Workers,
     scratch: Scratch,
-    kind: type[LeafColumn] = LeafColumn,
-) -> Listing:
-    """List the files on the workers, some at a time. A file that fails is listed as broken."""
-    task = partial(_list_with_store, list_batch, scratch)
-    outcomes = workers.map(task, files, None, lambda file: shown(file.file), attrgetter("file"))
+) -> list[R]:
+    """`Workers.map` for jobs that each read a table's file. Each task has a store of its own."""
+    task = partial(_with_store, function, scratch)
+    return list(workers.map(task, jobs, None, lambda job: shown(file_of(job)), file_of))
+
+
+def _with_store(function: Callable[[Store, Sequence[T]], Iterable[R]], scratch: Scratch, jobs: Sequence[T]) -> list[R]:
+    with Store(scratch) as store:
+        return list(function(store, jobs))
+
+
+def listing_of(files: Sequence[SourceFile], outcomes: Sequence[Outcome], kind: type[LeafColumn]) -> Listing:
+    """The columns of these files, given what listing each gave."""
     listing = Listing()
     for file, outcome in zip(files, outcomes, strict=True):
-        listing.arrays += columns_of(file, outcome, kind)
+        listing.arrays += _columns_of(file, outcome, kind)
     return listing
-
-
-def _list_with_store(list_batch: BatchLister, scratch: Scratch, files: Sequence[SourceFile]) -> list[Outcome]:
-    with Store(scratch) as store:
-        return list(list_batch(store, files))
 
 
 def one_by_one(list_file: Callable[[Store, SourceFile], Listed | None]) -> BatchLister:
@@ -160,21 +172,22 @@ def wanted_leaves(file: SourceFile, leaves: Sequence[Leaf]) -> tuple[Leaf, ...]:
     return tuple(leaves[at] for at in wanted(file, [leaf.name for leaf in leaves]))
 
 
-def columns_of(file: SourceFile, outcome: Outcome, kind: type[LeafColumn]) -> list[SourceArray]:
+def _columns_of(file: SourceFile, outcome: Outcome, kind: type[LeafColumn]) -> list[SourceArray]:
     """A source array for each leaf of a table, and for each Hive folder above it."""
     if not isinstance(outcome, Listed):
         return [] if outcome is None else [BrokenTable.at(file, outcome)]
-    table, leaves, scratch_file, places = outcome
+    table, leaves, scratch_file, places, decoded = outcome
     prefix, shape = file.path + "/", (table.spans[-1].rows.stop,)
     columns: list[SourceArray] = []
     for at, name, content, dtype in _in_order(leaves, is_empty=not shape[0]):
         leaf, place = leaves[at], places[at] if places else None
         column = kind(prefix + name, len(prefix), file.file, file.source, content, dtype, shape, table=table, leaf=leaf)
+        column.listed = decoded
         if place is not None:
-            decoded = column.read_as(leaf._replace(dtype=INTEGERS)) if leaf.times else column
-            decoded.null_rows = place[2]
+            placed = column.read_as(leaf._replace(dtype=INTEGERS)) if leaf.times else column
+            placed.null_rows = place[2]
             if scratch_file:
-                decoded.data_file, decoded.offset, decoded.floats_offset = scratch_file, place[0], place[1]
+                placed.data_file, placed.offset, placed.floats_offset = scratch_file, place[0], place[1]
         columns.append(column)
     if "=" not in file.path:
         return columns

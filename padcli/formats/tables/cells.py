@@ -12,6 +12,7 @@ from padcli.policy.categories import Categories
 
 Steps = tuple[str | None, ...]  # the name of a column or of a struct's member, or None for a level of lists
 TEXT, INTEGERS, FLOATS = np.dtype(object), np.dtype(np.int64), np.dtype(np.float64)
+EXACT_IN_FLOAT32, EXACT_IN_FLOAT64 = 2**24, 2**53  # integers below these
 OTHER = np.dtype("V1")  # of values that padcli does not read
 
 
@@ -27,6 +28,7 @@ class Leaf(NamedTuple):
     left_out: str = ""  # what it held, if `padcli.save` could not store that
     categories: Categories | None = None  # if its values are to be read as their codes
     null_is_empty: bool = False  # of a list
+    has_words: bool = False  # if its texts may be read as places among the distinct ones
 
     @property
     def name(self) -> str:
@@ -43,7 +45,7 @@ class Cells(NamedTuple):
     uneven: Ints  # the rows whose lists differ in length on the third level or below
     inner: Ints | None = None  # the length of each list on the second level, if those of some row differ
     place: tuple[str, int] | None = None  # the file and the offset at which the values lie as they are
-    words: Array | None = None  # if the values are places among these texts, which only `categories` allows
+    words: Array | None = None  # if the values are places among these texts, as `has_words` allows
 
 
 class Descent:

@@ -1,18 +1,15 @@
-"""A column of a table as a source array, what it needs of the table's format, and where its decoded rows lie.
+"""A column of a table as a source array, and what it needs of the table's format."""
 
-A long table has far more rows than sequences, so rows of one shape cost no memory here, and a null costs one bit.
-"""
-
-import math
+import os
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, cast
+from typing import Any, ClassVar, Protocol, Self, TypeVar, cast
 
 import numpy as np
 from msgspec.structs import replace
 
-from padcli.base.arrays import Array, DType, InnerLists, Ints, RowSet, Shape, as_bytes, boundaries
+from padcli.base.arrays import Array, DType, Ints, RowSet, Shape, boundaries
 from padcli.errors import UnsupportedError, naming_errors
 from padcli.formats.abilities import TableColumn
 from padcli.formats.base import (
@@ -24,11 +21,11 @@ from padcli.formats.base import (
     Span,
     content_of,
     covering_boxes,
-    in_scratch,
 )
 from padcli.formats.scratch import Scratch, ScratchFile
-from padcli.formats.sequences import DecodedArray, Elements, Sequences, Unusable
-from padcli.formats.tables.cells import FLOATS, INTEGERS, TEXT, Cells, Leaf
+from padcli.formats.sequences import DecodedArray, Elements, Unusable
+from padcli.formats.tables.cells import EXACT_IN_FLOAT64, FLOATS, INTEGERS, TEXT, Cells, Descent, Leaf
+from padcli.formats.tables.decoded import DecodedRows, DecodedSpan, Run, as_runs, as_sequences, first_shapes, read_run
 from padcli.formats.views import HOLDS_TIMES
 from padcli.policy.categories import Categories
 from padcli.policy.settings import Location
@@ -45,111 +42,6 @@ class TableFile(Protocol):
         """These rows, a bounded number at a time."""
 
 
-class Run(NamedTuple):
-    """Rows of one shape whose values lie end to end in a file."""
-
-    rows: range
-    file: str
-    offset: int
-    empty: RowSet  # null lists among them, which have no values there
-
-
-class DecodedRows(NamedTuple):
-    """Consecutive rows, whose values lie end to end in a file."""
-
-    rows: range
-    file: str
-    offset: int
-    shapes: Ints  # for each row, or one for all but the `empty` ones
-    sizes: Array  # likewise, in values
-    nulls: RowSet
-    empty: RowSet  # the null lists, where the other rows have one shape
-    uneven: Ints  # the rows whose lists differ in length on the third level or below
-    inner: InnerLists | None  # if those on the second level do
-
-    @classmethod
-    def of(cls, first: int, cells: Cells) -> "DecodedRows":
-        """Describe cells that lie in a file. `first` is the number of their first row."""
-        assert cells.place is not None
-        shapes, sizes, empty = cells.shapes, np.diff(cells.bounds), RowSet()
-        is_empty = np.zeros(len(sizes), bool)
-        is_empty[cells.nulls] = ~shapes[cells.nulls].any(axis=1) & (sizes[cells.nulls] == 0)
-        model = slice(at := int(is_empty.argmin()) if len(sizes) else 0, at + 1)
-        if (is_empty | ((sizes == sizes[model]) & (shapes == shapes[model]).all(axis=1))).all():
-            shapes, sizes, empty = shapes[model].copy(), sizes[model].copy(), RowSet(is_empty.nonzero()[0] + first)
-        rows = range(first, first + len(cells.shapes))
-        inner = (
-            None if cells.inner is None else InnerLists(boundaries(cells.shapes[:, 0])[:-1], boundaries(cells.inner))
-        )
-        return cls(rows, *cells.place, shapes, sizes, RowSet(cells.nulls + first), empty, cells.uneven + first, inner)
-
-    def each_shape(self) -> Ints:
-        shapes = np.broadcast_to(self.shapes, (len(self.rows), self.shapes.shape[1]))
-        return np.where(self.empty.flags(self.rows)[:, None], 0, shapes) if self.empty else shapes
-
-    def each_offset(self, itemsize: int) -> Ints:
-        sizes = np.broadcast_to(self.sizes, len(self.rows))
-        if self.empty:
-            sizes = np.where(self.empty.flags(self.rows), 0, sizes)
-        return boundaries(sizes)[:-1] * itemsize + self.offset
-
-
-def as_sequences(parts: Sequence[DecodedRows], column: SourceArray) -> Sequences:
-    """A sequence for each row."""
-    numbers = {file: number for number, file in enumerate(dict.fromkeys(part.file for part in parts))}
-    is_uneven = any(part.inner for part in parts)
-    return Sequences(
-        [in_scratch(file, column.dtype, has_own_dtype=column.has_own_dtype) for file in numbers],
-        np.repeat([numbers[part.file] for part in parts], [len(part.rows) for part in parts]),
-        np.concatenate([part.each_offset(column.dtype.itemsize) for part in parts]),
-        np.concatenate([part.each_shape() for part in parts]),
-        inner=InnerLists.joined([(part.inner, part.each_shape()) for part in parts]) if is_uneven else None,
-    )
-
-
-def first_shapes(parts: Sequence[DecodedRows]) -> dict[Shape, int]:
-    """The first two shapes among the rows that have no null, each with a row that has it."""
-    first_with: dict[Shape, int] = {}
-    for part in parts:
-        if len(part.shapes) == 1 and not part.nulls:
-            first_with.setdefault(tuple(part.shapes[0].tolist()), part.rows.start)
-        elif len(rows := (~part.nulls.flags(part.rows)).nonzero()[0]):
-            shapes = part.each_shape()[rows]
-            for at in (0, (shapes != shapes[0]).any(axis=1).argmax()):
-                first_with.setdefault(tuple(shapes[at].tolist()), part.rows[rows[at]])
-        if len(first_with) > 1:
-            break
-    return first_with
-
-
-def as_runs(parts: Sequence[DecodedRows], row_shape: Shape, itemsize: int) -> list[Run]:
-    """Where the rows that have this shape lie. Any other row holds a null."""
-    size = math.prod(row_shape)
-    runs: list[Run] = []
-    if not size:
-        return runs
-    for part in parts:
-        for run in _runs_in(part, size, itemsize):
-            if runs and _continues(run, runs[-1], size * itemsize):
-                runs[-1] = runs[-1]._replace(rows=range(runs[-1].rows.start, run.rows.stop))
-            else:
-                runs.append(run)
-    return runs
-
-
-def _runs_in(part: DecodedRows, size: int, itemsize: int) -> list[Run]:
-    if (part.sizes == size).all():
-        return [Run(part.rows, part.file, part.offset, part.empty)] if part.rows else []
-    offsets = part.each_offset(itemsize).tolist()
-    whole = (part.sizes == size).nonzero()[0].tolist()
-    return [Run(part.rows[at : at + 1], part.file, offsets[at], RowSet()) for at in whole]
-
-
-def _continues(run: Run, before: Run, row_bytes: int) -> bool:
-    end = before.rows.stop, before.file, before.offset + len(before.rows) * row_bytes
-    return end == (run.rows.start, run.file, run.offset) and not run.empty and not before.empty
-
-
 _NO_ROWS = RowSet()
 _Part = TypeVar("_Part", Run, Span)
 
@@ -162,11 +54,8 @@ class LeafColumn(TableColumn, kw_only=True):
     runs: list[Run] | None = None  # where its rows lie, once it is decoded
     null_rows: RowSet | tuple[int, ...] | None = None  # None until it is decoded
     floats_offset: int = -1  # where `data_file` has its whole numbers once more, as float64 with NaN for a null
-    forms: dict[object, "LeafColumn"] | None = (
-        None  # those of its other forms that were made, so that each stays one object
-    )
-
-    may_crash: ClassVar[bool] = True
+    listed: Mapping[int, DecodedSpan] | None = None  # what listing decoded of its table, by each span's first row
+    forms: dict[object, "LeafColumn"] | None = None  # the others that were made, so that each stays one object
 
     def read_as(self, leaf: Leaf) -> Self:
         """The same column, decoded as this leaf."""
@@ -178,7 +67,8 @@ class LeafColumn(TableColumn, kw_only=True):
         self.forms = self.forms or {}
         if key not in self.forms:
             described = self.path, self.root, self.file, self.source, content_of_leaf(leaf), dtype_of_leaf(leaf)
-            self.forms[key] = type(self)(*described, (table.spans[-1].rows.stop,), table=table, leaf=leaf)
+            shape, listed = (table.spans[-1].rows.stop,), self.listed if table is self.table else None
+            self.forms[key] = type(self)(*described, shape, table=table, leaf=leaf, listed=listed)
         return cast(Self, self.forms[key])
 
     def for_field(self, field: Location) -> SourceArray:
@@ -193,7 +83,7 @@ class LeafColumn(TableColumn, kw_only=True):
         return self.leaf.dtype is not None and self.leaf.dtype == TEXT
 
     def coded(self, categories: Categories) -> SourceArray:
-        return self.read_as(self.leaf._replace(categories=categories, times=""))
+        return self.read_as(self.leaf._replace(categories=categories, times="", has_words=True))
 
     def as_written(self) -> SourceArray:
         if self.leaf.times and self.dtype.kind != "m" and None not in self.leaf.steps:
@@ -257,6 +147,10 @@ class LeafColumn(TableColumn, kw_only=True):
         return self.runs is not None or bool(self.data_file)
 
     @property
+    def is_risky(self) -> bool:
+        return not self._is_placed
+
+    @property
     def chunks(self) -> Shape:
         if self._is_placed:
             return super().chunks
@@ -304,17 +198,41 @@ class LeafColumn(TableColumn, kw_only=True):
     def spans(self) -> list[Span]:
         return self.table.spans
 
+    def decoded_in_listing(self, span: Span, scratch: Scratch) -> list[DecodedRows] | None:
+        needs_values = scratch.folder is not None
+        parts = self._listed_rows(span, self.leaf, needs_values)
+        if not parts and not needs_values:
+            parts = [part._replace(nulls=RowSet()) for part in self._listed_integers(span, needs_values)]
+        return [part.shifted(span.rows.start) for part in parts] or None
+
+    def _listed_rows(self, span: Span, leaf: Leaf, needs_values: bool = True) -> list[DecodedRows]:
+        parts = self.listed.get(span.rows.start, {}).get(leaf, []) if self.listed else []
+        return [] if needs_values and any(part.file == os.devnull for part in parts) else parts
+
+    def _listed_integers(self, span: Span, needs_values: bool = True) -> list[DecodedRows]:
+        """The rows that listing decoded as single integers, if this column reads those as floats."""
+        if self.dtype.kind != "f" or None in self.leaf.steps:
+            return []
+        return self._listed_rows(span, self.leaf._replace(dtype=INTEGERS, floats=None), needs_values)
+
     def decode(self, span: Span, files: OpenFiles, scratch: ScratchFile) -> list[DecodedRows]:
-        decoded = []
-        for first, cells in self._cells(span, files):
-            if cells.place is None:
-                cells = cells._replace(place=(scratch.name, scratch.append(as_bytes(cells.values).data, aligned=True)))
-            decoded.append(DecodedRows.of(first, cells))
-        return decoded
+        return [DecodedRows.of(first, cells, scratch) for first, cells in self._cells(span, files)]
 
     def lists(self, span: Span, files: OpenFiles) -> tuple[Array, Ints]:
-        values, sizes = zip(*((cells.values, np.diff(cells.bounds)) for _, cells in self._cells(span, files)))
+        blocks = [(part.values(self.dtype), part.each_size()) for part in self._listed_rows(span, self.leaf)]
+        values, sizes = zip(*blocks or [(cells.values, np.diff(cells.bounds)) for _, cells in self._cells(span, files)])
         return np.concatenate(values), boundaries(np.concatenate(sizes))
+
+    def words(self, files: OpenFiles) -> Iterator[tuple[Array, Array | slice]]:
+        column = self.read_as(self.leaf._replace(has_words=True))
+        for _, cells in (block for span in self.table.spans for block in column._cells(span, files)):
+            if cells.words is None:
+                yield cells.values, slice(None)
+            elif len(cells.nulls):
+                cells.values[cells.nulls] = len(cells.words)
+                yield np.append(cells.words, np.array(None)), cells.values
+            else:
+                yield cells.words, cells.values
 
     def decoded(self, results: list[Any], scratch: Scratch) -> DecodedArray:
         return _DecodedColumn(self, [part for parts in results for part in parts], is_kept=scratch.folder is not None)
@@ -331,11 +249,20 @@ class LeafColumn(TableColumn, kw_only=True):
                 shapes = np.zeros((0, self.leaf.steps.count(None)), np.int64)
                 yield first, Cells(np.zeros(0, self.dtype), shapes, boundaries(none), none, none)
                 return
-            for cells in self.table.cells(self.leaf._replace(null_is_empty=False), span, files):
+            for cells in self._stored_cells(span, files):
                 yield first, _as_asked(cells, self.leaf)
                 first += len(cells.shapes)
             if first != span.rows.stop:
                 raise ValueError(f"it is damaged: its rows end at {first:,}, and should at {span.rows.stop:,}")
+
+    def _stored_cells(self, span: Span, files: OpenFiles) -> Iterator[Cells]:
+        """The cells as the table gives them. Integers that listing kept become floats without being parsed again."""
+        parts = self._listed_integers(span)
+        if not parts or any(np.abs(part.values(INTEGERS) / EXACT_IN_FLOAT64).max() >= 1 for part in parts):
+            yield from self.table.cells(self.leaf._replace(null_is_empty=False), span, files)
+            return
+        for part in parts:
+            yield Descent(len(part.rows)).cells(part.values(INTEGERS), part.nulls.flags(part.rows), self.dtype)
 
     def _rows(self, first: int, stop: int, files: OpenFiles) -> Iterator[tuple[int, Array]]:
         """Blocks of whole rows that cover these, each with the number of its first."""
@@ -344,7 +271,7 @@ class LeafColumn(TableColumn, kw_only=True):
             raise UnsupportedError("it is not a plain array. Name another column.")
         if self.runs is not None:
             for run in _overlapping(self.runs, first, stop):
-                yield run.rows.start, _read_run(run, self.dtype, row_shape)
+                yield run.rows.start, read_run(run, self.dtype, row_shape)
             return
         for span in _overlapping(self.table.spans, first, stop):
             for start, cells in self._cells(span, files):
@@ -378,7 +305,8 @@ class _DecodedColumn(DecodedArray):
         row_shape = next(iter(shapes), (0,) * self.parts[0].shapes.shape[1])
         runs = as_runs(self.parts, row_shape, column.dtype.itemsize) if self._is_kept else None
         shape = (column.shape[0], *row_shape)
-        plain = replace(column, content="numbers", shape=shape, runs=runs, null_rows=self.nulls, forms=None)
+        plain = replace(column, content="numbers", shape=shape, runs=runs, null_rows=self.nulls)
+        plain.forms = plain.listed = None
         if runs and len(runs[0].rows) == column.shape[0] and not runs[0].empty:
             plain.data_file, plain.offset = runs[0].file, runs[0].offset
         return plain
@@ -420,7 +348,7 @@ class TextColumn(LeafColumn, kw_only=True):
 def _as_asked(cells: Cells, leaf: Leaf) -> Cells:
     """Stored cells as a field with `categories` or `optional` reads them."""
     if leaf.categories:
-        codes = leaf.categories.codes(cells.values if cells.words is None else cells.words)
+        codes = leaf.categories.codes(cells.values if cells.words is None else np.append(cells.words, np.array(None)))
         cells = cells._replace(values=codes if cells.words is None else codes[cells.values], place=None, words=None)
     if leaf.null_is_empty:
         cells = cells._replace(nulls=cells.nulls[cells.shapes[cells.nulls].any(axis=1)])
@@ -448,16 +376,6 @@ def content_of_leaf(leaf: Leaf) -> Content:
 def _overlapping(parts: list[_Part], first: int, stop: int) -> list[_Part]:
     low = bisect_right(parts, first, key=lambda part: part.rows.stop)
     return parts[low : bisect_left(parts, stop, key=lambda part: part.rows.start)]
-
-
-def _read_run(run: Run, dtype: DType, row_shape: Shape) -> Array:
-    """The rows of a run, with zeros for a null list."""
-    stored = np.memmap(run.file, dtype, "r", run.offset, (len(run.rows) - len(run.empty), *row_shape))
-    if not run.empty:
-        return stored
-    rows = np.zeros((len(run.rows), *row_shape), dtype)
-    rows[~run.empty.flags(run.rows)] = stored
-    return rows
 
 
 def _stacked(cells: Cells, row_shape: Shape) -> Array:

@@ -1,40 +1,60 @@
 """CSV and TSV files as tables. A column's type depends on every cell, so listing reads the columns that may be needed.
 
-Small files with one header are parsed together. Whichever of them holds only plain values is decoded there and then.
-Any other file is read by itself, and its cells are kept as Arrow strings in a scratch file until their style is known.
+Plain values are decoded there and then: those of small files with one header together, and those of a large file in
+stretches side by side. Any other file is read by itself, and its cells are kept as Arrow strings in a scratch file
+until their style is known.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
-from typing import Any, NamedTuple
+from itertools import filterfalse, islice, repeat
+from operator import attrgetter
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 
-from padcli.base.arrays import boundaries
+from padcli.base.arrays import DType, boundaries
 from padcli.base.disk import open_in_place
 from padcli.errors import UnsupportedError
 from padcli.formats.base import OpenFiles, SourceArray, Span
 from padcli.formats.listing import Listing, SourceFile
 from padcli.formats.scratch import Scratch
-from padcli.formats.tables import SMALL_BYTES, Listed, Outcome, Place, Store, as_outcome, list_tables, spans_of, wanted
-from padcli.formats.tables.cells import TEXT, Cells, Leaf
+from padcli.formats.tables import (
+    SMALL_BYTES,
+    Listed,
+    Outcome,
+    Store,
+    as_outcome,
+    listing_of,
+    map_files,
+    spans_of,
+    wanted,
+)
+from padcli.formats.tables.cells import TEXT, Cells, Descent, Leaf
 from padcli.formats.tables.column import TextColumn
 from padcli.formats.tables.csv_rows import Dialect, NotSimpleError, column_names, dialect_of
 from padcli.formats.tables.csv_values import STYLES, Typing, Verdict, typed_cells
+from padcli.formats.tables.decoded import DecodedRows, DecodedSpan
 from padcli.formats.tables.nesting import MappedFile
-from padcli.formats.tables.plain_values import PLAIN_VERDICTS, UNKNOWN, plain_column
-from padcli.formats.tables.text import BLOCK_BYTES, blocks_of_lines, open_text
+from padcli.formats.tables.plain_values import (
+    PLAIN_VERDICTS,
+    TOTAL,
+    UNKNOWN,
+    kind_of_all,
+    may_end_in_totals,
+    may_have_decimal_commas,
+    plain_column,
+    plain_rows,
+)
+from padcli.formats.tables.text import BLOCK_BYTES, Lines, blocks_of_lines, open_text
 from padcli.workers import Workers
 
-_TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _UNTYPED = Verdict(TEXT)
-# What shows that a point in a file may separate thousands, by the file's separator.
-_DECIMAL_COMMA = {",": re.compile(rb'"[+-]?[\d.]+,\d+"'), ";": re.compile(rb"\d,\d|\d\.\d\d\d(?!\d)")}
-_DIGITS_AROUND_A_COMMA = re.compile(rb"\d,\d")
+STRETCH_BYTES = 2**22
+_MOST_PARSED_AGAIN = 4  # columns that are not plain; for more, a copy of their cells is quicker
 
 
 class _CsvTable(NamedTuple):
@@ -44,6 +64,7 @@ class _CsvTable(NamedTuple):
     copy: str = ""  # the Arrow file that has the cells of those, if there is one
     empty_within: int = 0  # rows
     empty_after: int = 0
+    stretches: Sequence[Lines] = ()  # one for each span, if every line is a row
 
     def cells(self, leaf: Leaf, span: Span, files: OpenFiles) -> Iterator[Cells]:
         verdict = self.verdicts.get(leaf.number, _UNTYPED)
@@ -51,7 +72,10 @@ class _CsvTable(NamedTuple):
             row, problem = verdict.fault
             raise UnsupportedError(f"line {self.dialect._replace(skips_empty_rows=False).line_of(row):,} {problem}.")
         style = None if verdict.style is None else STYLES[verdict.style]
-        if self.copy and leaf.number in self.verdicts:
+        if self.stretches:
+            blocks = filterfalse(bytes.isspace, self.stretches[span.batches.start].blocks())
+            columns = (self.dialect.parsed(text, [leaf.number])[0] for text in blocks)
+        elif self.copy and leaf.number in self.verdicts:
             reader = pa.ipc.open_file(MappedFile.of(self.copy).buffer)
             columns = (reader.get_batch(number).column(str(leaf.number)) for number in span.batches)
         else:
@@ -115,12 +139,40 @@ class _SmallFile(NamedTuple):
     text: bytes  # its rows, each on a whole line
 
 
+class _LargeFile(NamedTuple):
+    """A file of which only the header has been read."""
+
+    dialect: Dialect
+    choice: _Choice
+    stretches: list[Lines]
+
+
+class _PlainStretch(NamedTuple):
+    """What some lines hold, if each is plainly one row."""
+
+    rows: int
+    kinds: list[list[int]]  # of each typed column, block by block
+    decoded: list[dict[DType, list[DecodedRows]]]  # of each, under the one dtype that all its blocks have
+    may_end_in_totals: bool
+
+
 def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch) -> Listing:
-    return list_tables(_list_batch, files, workers, scratch, _CsvColumn)
+    outcomes = map_files(_list_batch, files, attrgetter("file"), workers, scratch)
+    large = {number: outcome for number, outcome in enumerate(outcomes) if isinstance(outcome, _LargeFile)}
+    jobs = [(file._replace(stretches=[]), lines) for file in large.values() for lines in file.stretches]
+    stretches = iter(map_files(_decode_stretches, jobs, lambda job: job[1].file, workers, scratch))
+    for number, file in large.items():
+        outcomes[number] = _joined(file, list(islice(stretches, len(file.stretches))))
+    unfinished = {number: outcomes[number] for number in large if not isinstance(outcomes[number], Listed)}
+    finished = map_files(_finish, list(unfinished.values()), lambda job: job[0].dialect.file, workers, scratch)
+    for number, outcome in zip(unfinished, finished):
+        outcomes[number] = outcome
+    return listing_of(files, outcomes, _CsvColumn)
 
 
-def _list_batch(store: Store, files: Sequence[SourceFile]) -> list[Outcome]:
-    outcomes: list[Outcome] = [None] * len(files)
+def _list_batch(store: Store, files: Sequence[SourceFile]) -> list[Any]:
+    """The `Outcome` of each small file, and a `_LargeFile` for any other."""
+    outcomes: list[Outcome | _LargeFile] = [None] * len(files)
     choices: dict[tuple[str, tuple[str, ...]], _Choice] = {}  # by separator and header
     dialects: dict[int, Dialect] = {}
     waiting: list[_SmallFile] = []  # of one header
@@ -145,7 +197,13 @@ def _list_batch(store: Store, files: Sequence[SourceFile]) -> list[Outcome]:
             outcomes[number] = as_outcome(error)
             continue
         dialects[number] = dialect
-        if len(start) < SMALL_BYTES and (text := _plain_rows(dialect, start)):
+        *header, text = start.split(b"\n", dialect.header_lines)
+        if len(header) < dialect.header_lines or any(b"\r" in line[:-1] for line in header):
+            continue
+        if len(start) == SMALL_BYTES:
+            stretches = Lines(file.file, len(start) - len(text)).divided(STRETCH_BYTES)
+            outcomes[number] = _LargeFile(dialect, choice_for(dialect), stretches)
+        elif (text := plain_rows(dialect, text) or b"") and not may_end_in_totals(dialect, text):
             if waiting and (waiting[0].dialect[1:] != dialect[1:] or waiting_bytes > BLOCK_BYTES):
                 list_waiting()
             waiting_bytes = len(text) + (waiting_bytes if waiting else 0)
@@ -167,27 +225,6 @@ def _choose(dialect: Dialect, file: SourceFile) -> _Choice:
     return _Choice(tuple(names), tuple(listed), tuple(typed))
 
 
-def _plain_rows(dialect: Dialect, content: bytes) -> bytes | None:
-    """The lines below the header, if each is one row of data and nothing casts doubt on a decimal point."""
-    header, _, text = content.partition(b"\n")
-    if b"\r" in content:
-        header, text = header.removesuffix(b"\r"), text.replace(b"\r\n", b"\n")
-    text = (text.rstrip(b"\n") if len(dialect.header) > 1 else text.removesuffix(b"\n")) + b"\n"
-    if dialect.header_lines != 1 or b"\r" in header or b"\r" in text or dialect.has_empty_line(text):
-        return None
-    if not dialect.is_simple(text) or _may_have_decimal_commas(dialect, text):
-        return None
-    last_line = text[text.rfind(b"\n", 0, -1) + 1 :]
-    first_cell = last_line.partition(dialect.separator.encode())[0].strip(b'" \n').decode(errors="replace")
-    return text if first_cell and not _TOTAL.fullmatch(first_cell) else None
-
-
-def _may_have_decimal_commas(dialect: Dialect, text: bytes) -> bool:
-    if dialect.separator == "," and b'"' not in text:
-        return False
-    return bool(_DECIMAL_COMMA.get(dialect.separator, _DIGITS_AROUND_A_COMMA).search(text))
-
-
 def _list_together(files: list[_SmallFile], choice: _Choice, store: Store) -> list[Listed | None]:
     """Each of some small files with one header, decoded; or None for one that holds more than plain values."""
     bounds = boundaries(np.array([file.text.count(b"\n") for file in files]))
@@ -195,15 +232,15 @@ def _list_together(files: list[_SmallFile], choice: _Choice, store: Store) -> li
         columns = files[0].dialect.parsed(b"".join(file.text for file in files), choice.typed or [0])
     except NotSimpleError:
         return [None] * len(files)
-    plain = [plain_column(texts, bounds, store) for _, texts in zip(choice.typed, columns)]
+    plain = [plain_column(texts, bounds) for _, texts in zip(choice.typed, columns)]
+    kinds_of = zip(*(column.kinds.tolist() for column in plain)) if plain else repeat(())
+    places_of = zip(*(column.places(bounds, store) for column in plain)) if plain else repeat(())
     listed: list[Listed | None] = []
-    for at, (file, rows) in enumerate(zip(files, np.diff(bounds).tolist())):
-        kinds = tuple([column.kinds[at] for column in plain])
+    for file, rows, kinds, places in zip(files, np.diff(bounds).tolist(), kinds_of, places_of):
         if UNKNOWN in kinds:
             listed.append(None)
             continue
         verdicts, leaves = _plain_leaves(choice, kinds)
-        places: list[Place | None] = [column.places[at] for column in plain]
         table = _CsvTable(file.dialect, verdicts, spans_of([rows], [len(file.text)]))
         listed.append(store.listed(table, leaves, places if choice.typed == choice.listed else ()))
     return listed
@@ -214,6 +251,79 @@ def _plain_leaves(choice: _Choice, kinds: tuple[int, ...]) -> tuple[dict[int, Ve
     """Files whose columns hold the same kinds share these objects, which are then sent once."""
     verdicts = {at: PLAIN_VERDICTS[kind] for at, kind in zip(choice.typed, kinds)}
     return verdicts, choice.leaves(verdicts)
+
+
+def _decode_stretches(store: Store, jobs: Sequence[tuple[_LargeFile, Lines]]) -> list[_PlainStretch | None]:
+    stretches: list[_PlainStretch | None] = []
+    for file, lines in jobs:
+        try:
+            stretches.append(_decoded(file.dialect, file.choice.typed, lines, store))
+        except Exception as error:  # reading the file by itself reports it
+            as_outcome(error)
+            stretches.append(None)
+    return stretches
+
+
+def _decoded(dialect: Dialect, typed: tuple[int, ...], lines: Lines, store: Store) -> _PlainStretch:
+    kinds: list[list[int]] = [[] for _ in typed]
+    decoded: list[dict[DType, list[DecodedRows]]] = [{} for _ in typed]
+    rows, ends_in_totals = 0, False
+    for block in lines.blocks():
+        text = plain_rows(dialect, block)
+        if text is None or (dialect.separator == "\t" and b'"' in text):  # those quotes depend on all other lines
+            raise NotSimpleError
+        columns = dialect.parsed(text, typed or [0])
+        for texts, own_kinds, own in zip(columns, kinds, decoded):
+            column = plain_column(texts, np.array([0, len(texts)]))
+            own_kinds.append(int(column.kinds[0]))
+            if (values := column.numbers) is not None:
+                cells = Descent(len(values)).cells(values, column.is_null if column.is_null.any() else None)
+                own.setdefault(values.dtype, []).append(DecodedRows.of(rows, cells, store))
+        rows, ends_in_totals = rows + len(columns[0]), may_end_in_totals(dialect, text)
+    for own, own_kinds in zip(decoded, kinds):
+        if any(len(parts) < len(own_kinds) for parts in own.values()):
+            own.clear()
+    return _PlainStretch(rows, kinds, decoded, ends_in_totals)
+
+
+def _joined(file: _LargeFile, stretches: list[_PlainStretch | None]) -> Listed | tuple[_LargeFile, Listed | None]:
+    """The table that a file's stretches make. If some columns or lines are not plain, a job for `_finish`."""
+    plain = [stretch for stretch in stretches if stretch]
+    filled = [stretch for stretch in plain if stretch.rows]
+    if len(plain) < len(stretches) or not filled or filled[-1].may_end_in_totals:
+        return file, None
+    spans = spans_of([stretch.rows for stretch in plain], [STRETCH_BYTES] * len(plain), STRETCH_BYTES)
+    verdicts: dict[int, Verdict] = {}
+    decoded: dict[int, DecodedSpan] = {span.rows.start: {} for span in spans}
+    for at, number in enumerate(file.choice.typed):
+        if (kind := kind_of_all([kind for stretch in plain for kind in stretch.kinds[at]])) == UNKNOWN:
+            continue
+        verdict = verdicts[number] = PLAIN_VERDICTS[kind]
+        for span in spans if verdict.style is not None else ():
+            for dtype, parts in plain[span.batches.start].decoded[at].items():
+                decoded[span.rows.start][Leaf((file.choice.names[number],), dtype, number, verdict.times)] = parts
+    if len(file.choice.typed) - len(verdicts) > _MOST_PARSED_AGAIN:
+        return file, None
+    table = _CsvTable(file.dialect, verdicts, spans, stretches=file.stretches)
+    listed = Listed(table, file.choice.leaves(verdicts), decoded=decoded)
+    return listed if len(verdicts) == len(file.choice.typed) else (file, listed)
+
+
+def _finish(store: Store, jobs: Sequence[tuple[_LargeFile, Listed | None]]) -> list[Outcome]:
+    """List large files that are not wholly plain: only their other columns, if each line is a row."""
+    outcomes: list[Outcome] = []
+    for (dialect, choice, _), listed in jobs:
+        try:
+            if listed is None:
+                outcomes.append(_list_alone(dialect, choice, store.new_file()))
+                continue
+            table = cast(_CsvTable, listed.table)
+            others = choice._replace(typed=tuple(at for at in choice.typed if at not in table.verdicts))
+            verdicts = table.verdicts | cast(_CsvTable, _list_alone(dialect, others, "").table).verdicts
+            outcomes.append(listed._replace(table=table._replace(verdicts=verdicts), leaves=choice.leaves(verdicts)))
+        except Exception as error:
+            outcomes.append(as_outcome(error))
+    return outcomes
 
 
 def _list_alone(dialect: Dialect, choice: _Choice, copy: str) -> Listed:
@@ -261,17 +371,17 @@ def _decimal_marks(dialect: Dialect, typings: dict[int, Typing]) -> set[str]:
 
 def _shows_a_mark(dialect: Dialect) -> bool:
     with open_text(dialect.file) as file:
-        return any(_may_have_decimal_commas(dialect, block) for block in blocks_of_lines(file))
+        return any(may_have_decimal_commas(dialect, block) for block in blocks_of_lines(file))
 
 
 def _refuse_totals(table: _CsvTable, last_row: dict[int, str]) -> None:
     """Raise if the last row is called a total, or alone has no first cell, and has the sum of the numbers above."""
     dialect = table.dialect
-    if last_row[0] and not _TOTAL.fullmatch(last_row[0]):
+    if last_row[0] and not TOTAL.fullmatch(last_row[0]):
         return
     line, cells = max(row for row in dialect.rows() if any(row[1]))
     way = "Move that row up if it is data"
-    if not _TOTAL.fullmatch(next(filter(None, cells))):
+    if not TOTAL.fullmatch(next(filter(None, cells))):
         summed = [at for at, verdict in table.verdicts.items() if last_row[at] and verdict.style is not None]
         if not any(_ends_with_its_sum(table, at) for at in summed):
             return

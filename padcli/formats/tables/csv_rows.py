@@ -176,7 +176,7 @@ class Dialect(NamedTuple):
         """Whether one of some whole lines is blank, or has only empty cells."""
         if b"\r" in text:
             text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        return bool(_empty_line(self.separator).search(b"\n" + text.removesuffix(b"\n") + b"\n"))
+        return bool(_empty_line(self.separator).search(b"".join([b"\n", text, b"" if text.endswith(b"\n") else b"\n"])))
 
     def parsed(self, text: bytes, chosen: Sequence[int], unquotes: bool = False) -> Columns:
         """The chosen columns of some lines that are simple."""
@@ -189,7 +189,7 @@ class Dialect(NamedTuple):
             table = pyarrow.csv.read_csv(pa.BufferReader(text), read, parse, convert)
         except pa.ArrowInvalid:
             raise NotSimpleError from None
-        columns = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
+        columns = [_trimmed(one.chunk(0) if one.num_chunks == 1 else one.combine_chunks()) for one in table.columns]
         if unquotes:
             columns = [pc.utf8_trim_whitespace(pc.replace_substring_regex(one, _IN_QUOTES, r"\1")) for one in columns]
         return columns
@@ -208,6 +208,11 @@ def _sound_quotes(separator: str) -> re.Pattern[bytes]:
 @cache
 def _empty_line(separator: str) -> re.Pattern[bytes]:
     return re.compile(f'\n[{re.escape(separator)} \t"]*+\n'.encode())
+
+
+def _trimmed(texts: Any) -> Any:
+    letters = np.frombuffer(texts.buffers()[2] or b"", np.int8)  # in which those beyond ASCII are negative
+    return texts if letters.min(initial=127) > ord(" ") else pc.utf8_trim_whitespace(texts)
 
 
 def _are_empty(columns: Columns) -> Array:

@@ -22,6 +22,7 @@ from padcli.formats.tables.text import ISO_DATE, LIKE_A_DATE, TIMES, is_like_a_d
 
 Texts = Any  # an Arrow array of trimmed strings, in which an empty cell is null
 
+_TRIED_FIRST = 256  # cells
 _SPACES = "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'"  # that group thousands
 MISSING = r"(?:NA|N/A|n/a|#N/A|NULL|null|None|<NA>|\\N)"  # among numbers and dates, and never among text
 _NOT_FINITE = "(?i:nan|inf|infinity)"
@@ -41,8 +42,9 @@ class Style(NamedTuple):
     convert: Callable[[Texts], Any]
 
     def values(self, texts: Texts, known: Any = None) -> Any:
-        """The texts as an Arrow array of its dtype, or None if some do not fit. `known` saves converting them."""
-        if pc.all(self.matches(texts)).as_py() is False:
+        """The texts as an Arrow array of its dtype, or None if some do not fit. A stricter style gave `known`."""
+        surely_matches = known is not None and self.dtype == FLOATS  # as plain floats do, but not every ISO date
+        if not surely_matches and self._first_mismatch(texts) is not None:
             return None
         if known is not None:
             return known
@@ -55,9 +57,18 @@ class Style(NamedTuple):
     def matches(self, texts: Texts) -> Any:
         return pc.match_substring_regex(texts, f"^(?:{self.regex})$")
 
+    def _first_mismatch(self, texts: Texts) -> int | None:
+        for first, stop in (0, _TRIED_FIRST), (_TRIED_FIRST, len(texts)):  # most styles fail at once
+            if first < len(texts) and len(misses := pc.indices_nonzero(pc.invert(self.matches(texts[first:stop])))):
+                return first + int(misses[0].as_py())
+        return None
+
     def first_misfit(self, texts: Texts) -> int:
         """The position of the first text that does not fit, of which there must be one."""
-        low, high = 0, len(texts) - 1
+        low, high = 0, self._first_mismatch(texts)
+        if high is not None and (not high or self.values(texts[:high]) is not None):
+            return high
+        high = len(texts) - 1 if high is None else high
         while low < high:
             middle = (low + high) // 2
             low, high = (low, middle) if self.values(texts[low : middle + 1]) is None else (middle + 1, high)
@@ -211,7 +222,7 @@ class Typing:
         if texts.null_count == len(texts):
             return
         if self.candidates is None:
-            self.candidates = _candidates(texts.drop_null()[:256].unique())
+            self.candidates = _candidates(texts)
         values: dict[Style, Any] = {}
         for style in self.fitting:
             if (converted := style.values(texts, values.get(_STRICTER.get(style, style)))) is None:
@@ -270,8 +281,15 @@ class Typing:
         return Verdict(fitting[0].dtype, STYLES.index(fitting[0]), None, self.is_verbatim)
 
 
-def _candidates(sample: Texts) -> tuple[Style, ...]:
+def is_text(cells: Any) -> bool:
+    """Whether a column that starts with these cells is text, whatever follows."""
+    texts = with_nulls(cells, MISSING)
+    return texts.null_count < len(texts) and not _candidates(texts)
+
+
+def _candidates(cells: Texts) -> tuple[Style, ...]:
     """The styles of the kind of value that at least half of a column's first distinct cells are; none for text."""
+    sample = cells.drop_null()[:256].unique()
     texts = sample.to_pylist()
     is_number = pc.match_substring_regex(sample, f"^{_LIKE_A_NUMBER}$")
     if 2 * sum(map(is_like_a_date, texts)) >= len(texts):

@@ -1,6 +1,6 @@
 """Arrow IPC, as a file or a stream. Numbers that are not compressed are read where they lie."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from padcli.formats.base import OpenFiles, Span
 from padcli.formats.listing import Listing, SourceFile
 from padcli.formats.scratch import Scratch
 from padcli.formats.tables import (
+    SMALL_BYTES,
     SPAN_BYTES,
     Listed,
     Store,
@@ -21,7 +22,7 @@ from padcli.formats.tables import (
     wanted_leaves,
 )
 from padcli.formats.tables.cells import Cells, Leaf
-from padcli.formats.tables.nesting import MappedFile, cells_of, leaves_of, with_small_ones_joined
+from padcli.formats.tables.nesting import MappedFile, cells_of, decoded_leaves, leaves_of, with_small_ones_joined
 from padcli.workers import Workers
 
 _FILE_MAGIC = b"ARROW1"  # at both ends of the file format; a stream has none
@@ -56,9 +57,9 @@ def _schema(mapped: MappedFile) -> Any:
     return (pa.ipc.open_stream if _is_stream(mapped) else pa.ipc.open_file)(mapped.buffer).schema
 
 
-def _batches(mapped: MappedFile, column: int, numbers: range | None = None) -> Iterator[Any]:
-    """Record batches of one column, so that no other is decompressed. Streams are read whole, one after another."""
-    options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=[column])
+def _batches(mapped: MappedFile, column: int | None, numbers: range | None = None) -> Iterator[Any]:
+    """Record batches of all columns, or of one so that no other is decompressed. Streams are read whole, in turn."""
+    options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=None if column is None else [column])
     if _is_stream(mapped):
         source = pa.BufferReader(mapped.buffer)
         while source.tell() < mapped.buffer.size:
@@ -110,8 +111,16 @@ def _list(store: Store, file: SourceFile) -> Listed | None:
         _check_streams(mapped, schema)
     else:
         _check_file(mapped)
-    cheapest = next((at for at, field in enumerate(schema) if pa.types.is_primitive(field.type)), 0)
-    rows = [batch.num_rows for batch in _batches(mapped, cheapest)]
+    leaves = wanted_leaves(file, leaves_of(schema))
+    column = next((at for at, field in enumerate(schema) if pa.types.is_primitive(field.type)), 0)  # the cheapest
+    batches: Iterable[Any] = _batches(mapped, column)
+    if mapped.buffer.size < SMALL_BYTES:
+        with suppress(pa.ArrowException, OSError):  # it is raised again if a field reads the column at fault
+            batches = list(_batches(mapped, None))
+    rows = [batch.num_rows for batch in batches]
     sizes = [mapped.buffer.size // len(rows) for _ in rows]
     spans = spans_of(rows, sizes, mapped.buffer.size + 1 if _is_stream(mapped) else 4 * SPAN_BYTES)
-    return Listed(_IpcTable(file.file, spans), wanted_leaves(file, leaves_of(schema)))
+    listed = Listed(_IpcTable(file.file, spans), leaves)
+    if not isinstance(batches, list) or not sum(rows):
+        return listed
+    return listed._replace(decoded={0: decoded_leaves(list(with_small_ones_joined(batches)), leaves, store, mapped)})

@@ -1,4 +1,4 @@
-"""Decode a small file of JSON Lines at once, where its values are single numbers and texts, as a recording's are."""
+"""Decode a small file of JSON at once, where its values are single numbers and texts, as a recording's are."""
 
 import json
 import re
@@ -12,12 +12,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from padcli.formats.tables import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, INDICES, Place, Store
-from padcli.formats.tables.cells import FLOATS, INTEGERS, TEXT, Leaf
+from padcli.formats.tables import INDICES, Place, Store
+from padcli.formats.tables.cells import EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, FLOATS, INTEGERS, TEXT, Leaf
 from padcli.formats.tables.json_values import MOST_KEYS
 from padcli.formats.tables.text import ISO_DATE
 
 _ROWS = msgspec.json.Decoder(dict[str, Any])
+_ARRAY = msgspec.json.Decoder(list[dict[str, Any]])
 _NULL = type(None)
 _KINDS: dict[frozenset[type], str] = {frozenset(): "-", frozenset([int]): "i", frozenset([str]): "O"}
 _KINDS |= {frozenset([float]): "f", frozenset([int, float]): "f"}
@@ -51,9 +52,12 @@ def flat_columns(
 
 
 def _rows_in(text: bytes) -> list[dict[str, Any]]:
-    """The object on each line; none at all if some line is no such thing, or if the first holds a list."""
-    if b"[" in text[: text.find(b"\n")]:
+    """The object on each line, or those of one array; none if there is anything else, or if the first holds a list."""
+    if b"[" in text[1 : text.find(b"}")]:
         return []
+    if text.startswith(b"["):
+        with suppress(ValueError, msgspec.MsgspecError, RecursionError):
+            return _ARRAY.decode(text)
     with suppress(ValueError, msgspec.MsgspecError, RecursionError):
         return _ROWS.decode_lines(text)
     with suppress(ValueError, RecursionError):  # Python writes NaN, which only its own reader takes

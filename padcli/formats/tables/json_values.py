@@ -12,13 +12,19 @@ import msgspec
 import numpy as np
 
 from padcli.base.arrays import Array, DType, Ints, boundaries
-from padcli.formats.tables.cells import OTHER, TEXT, Cells, Descent, Leaf, Steps
+from padcli.formats.tables.cells import EXACT_IN_FLOAT64, OTHER, TEXT, Cells, Descent, Leaf, Steps
 
 MOST_KEYS = 256  # an object with more is a map from data to values, and only its usual keys are columns
 _NULL = type(None)
 _INT64, _UINT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.uint64), np.dtype(np.float64)
 _JSON_NAMES = {dict: "an object", list: "an array", str: "a string", bool: "a boolean", int: "a number"}
 _TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "f": {int, float}, "O": {str, int, float, bool}}
+_PLAIN: dict[tuple[type, bool], Any] = {
+    (int, False): msgspec.json.Decoder(list[int]),
+    (int, True): msgspec.json.Decoder(list[list[int]]),
+    (float, False): msgspec.json.Decoder(list[float]),
+    (float, True): msgspec.json.Decoder(list[list[float]]),
+}
 
 # Python writes NaN and Infinity, which are no JSON. Numbers that nobody writes stand in for them until they are read.
 _STAND_INS = {b"NaN": b"-0e-99999", b"Infinity": b"1e99999"}
@@ -39,9 +45,13 @@ def as_strict_json(text: bytes) -> bytes:
     return _TEXT_OR_NOT_FINITE.sub(lambda found: _STAND_INS.get(found[0], found[0]), text)
 
 
-def parsed(texts: Sequence[Any]) -> list[Any]:
-    """The value of each JSON text."""
-    text = b"[" + b",".join(texts) + b"]"
+def as_one_array(texts: Sequence[Any]) -> bytes:
+    """Some JSON texts as the text of one array."""
+    return b"".join([b"[", b",".join(texts), b"]"])
+
+
+def parsed(text: bytes) -> list[Any]:
+    """The values in the text of an array."""
     if _STAND_INS[b"NaN"] not in text:
         with suppress(msgspec.DecodeError):  # for a number beyond any float, which Python reads as infinite
             return list(msgspec.json.decode(text))
@@ -50,14 +60,12 @@ def parsed(texts: Sequence[Any]) -> list[Any]:
 
 def usual_keys(objects: Sequence[dict[str, Any]], asked: Collection[str] | None) -> tuple[list[str], bool]:
     """The keys of these objects that are columns, and whether there are others."""
-    counts = Counter(chain.from_iterable(objects))
+    keys = every_key = list(dict.fromkeys(chain.from_iterable(objects)))
     if asked is not None:
-        keys = [key for key in counts if all(name in asked for name in key.split("/"))]
-    elif len(counts) > MOST_KEYS:
-        keys = [key for key, count in counts.items() if 2 * count >= len(objects)]
-    else:
-        keys = list(counts)
-    return keys, len(keys) < len(counts)
+        keys = [key for key in keys if all(name in asked for name in key.split("/"))]
+    elif len(keys) > MOST_KEYS:
+        keys = [key for key, count in Counter(chain.from_iterable(objects)).items() if 2 * count >= len(objects)]
+    return keys, len(keys) < len(every_key)
 
 
 def leaves_in(values: list[Any], steps: Steps, asked: Collection[str] | None) -> Iterator[Leaf]:
@@ -144,6 +152,27 @@ def _holds(dtype: DType, number: int) -> bool:
     if dtype.kind == "f":
         return number.bit_length() <= 1023 and float(number) == number
     return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
+
+
+def plain_numbers(text: bytes, key: str) -> tuple[Leaf, Cells] | None:
+    """The leaf and the cells of an array of numbers, or of lists of them; None if it holds anything else.
+
+    The parser checks the types, which is far quicker than asking each value for its own.
+    """
+    kind, is_list = float if b"." in text else int, text.startswith(b"[[")
+    if _STAND_INS[b"NaN"] in text:
+        return None
+    try:
+        values = _PLAIN[kind, is_list].decode(text)
+        rows, items = Descent(len(values)), chain.from_iterable(values) if is_list else values
+        if is_list:
+            rows.descend(boundaries(np.fromiter(map(len, values), np.int64, len(values))))
+        numbers = np.fromiter(items, kind, rows.bounds[-1])
+    except (msgspec.MsgspecError, OverflowError, RecursionError):
+        return None
+    if not len(numbers) or (kind is float and np.abs(numbers).max() >= EXACT_IN_FLOAT64):
+        return None
+    return Leaf((key, None) if is_list else (key,), numbers.dtype), rows.cells(numbers)
 
 
 def integer_lists(texts: Sequence[Any]) -> Cells | None:

@@ -5,46 +5,54 @@ of keys that the policy does not ask for are passed over.
 """
 
 import codecs
-import pickle
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from padcli.base.arrays import as_bytes
-from padcli.base.stamps import stamp_of
 from padcli.base.storage import for_each_file
-from padcli.base.words import shown
 from padcli.errors import UnsupportedError
 from padcli.formats.base import OpenFiles, Span
 from padcli.formats.conversions import NotReadError, json_loading
 from padcli.formats.listing import Listing, SourceFile
-from padcli.formats.scratch import Scratch, ScratchFile
-from padcli.formats.tables import SMALL_BYTES, Listed, Outcome, Store, as_outcome, columns_of, spans_of, wanted_leaves
+from padcli.formats.scratch import Scratch
+from padcli.formats.tables import (
+    SMALL_BYTES,
+    Listed,
+    Outcome,
+    Store,
+    as_outcome,
+    listing_of,
+    map_files,
+    spans_of,
+    wanted_leaves,
+)
 from padcli.formats.tables.cells import OTHER, TEXT, Cells, Leaf
 from padcli.formats.tables.column import TextColumn
+from padcli.formats.tables.decoded import DecodedRows, DecodedSpan
 from padcli.formats.tables.json_flat import flat_columns
 from padcli.formats.tables.json_values import (
     MOST_KEYS,
     BadValueError,
+    as_one_array,
     as_strict_json,
     cells_in,
     integer_lists,
     leaves_in,
     parsed,
+    plain_numbers,
     usual_keys,
 )
 from padcli.formats.tables.text import (
     BLOCK_BYTES,
     ISO_DATE,
-    blocks_of_lines,
-    is_compressed,
+    Lines,
     is_like_a_date,
     iso_unit,
     not_utf8,
@@ -62,39 +70,20 @@ _WIDENING = "VObiuf"  # a column has the last of these kinds that any of its row
 _MEND = "Mend that line, or leave the file out with exclude."
 
 
-class Stretch(NamedTuple):
-    """The lines of a file that start within these bytes. With no `stop`, the whole of a file that cannot be divided."""
+class Stretch(Lines):
+    """Some lines of JSON, or the whole of a file that holds one array."""
 
-    file: str
-    start: int = 0
-    stop: int | None = None
-
-    def blocks(self) -> Iterator[list[Row]]:
+    def rows(self) -> Iterator[list[Row]]:
         """Its rows, a bounded number at a time."""
         if self.stop is None and _is_array(self.file):
             yield from _array_blocks(self.file)
             return
         before = 0
-        for text in self._texts():
+        for text in self.blocks():
             rows = self._rows_in(text, before)
             before += len(rows)
             if rows:
                 yield rows
-
-    def _texts(self) -> Iterator[bytes]:
-        with open_text(self.file) as file:
-            if self.stop is None:
-                yield from blocks_of_lines(file)
-                return
-            text = file.read(max(self.stop - self._seek_line(file), 0))
-            yield text + file.readline() if text and not text.endswith(b"\n") else text
-
-    def _seek_line(self, file: Any) -> int:
-        """Go to its first line, and return where that starts."""
-        if self.start:
-            file.seek(self.start - 1)
-            file.readline()
-        return int(file.tell())
 
     def _rows_in(self, text: bytes, before: int) -> list[Row]:
         """The rows of some lines, which follow so many rows of the stretch."""
@@ -121,7 +110,7 @@ class Stretch(NamedTuple):
         if self.stop is None and _is_array(self.file):
             return UnsupportedError(f"item {row:,} of its array {problem}. {_MEND}")
         with open_text(self.file) as file:
-            first = self._seek_line(file) if self.start else 0
+            first = self.seek(file) if self.start else 0
         lines = rows = position = 0
         with open_text(self.file) as file:
             for line in file:
@@ -151,36 +140,17 @@ def _array_blocks(file: str) -> Iterator[list[Row]]:
 
 
 def _texts_of(rows: Sequence[Row], key: str) -> list[Any]:
-    return [row.get(key, _NULL) for row in rows]
-
-
-def _values_of(rows: Sequence[Row], key: str) -> list[Any]:
     try:
-        return parsed(_texts_of(rows, key))
+        return list(map(itemgetter(key), rows))
+    except KeyError:
+        return [row.get(key, _NULL) for row in rows]
+
+
+def _values_in(text: bytes) -> list[Any]:
+    try:
+        return parsed(text)
     except UnicodeDecodeError:
         raise not_utf8() from None
-
-
-class _Stored(NamedTuple):
-    """Cells in a scratch file: their values, and after those a pickle of the rest."""
-
-    file: str
-    offset: int
-    size: int  # in values
-
-    @classmethod
-    def of(cls, cells: Cells, scratch: ScratchFile) -> "_Stored":
-        offset = scratch.append(as_bytes(cells.values).data, aligned=True)
-        scratch.append(pickle.dumps(cells._replace(values=cells.values[:0])))
-        return cls(scratch.name, offset, len(cells.values))
-
-    def load(self, leaf: Leaf) -> Cells:
-        assert leaf.dtype is not None
-        with open(self.file, "rb") as file:
-            values = np.memmap(file, leaf.dtype, "r", self.offset, (self.size,))
-            file.seek(self.offset + values.nbytes)
-            cells: Cells = pickle.load(file)
-        return cells._replace(values=values, place=(self.file, self.offset))
 
 
 class _Parsed(NamedTuple):
@@ -190,36 +160,34 @@ class _Parsed(NamedTuple):
     rows: int
     leaves: list[Leaf]
     dates: dict[str, str]  # the unit of each key whose first text looks like a date
-    stored: dict[Leaf, list[_Stored]]  # the leaves that have one dtype in all its blocks
+    decoded: DecodedSpan  # the leaves that have one dtype in all its blocks
 
 
 class _JsonTable(NamedTuple):
-    stretches: list[_Parsed]
-    spans: list[Span]
+    stretches: list[Stretch]
+    spans: list[Span]  # one for each stretch that has rows
 
     def cells(self, leaf: Leaf, span: Span, files: OpenFiles) -> Iterator[Cells]:
-        for part in self.stretches[span.batches.start : span.batches.stop]:
-            if leaf in part.stored:
-                yield from (stored.load(leaf) for stored in part.stored[leaf])
-                continue
-            before = 0
-            for rows in part.stretch.blocks():
-                try:
-                    yield _cells(rows, leaf)
-                except BadValueError as error:
-                    raise part.stretch.fault(before + error.row, error.problem) from None
-                before += len(rows)
+        stretch, before = self.stretches[span.batches.start], 0
+        for rows in stretch.rows():
+            try:
+                yield _cells(rows, leaf)
+            except BadValueError as error:
+                raise stretch.fault(before + error.row, error.problem) from None
+            before += len(rows)
 
 
 def _cells(rows: Sequence[Row], leaf: Leaf) -> Cells:
     key = str(leaf.steps[0])
-    if leaf == _integer_lists(key) and (cells := integer_lists(_texts_of(rows, key))):
+    texts = _texts_of(rows, key)
+    if leaf == _integer_lists(key) and (cells := integer_lists(texts)):
         return cells
+    values = _values_in(as_one_array(texts))
     if not leaf.times or leaf.dtype == TEXT:
-        return cells_in(_values_of(rows, key), leaf)
+        return cells_in(values, leaf)
     from padcli.formats.tables.csv_values import iso_cells
 
-    return iso_cells(cells_in(_values_of(rows, key), leaf._replace(dtype=TEXT)), leaf)
+    return iso_cells(cells_in(values, leaf._replace(dtype=TEXT)), leaf)
 
 
 def _integer_lists(key: str) -> Leaf:
@@ -230,32 +198,26 @@ def list_arrays(files: Sequence[SourceFile], workers: Workers, scratch: Scratch)
     stretches = for_each_file(_stretches, [file.file for file in files])
     by_file = [[(stretch, file) for stretch in own] for file, own in zip(files, stretches)]
     jobs = [job for own in by_file for job in own]
-    parse = partial(_parse_all, scratch)
-    results = iter(list(workers.map(parse, jobs, None, lambda job: shown(job[0].file), lambda job: job[0].file)))
-    listing = Listing()
-    for file, own in zip(files, by_file):
-        listing.arrays += columns_of(file, _joined(file, list(islice(results, len(own)))), TextColumn)
-    return listing
+    results = iter(map_files(_parse_all, jobs, lambda job: job[0].file, workers, scratch))
+    outcomes = [_joined(file, list(islice(results, len(own)))) for file, own in zip(files, by_file)]
+    return listing_of(files, outcomes, TextColumn)
 
 
 def _stretches(file: str) -> list[Stretch]:
-    size = stamp_of(file)[0]
-    if size <= BLOCK_BYTES or is_compressed(file):
-        return [Stretch(file)]
+    stretches = Lines(file).divided(BLOCK_BYTES)
     with suppress(OSError):  # parsing it reports that
-        if not _is_array(file):
-            return [Stretch(file, start, start + BLOCK_BYTES) for start in range(0, size, BLOCK_BYTES)]
+        if len(stretches) > 1 and not _is_array(file):
+            return [Stretch(*lines) for lines in stretches]
     return [Stretch(file)]
 
 
-def _parse_all(scratch: Scratch, jobs: Sequence[tuple[Stretch, SourceFile]]) -> list[_Parsed | Listed | Exception]:
+def _parse_all(store: Store, jobs: Sequence[tuple[Stretch, SourceFile]]) -> list[_Parsed | Listed | Exception]:
     results: list[_Parsed | Listed | Exception] = []
-    with Store(scratch) as store:
-        for stretch, file in jobs:
-            try:
-                results.append(_small_table(stretch, file, store) or _kept(stretch, _parse(stretch, file.asked), store))
-            except Exception as error:  # a damaged file can cause nearly any
-                results.append(as_outcome(error))
+    for stretch, file in jobs:
+        try:
+            results.append(_small_table(stretch, file, store) or _kept(stretch, _parse(stretch, file.asked), store))
+        except Exception as error:  # a damaged file can cause nearly any
+            results.append(as_outcome(error))
     return results
 
 
@@ -268,7 +230,7 @@ def _small_table(stretch: Stretch, file: SourceFile, store: Store) -> Listed | N
     if len(text) == SMALL_BYTES or not (flat := flat_columns(text, file.asked, store)):
         return None
     rows, leaves, places = flat
-    table = _JsonTable([_Parsed(stretch, rows, [], {}, {})], spans_of([rows], [len(text)]))
+    table = _JsonTable([stretch], spans_of([rows], [len(text)]))
     return store.listed(table, leaves, places)
 
 
@@ -277,7 +239,7 @@ _Block = tuple[int, dict[Leaf, Cells | None], dict[str, str]]  # its rows, its l
 
 def _parse(stretch: Stretch, asked: Collection[str] | None) -> Iterator[_Block]:
     """What each block holds. A leaf comes with its cells if they are sound numbers."""
-    for rows in stretch.blocks():
+    for rows in stretch.rows():
         keys, has_others = usual_keys(rows, asked)
         found: dict[Leaf, Cells | None] = {}
         for key in keys:
@@ -305,9 +267,12 @@ def _is_date(text: bytes) -> bool:
 
 def _leaves_under(key: str, rows: Sequence[Row], asked: Collection[str] | None) -> dict[Leaf, Cells | None]:
     texts = _texts_of(rows, key)
-    if _start(texts[0]).startswith(b"[") and (cells := integer_lists(texts)):
+    start = _start(texts[0])
+    if start.startswith(b"[") and b"." not in start and (cells := integer_lists(texts)):
         return {_integer_lists(key): cells}
-    values = _values_of(rows, key)
+    if plain := plain_numbers(text := as_one_array(texts), key):
+        return dict([plain])
+    values = _values_in(text)
     found: dict[Leaf, Cells | None] = dict.fromkeys(leaves_in(values, (key,), asked))
     for leaf in found:
         if leaf.dtype is not None and leaf.dtype.kind in "biuf":
@@ -317,19 +282,19 @@ def _leaves_under(key: str, rows: Sequence[Row], asked: Collection[str] | None) 
 
 
 def _kept(stretch: Stretch, blocks: Iterator[_Block], store: Store) -> _Parsed:
-    """Write the blocks' cells to the scratch file, if it is kept."""
-    stored: dict[Leaf, list[_Stored]] = {}
+    """Write the blocks' cells to the scratch file."""
+    decoded: DecodedSpan = {}
     dates: list[dict[str, str]] = []
-    total = count = 0
+    total = 0
     for rows, found, block_dates in blocks:
-        total, count = total + rows, count + 1
         dates.append(block_dates)
         for leaf, cells in found.items():
-            stored.setdefault(leaf, [])
-            if cells is not None and store.is_kept:
-                stored[leaf].append(_Stored.of(cells, store))
-    whole = {leaf: parts for leaf, parts in stored.items() if len(parts) == count}
-    return _Parsed(stretch, total, list(stored), _finest_units(dates), whole)
+            decoded.setdefault(leaf, [])
+            if cells is not None:
+                decoded[leaf].append(DecodedRows.of(total, cells, store))
+        total += rows
+    whole = {leaf: parts for leaf, parts in decoded.items() if len(parts) == len(dates)}
+    return _Parsed(stretch, total, list(decoded), _finest_units(dates), whole)
 
 
 def _finest_units(dates: Sequence[dict[str, str]]) -> dict[str, str]:
@@ -351,11 +316,12 @@ def _joined(file: SourceFile, results: list[_Parsed | Listed | Exception]) -> Ou
         parts.append(result)
     if sum(part.rows for part in parts) == 1 and _is_document(file.file):
         return None
-    table = _JsonTable(parts, spans_of([part.rows for part in parts], [BLOCK_BYTES] * len(parts)))
+    spans = spans_of([part.rows for part in parts], [BLOCK_BYTES] * len(parts), BLOCK_BYTES)
+    decoded = {span.rows.start: parts[span.batches.start].decoded for span in spans}
     leaves = _widest_leaves([leaf for part in parts for leaf in part.leaves], file.asked is not None)
     units = _finest_units([part.dates for part in parts])
     leaves = [leaf._replace(times=units.get(leaf.name, "")) if leaf.dtype == TEXT else leaf for leaf in leaves]
-    return Listed(table, wanted_leaves(file, leaves))
+    return Listed(_JsonTable([part.stretch for part in parts], spans), wanted_leaves(file, leaves), decoded=decoded)
 
 
 def _is_document(file: str) -> bool:

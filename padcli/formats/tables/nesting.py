@@ -3,7 +3,9 @@
 Buffers are read directly: that copies nothing, and spares the import of pyarrow.compute and pandas.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +13,9 @@ import pyarrow as pa
 from pyarrow import types
 
 from padcli.base.arrays import Array, DType, Ints, boundaries
+from padcli.formats.scratch import ScratchFile
 from padcli.formats.tables.cells import OTHER, TEXT, Cells, Descent, Leaf, time_unit
+from padcli.formats.tables.decoded import DecodedRows, DecodedSpan
 from padcli.formats.views import TIME_KINDS
 from padcli.workers import IMPORTED_BY_TASKS
 
@@ -21,6 +25,7 @@ SAVED = b"padcli.saved"  # in the metadata of a file that `padcli.save` wrote
 LEFT_OUT = b"padcli.left_out"  # in that of a column which it could not store, with what that held
 _SMALL_BYTES = 2**12  # of a record batch
 _MOST_JOINED = 1024
+_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
 
 class MappedFile(NamedTuple):
@@ -72,8 +77,7 @@ def _stored_columns(kind: Any) -> int:
 
 def is_list(kind: Any) -> bool:
     """Whether an Arrow type is any of the kinds of list."""
-    tests = types.is_list, types.is_large_list, types.is_fixed_size_list, types.is_list_view, types.is_large_list_view
-    return any(test(kind) for test in tests)
+    return isinstance(kind, _LISTS) and not isinstance(kind, pa.MapType)
 
 
 def _dtype_of(kind: Any) -> DType | None:
@@ -144,9 +148,9 @@ def cells_of(batch: Any, leaf: Leaf, mapped: MappedFile | None = None) -> Cells:
             absent = None
         else:
             break
-    if leaf.categories and (types.is_string(array.type) or types.is_large_string(array.type)):
+    if leaf.has_words and (types.is_string(array.type) or types.is_large_string(array.type)):
         coded = array.dictionary_encode()  # so that each distinct text becomes an object once
-        words = np.array([*coded.dictionary.to_pylist(), None], object)
+        words = _as_texts(coded.dictionary)
         return rows.cells(values_of(coded.indices, np.dtype(np.int32)), absent)._replace(words=words)
     cells = rows.cells(values_of(array, np.dtype(np.int64) if leaf.dtype is None else leaf.dtype), absent, leaf.floats)
     if tensor is not None:
@@ -155,6 +159,19 @@ def cells_of(batch: Any, leaf: Leaf, mapped: MappedFile | None = None) -> Cells:
         sizes = np.tile([tensor.shape[dim] for dim in order], (len(cells.shapes), 1))
         cells = cells._replace(values=values, shapes=np.hstack([cells.shapes[:, :-1], sizes]))
     return cells._replace(place=_place(cells.values, mapped))
+
+
+def decoded_leaves(
+    batches: Sequence[Any], leaves: Iterable[Leaf], scratch: ScratchFile, mapped: MappedFile | None = None
+) -> DecodedSpan:
+    """Those of a small table's leaves that hold numbers, given all its rows. A faulty one is left for `decode`."""
+    firsts, decoded = list(accumulate((batch.num_rows for batch in batches), initial=0)), {}
+    for leaf in leaves:
+        if leaf.dtype is not None and leaf.dtype.kind in "biuf":
+            with suppress(pa.ArrowException, ValueError, KeyError):
+                cells = [cells_of(batch, leaf, mapped) for batch in batches]
+                decoded[leaf] = [DecodedRows.of(first, own, scratch) for first, own in zip(firsts, cells)]
+    return decoded
 
 
 def items_of(lists: Any) -> tuple[Ints, Any]:

@@ -26,7 +26,14 @@ from padcli.formats.tables import (
 )
 from padcli.formats.tables.cells import INTEGERS, Cells, Leaf
 from padcli.formats.tables.column import content_of_leaf, dtype_of_leaf
-from padcli.formats.tables.nesting import cells_of, leaves_of, nulls_of, values_of, with_small_ones_joined
+from padcli.formats.tables.nesting import (
+    cells_of,
+    decoded_leaves,
+    leaves_of,
+    nulls_of,
+    values_of,
+    with_small_ones_joined,
+)
 from padcli.workers import Workers
 
 _VALUES_AT_ONCE = 2**17  # few enough to stay in the processor's cache
@@ -86,6 +93,7 @@ class _Lister:
         self.schema: Any = None
         self.leaves: tuple[Leaf, ...] = ()
         self.flat: list[Leaf] = []  # those that are columns of single numbers or times
+        self.lists: list[Leaf] = []  # and those that are columns of lists of numbers
 
     def list_file(self, store: Store, file: SourceFile) -> Listed:
         with open(file.file, "rb") as opened:
@@ -101,10 +109,19 @@ class _Lister:
             table = _ParquetTable(file.file, spans_of([group.num_rows for group in groups], sizes, _SPAN_BYTES))
             self._take_schema(parquet.schema_arrow, file)
             rows = table.spans[-1].rows.stop
-            if is_small and self.flat and 0 < rows * len(self.flat) <= _MOST_SMALL_VALUES:
-                with suppress(pa.ArrowException):  # it is raised again if a field reads the column at fault
-                    return store.listed(table, self.leaves, self._decoded(parquet, rows, store))
-            return Listed(table, self.leaves)
+            listed = Listed(table, self.leaves)
+            if not is_small or not rows:
+                return listed
+            with suppress(pa.ArrowException):  # it is raised again if a field reads the column at fault
+                if self.flat and rows * len(self.flat) <= _MOST_SMALL_VALUES:
+                    listed = store.listed(table, self.leaves, self._decoded(parquet, rows, store))
+                values = (group.column(leaf.number).num_values for group in groups for leaf in self.lists)
+                if len(table.spans) == 1 and 0 < sum(values) <= _MOST_SMALL_VALUES:
+                    lists = parquet.read([leaf.name for leaf in self.lists], use_threads=False)
+                    if lists.num_rows == rows:
+                        batches = list(with_small_ones_joined(lists.to_batches()))
+                        listed = listed._replace(decoded={0: decoded_leaves(batches, self.lists, store)})
+            return listed
 
     def _take_schema(self, schema: Any, file: SourceFile) -> None:
         if self.schema is None or not schema.equals(self.schema):
@@ -113,8 +130,10 @@ class _Lister:
             self.flat = [
                 one for one in self.leaves if one.name in plain and (one.times or content_of_leaf(one) == "numbers")
             ]
-            if len(set(schema.names)) < len(schema):
-                self.flat = []
+            named = set(schema.names)
+            self.lists = [one for one in self.leaves if one.name in named and content_of_leaf(one) == "vlen"]
+            if len(named) < len(schema):
+                self.flat = self.lists = []
 
     def _decoded(self, parquet: Any, rows: int, store: Store) -> list[Place | None]:
         """Decode the flat columns, all at once."""

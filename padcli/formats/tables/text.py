@@ -5,10 +5,11 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
+from padcli.base.stamps import stamp_of
 from padcli.errors import UnsupportedError
 from padcli.formats.tables.cells import time_unit
 
@@ -40,6 +41,37 @@ def blocks_of_lines(file: IO[bytes]) -> Iterator[bytes]:
     """The rest of a file, in blocks that end where a line does."""
     while block := file.read(BLOCK_BYTES):
         yield block if block.endswith(b"\n") else block + file.readline()
+
+
+class Lines(NamedTuple):
+    """The lines of a file that start within these bytes. With no `stop`, all from `start` on."""
+
+    file: str
+    start: int = 0
+    stop: int | None = None
+
+    def divided(self, most_bytes: int) -> list["Lines"]:
+        """Stretches that can be read side by side, unless the file is compressed."""
+        size = stamp_of(self.file)[0]
+        if size - self.start <= most_bytes or is_compressed(self.file):
+            return [self]
+        return [Lines(self.file, start, start + most_bytes) for start in range(self.start, size, most_bytes)]
+
+    def blocks(self) -> Iterator[bytes]:
+        """Its text, in blocks of whole lines."""
+        with open_text(self.file) as file:
+            if self.stop is None:
+                file.read(self.start)
+                yield from blocks_of_lines(file)
+            elif text := file.read(max(self.stop - self.seek(file), 0)):
+                yield text if text.endswith(b"\n") else text + file.readline()
+
+    def seek(self, file: IO[bytes]) -> int:
+        """Go to its first line in the open file, and return where that starts."""
+        if self.start:
+            file.seek(self.start - 1)
+            file.readline()
+        return file.tell()
 
 
 def not_utf8() -> UnsupportedError:

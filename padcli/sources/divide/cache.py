@@ -74,10 +74,12 @@ class ArrayCache:
             if not array.needs_decoding:
                 with naming_errors(array.where):
                     np.empty((*array.shape[:1], 2), np.int64)  # fails at once if it claims more rows than memory holds
-        jobs = [(array, span) for array in results for span in array.spans()]
-        decoded = self.map(partial(_decode_spans, self.scratch), jobs, itemgetter(0), lambda job: job[1].size)
-        for (array, _), result in zip(jobs, decoded):
-            results[array].append(result)
+        spans = [(array, span) for array in results for span in array.spans()]
+        known = [array.decoded_in_listing(span, self.scratch) for array, span in spans]
+        jobs = [job for job, result in zip(spans, known) if result is None]
+        decoded = iter(self.map(partial(_decode_spans, self.scratch), jobs, itemgetter(0), lambda job: job[1].size))
+        for (array, _), result in zip(spans, known):
+            results[array].append(next(decoded) if result is None else result)
         for array, own in results.items():
             self._decoded[array] = array.decoded(own, self.scratch) or DecodedArray(array, own)
 

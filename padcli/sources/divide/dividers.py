@@ -263,15 +263,27 @@ def _code_dtype(ids: Sized) -> type:
     return np.int32 if len(ids) < 2**31 else np.int64
 
 
+def _words(divider: Divider) -> Iterator[tuple[Array, Array | slice]]:
+    """The divider in blocks, each as some texts and the place among them of each element's."""
+    if isinstance(divider.array, TableColumn):
+        with OpenFiles() as files:
+            yield from divider.array.words(files)
+    else:
+        yield from ((block.reshape(-1), slice(None)) for _, block in _blocks(divider))
+
+
 def _coded_texts(divider: Divider) -> tuple[Array, Array]:
     """Each text is kept once, as a long table repeats its ids very often."""
     numbers: dict[object, int] = defaultdict(count().__next__)
     codes: Array = np.empty(divider.array.shape[0], _code_dtype(range(divider.array.shape[0])))
-    for box, block in _blocks(divider):
-        codes[box[0]] = np.fromiter(map(numbers.__getitem__, block.reshape(-1).tolist()), codes.dtype, len(block))
+    first = 0
+    for words, places in _words(divider):
+        own = np.fromiter(map(numbers.__getitem__, words.tolist()), codes.dtype, len(words))[places]
+        codes[first : first + len(own)] = own
+        first += len(own)
     if None in numbers:
         raise _MisfitError(f"{divider.array.row_name(int((codes == numbers[None]).argmax()))} is null")
-    if not all(isinstance(name, str | bytes) for name in numbers):
+    if not all(issubclass(kind, str | bytes) for kind in set(map(type, numbers))):
         raise _MisfitError(_NO_ID)
     if problem := rounded_id(map(str, numbers)):
         raise _MisfitError(problem)

@@ -22,10 +22,6 @@ SETTINGS = {
     "`pad_mode: reflect`": (PLAIN, {"pad_mode": "reflect"}),
     "`dtype: uint32`, which checks each value": (PLAIN, {"dtype": "uint32"}),
     "`skip_start` and `skip_end`": (PLAIN, {"field": {"skip_start": 1, "skip_end": 1}}),
-    "`categories` of 50,000 integers": (
-        PLAIN,
-        {"field": {"categories": list(range(50_000, 0, -1)), "pad_value": -1, "dtype": "int32"}},
-    ),
     "Two ragged axes": (TWO_AXES, {}),
     "`truncate: random` with protected ends": (TOO_LONG, CUT | {"truncate": "random", "protect_end": 1}),
     "`max_length`": (TOO_LONG, {"length": "longest", "max_length": TOKENS.width, "truncate": "keep_start"}),
@@ -60,6 +56,12 @@ def setting_row(bench: Bench, dataset: Dataset, settings: dict) -> Cells:
     return against_plain(bench, bench.padcli_pad(bench.scaled(dataset), bench.tmpfs_out, **settings))
 
 
+def categories_row(bench: Bench) -> Cells:
+    vocabulary = bench.new_folder() / "vocabulary.txt"
+    vocabulary.write_text("\n".join(map(str, range(50_000, 0, -1))))
+    return setting_row(bench, PLAIN, {"field": {"categories": str(vocabulary), "pad_value": -1, "dtype": "int32"}})
+
+
 def follows_row(bench: Bench) -> Cells:
     """Random crops of a field and of one with three times its rate."""
     leader, source = bench.source(bench.scaled(replace(TOO_LONG, count=250_000))), bench.new_folder()
@@ -84,5 +86,6 @@ def tables(bench: Bench):
     )
     for name, (dataset, settings) in SETTINGS.items():
         bench.row(table, name, setting_row, dataset, settings)
+    bench.row(table, "`categories` from a file of 50,000 integers", categories_row)
     bench.row(table, "`follows` with `truncate: random`", follows_row)
     yield table

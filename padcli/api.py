@@ -107,7 +107,7 @@ def batches(
 ) -> Batches:
     """What `pad` and then `open` would give, straight from the sources: nothing padded is stored.
 
-    An `epoch` also draws new `random` cuts and, with `order: shuffle`, new batches. Sources that cannot be read in
+    An `epoch` also draws new random cuts and, with `order: shuffle`, new batches. Sources that cannot be read in
     place are decoded once, by `workers` processes, into a temporary folder within `scratch`.
     """
     from padcli.jobs.batches.streamed import ScannedSources, ScratchFolder, StreamedSource

@@ -17,6 +17,7 @@ test: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python -m compileall -q padcli
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 # The tests on the oldest Python with the lowest versions that pyproject.toml allows, and on a new one with the newest.

@@ -148,11 +148,11 @@ class LocalWorkers(Workers):
     """Up to `count` processes, forked afresh for each list of tasks."""
 
     def __init__(self, count: int | None = None) -> None:
-        self.count, self._may_widen = count or default_workers(), count is None
+        self.count, self.is_stated = count or default_workers(), count is not None
 
     def widened(self) -> "LocalWorkers":
         most = min(_WAITING_WORKERS, most_threads())  # each takes descriptors too
-        return LocalWorkers(max(self.count, most)) if self._may_widen and not under_parallel_make() else self
+        return self if self.is_stated or under_parallel_make() else LocalWorkers(max(self.count, most))
 
     def run(self, tasks: Sequence[Callable[[], T]], light: bool = False) -> Generator[T, None, None]:
         if not tasks or (light and min(len(tasks), self.count) == 1):

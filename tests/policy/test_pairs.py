@@ -17,8 +17,6 @@ import pytest
 import padcli
 from padcli.policy.settings import Axis, Batch, Field, Location, Output, Settings
 from padcli.policy.values import keys_of
-from padcli.workers import InProcess
-from padcli.workers.local import LocalWorkers
 from tests.support.cli import ROOT
 from tests.support.tables import TABLES
 
@@ -120,8 +118,7 @@ def policy_of(*names):
 
 
 @pytest.fixture(autouse=True)
-def data(in_empty_folder, monkeypatch):
-    monkeypatch.setattr(LocalWorkers, "run", InProcess.run)  # forks would be most of the time
+def data(in_empty_folder):
     rows = [np.arange(1, length + 1) for length in LENGTHS]
     columns = {"id": list(range(len(rows))), "start_positions": [1] * len(rows), "x": rows, "y": rows, "key": rows}
     columns |= {"m": [row % 2 for row in rows], "twice": [np.arange(2 * len(row) + 1) for row in rows]}

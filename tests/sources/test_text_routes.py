@@ -8,8 +8,6 @@ from pathlib import Path
 import pytest
 
 from padcli.formats.tables import csv, jsonl
-from padcli.workers import InProcess
-from padcli.workers.local import LocalWorkers
 from tests.support.cli import arrays, pad, run
 
 INTEGERS, FLOATS = ["0", "7", "-12", "16777217"], ["1.5", "-0.25", "1.234", "1e3", ".5", "5.", "NaN", "-inf"]
@@ -17,11 +15,6 @@ COLUMNS = [INTEGERS, INTEGERS[:3], FLOATS, [""], ["2024-03-14", "2024-03-15 10:0
 ODD_CELLS = ["", "NA", "-0", "007", "+5", "-", "1-2", "2.5", "e", "nan", " 3", '"4"', '"1,5"', "1234567890123456789"]
 ODD_CELLS += ["1234567890123456", "2024-02-30", "2024-03-14T10:00:00Z", "word"]
 ODD_LINES = ["", ",,", "# remark", "Total,1,2", '1,"2', "1,2"]
-
-
-@pytest.fixture(autouse=True)
-def in_process(monkeypatch):
-    monkeypatch.setattr(LocalWorkers, "run", InProcess.run)
 
 
 def outcome(policy):

@@ -50,7 +50,7 @@ def large(tmp_path_factory):
 @pytest.mark.parametrize("route", ROUTES)
 def test_every_route_gives_the_values(large, route):
     unpad(large[0] / "npy", prepare=lambda: take_route(route))
-    assert sorted(os.listdir("ragged")) == FILES
+    assert sorted(os.listdir("ragged")) == ["_ids.json", *FILES]
     np.testing.assert_array_equal(np.load("ragged/data.values.npy"), large[1], strict=True)
 
 

@@ -13,7 +13,7 @@ each_case = pytest.mark.parametrize("kind", CASES)
 @each_case
 def test_verify_and_show(kind):
     assert run("verify", FOLDER / kind, "--json").json["ok"]
-    assert "2 sequences in 2 rows" in run("show", FOLDER / kind).stdout
+    assert "2 sequences in 2 rows" in " ".join(run("show", FOLDER / kind).stdout.split())
     assert "Sequence 1" in run("show", FOLDER / kind, "--sequence", 1).stdout
 
 

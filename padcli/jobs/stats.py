@@ -91,7 +91,11 @@ def _entries(survey: Survey, names: list[str], workers: Workers) -> dict[str, di
     for name, own in moments.items():
         if not np.isfinite(own.squares[own.least < own.most]).all():
             raise DataError(f"The values of field '{name}' are too far apart for float64. Scale them, or leave it out.")
-    return {name: own.as_entry(shapes[name]) for name, own in moments.items()}
+    entries = {name: own.as_entry(shapes[name]) for name, own in moments.items()}
+    for name, entry in entries.items():
+        if channels := survey.settings.fields[name].channels:
+            entry["channels"] = list(channels)
+    return entries
 
 
 def _field(survey: Survey, name: str) -> _Field:

@@ -118,7 +118,7 @@ class Scaling(NamedTuple):
         mean = std = None
         if isinstance(field.normalize, str):
             require_pooled_dimension(name, field, shape)
-            mean, std = read_entry(field.normalize, name, shape)
+            mean, std = read_entry(field.normalize, name, shape, field.channels)
         fill = None if field.fill_nan is None else fitted(field.fill_nan, dtype, "fill_nan", name)
         ignore = field.ignore if field.has_targets else None
         return cls(mean, std, fill, ignore, source_dtype if field.normalize else dtype, dtype)

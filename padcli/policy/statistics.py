@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from padcli.base.arrays import Array, Shape
 from padcli.base.words import shown, unused
 from padcli.errors import DataError, PolicyError
+from padcli.policy.render import inline
 from padcli.policy.settings import FIXED, Field
 
 
@@ -41,7 +43,7 @@ def entries_in(path: str) -> dict[str, Any]:
         raise _not_statistics(path) from None
 
 
-def read_entry(path: str, name: str, shape: Shape) -> tuple[Array, Array]:
+def read_entry(path: str, name: str, shape: Shape, channels: Sequence[str] | None) -> tuple[Array, Array]:
     """A field's mean and standard deviation, whose fixed dimensions have this shape."""
     if not (entry := entries_in(path).get(name)):
         raise PolicyError(
@@ -52,6 +54,11 @@ def read_entry(path: str, name: str, shape: Shape) -> tuple[Array, Array]:
         mean, std = (np.array(entry[key], np.float64) for key in ("mean", "std"))
     except (ValueError, TypeError, KeyError):
         raise _not_statistics(path) from None
+    if channels and (stated := entry.get("channels", list(channels))) != list(channels):
+        raise PolicyError(
+            f"Field '{name}' has the channels {inline(channels)}, and its statistics in {shown(path)} are those of "
+            f"{inline(stated)}. List them in that order if they are the same ones. {_make(path)}"
+        )
     if mean.shape != shape or std.shape != shape:
         raise DataError(
             f"Field '{name}' has features of the shape {shape}, and {shown(path)} has a mean of {mean.shape} and a "

@@ -66,8 +66,10 @@ def parts_of(ids: Array, count: int) -> list[Array]:
 
 
 def with_slashes(ids: Array) -> Array:
-    """Ids of several parts as they are written."""
-    return as_array([text.replace(_MASKED_SLASH, "/") for text in texts_of(ids)])
+    """Ids of several parts as they are written. They stay masked if that would make two of them equal."""
+    masked = texts_of(ids)
+    written = [text.replace(_MASKED_SLASH, "/") for text in masked]
+    return ids if written == masked or len(set(written)) < len(set(masked)) else as_array(written)
 
 
 def in_blocks(ids: Array) -> list[Array]:

@@ -124,7 +124,7 @@ def number_of(output: OutputReader, name: str) -> int:
     """The number of the sequence with this id. An integer also finds its other spellings, as 7 does 007."""
     ids, out = output.ids, shown(output.out)
     if ids is None:
-        raise PolicyError(f"The sequences of {out} have no ids. {_use_number(output)}")
+        raise PolicyError(f"The sequences of {out} have no ids. {_use_number(output)} To keep ids, pad with id_from.")
     if name in ids:
         return ids.index(name)
     value = by_value(name)

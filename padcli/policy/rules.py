@@ -142,7 +142,8 @@ class _AxisRules:
             if axis.length in VARYING or isinstance(axis.length, SameAs):
                 self.refuse("buckets", "buckets cannot go with length: batch, bucket or same_as. Keep one of them.")
             if sum(bool(other.buckets) for other in self.settings.axes.values()) > 1:
-                self.refuse("buckets", "buckets are for one axis at most. Set them under axes.NAME.")
+                way = "Set them under one axes.NAME alone, and give the other axes length: bucket."
+                self.refuse("buckets", f"buckets are for one axis at most. {way}")
         if isinstance(axis.buckets, tuple):
             if list(axis.buckets) != (ascending := sorted(set(axis.buckets))):
                 self.refuse("buckets", f"bucket widths must ascend. Use {ascending}.")

@@ -184,6 +184,8 @@ def _advice(key: str, annotation: Any, value: object) -> str:
         return f"It takes a whole number from {int(Positive in options)}."
     if bool in options:
         return "It takes true or false."
+    if key == "from" and isinstance(value, list):
+        return "It takes one pattern. Use concatenate to join several end to end, or channels to set them side by side."
     return 'It takes text; put a pattern in quotes, as in "{id}.npy".'
 
 

@@ -27,9 +27,18 @@ class TableColumn(SourceArray):
         """The column as text, where numbers would lose how they are written, as 007 would."""
         raise NotImplementedError
 
+    def as_text(self) -> SourceArray:
+        """The column as text, if its file has only that. Then a word such as None is no null."""
+        return self.as_written()
+
     @property
     def has_text(self) -> bool:
         """Whether it holds text, or lists of that."""
+        raise NotImplementedError
+
+    @property
+    def is_coded(self) -> bool:
+        """Whether `coded` made it, so that it can hold no NaN."""
         raise NotImplementedError
 
     def coded(self, categories: Categories) -> SourceArray:
@@ -128,9 +137,11 @@ def for_ids(array: SourceArray) -> SourceArray:
     return as_written(without_empty_rows(array))
 
 
-def as_written(array: SourceArray) -> SourceArray:
-    """An array as names are read from it."""
-    return array.as_written() if isinstance(array, TableColumn) else array
+def as_written(array: SourceArray, has_words: bool = False) -> SourceArray:
+    """An array as names are read from it. With `has_words`, some of those are known to be no numbers."""
+    if not isinstance(array, TableColumn):
+        return array
+    return array.as_text() if has_words else array.as_written()
 
 
 def without_empty_rows(array: SourceArray) -> SourceArray:

@@ -1,5 +1,6 @@
 """`padcli init`: a commented policy with all that depends on the data stated."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from padcli.workers import Workers
 
 _ABOUT_FIELDS = "In dims, a word is a ragged axis and _ is fixed. Also: pad_value, pad_mode, mask, positions."
 _ABOUT_AXES = (
-    "A sequence longer than length is an error, unless truncate is keep_start, keep_end, split or drop.\n"
+    "A sequence longer than length is an error, unless you set truncate, as to keep_start, keep_end or split.\n"
     "Also: max_length, pad_side, multiple_of, buckets, pack, follows."
 )
 _MOST_CLASSES = 1000
@@ -54,18 +55,24 @@ def _offer(purpose: str, name: str, settings: dict[str, Any], fields: Fields) ->
     return f"{purpose}:\n{name}: {inline(settings)}"
 
 
+def _split(pattern: str) -> tuple[str, str]:
+    """All but the last name of a pattern, and that name. A unit such as (m/s) belongs to it."""
+    *folders, name = re.split(r"/(?![^(\[]*[)\]])", pattern)
+    return "/".join(folders), name
+
+
 def _channels(fields: Fields, table: Table) -> str | None:
     """The most columns of floats that are read alike, as one field."""
     alike: dict[str, list[str]] = {}
     for name, field in fields.items():
-        folder, _, column = field.get("from", "{}").rpartition("/")
+        folder, column = _split(field.get("from", "{}"))
         is_flat = len(field["dims"]) == 1 == table.columns[name].shapes.shape[1] and field["dims"] != [FIXED]
         if is_flat and field["dtype"].startswith("float") and "{" not in column and "channels" not in field:
             alike.setdefault(inline(field | {"from": folder}), []).append(name)
     if len(names := max(alike.values(), key=len, default=[])) < 2:
         return None
-    first, columns = fields[names[0]], [fields[name]["from"].rpartition("/")[2] for name in names]
-    settings = {"from": first["from"].rpartition("/")[0], "channels": columns}
+    first, columns = fields[names[0]], [_split(fields[name]["from"])[1] for name in names]
+    settings = {"from": _split(first["from"])[0], "channels": columns}
     settings |= {key: value for key, value in first.items() if key != "from"} | {"dims": [*first["dims"], FIXED]}
     settings = {key: value for key, value in settings.items() if value != ""}
     return _offer("These columns as one field, which can take the place of theirs", "features", settings, fields)

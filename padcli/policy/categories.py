@@ -36,6 +36,11 @@ class Categories:
     def __reduce__(self) -> tuple[object, ...]:
         return categories_in, (self._stated,)  # so that a worker builds its tables once
 
+    @cached_property
+    def has_words(self) -> bool:
+        """Whether some name is no integer."""
+        return not all(map(_INTEGER.fullmatch, self.names))
+
     def codes(self, values: Array) -> Ints:
         """The code of each value. That of a text which is not listed is its `unlisted_code`."""
         if values.dtype.kind in "iu" and (values.dtype != np.uint64 or values.max(initial=0) < 2**63):
@@ -125,5 +130,6 @@ def _of_file(path: str, stamp: object) -> Categories:
         raise PolicyError(f"The categories in {shown(path)} are not UTF-8 text. Save them as UTF-8.") from None
     except OSError as error:
         problem = f"Cannot read the categories in {shown(path)}: {error.strerror}"
-        raise PolicyError(f"{problem}. Check the path, or give a list, as in [walk, run].") from None
+        way = "Write a name on each line of that file, whose path starts at the policy's folder, or give a list."
+        raise PolicyError(f"{problem}. {way}") from None
     return Categories([line.strip(" \t") for line in lines], path)

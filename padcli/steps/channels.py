@@ -29,7 +29,8 @@ def channels(table: Table, fields: Mapping[str, Field]) -> Table:
 def _joined(parts: list[Column], table: Table, name: str, field: Field) -> Column:
     first = parts[0]
     for part in parts:
-        _require_alike(part, first, table, name, field)
+        _require_single_numbers(part, first, name, field)
+    _require_equal_lengths(parts, table, name, field)
     shapes = np.column_stack([first.shapes, np.full(len(table), len(parts))])
     shapes[table.missing, :-1] = np.min([part.shapes[table.missing] for part in parts], axis=0)
     dtypes = dtypes_of_parts(list(zip(parts, field.channel_patterns)), name)
@@ -37,7 +38,7 @@ def _joined(parts: list[Column], table: Table, name: str, field: Field) -> Colum
     return Column(shapes, dtypes, _Channels([part.values for part in parts], name), origin)
 
 
-def _require_alike(part: Column, first: Column, table: Table, name: str, field: Field) -> None:
+def _require_single_numbers(part: Column, first: Column, name: str, field: Field) -> None:
     ndim = part.shapes.shape[1]
     if part.inner or ndim != (min(first.shapes.shape[1], 1) if field.dims is None else len(field.ragged)):
         has = "uneven lists" if part.inner else counted(ndim, "dimension")
@@ -45,12 +46,21 @@ def _require_alike(part: Column, first: Column, table: Table, name: str, field: 
             f"A channel has one number for each element, and in field '{name}', {part.origin.name(0)} has {has}. Make "
             "it a field of its own, or name an axis for each of its dimensions in dims, and then _ for the channels."
         )
-    differs = (part.shapes != first.shapes).any(axis=1)
-    differs[table.missing] = False
-    if differs.any():
-        at = int(differs.argmax())
-        ours, theirs = (f"{one.origin.name(at)} is {tuple(one.shapes[at].tolist())}" for one in (first, part))
-        raise DataError(f"The channels of '{name}' must be equally long, but {ours} and {theirs}. Make two fields.")
+
+
+def _require_equal_lengths(parts: list[Column], table: Table, name: str, field: Field) -> None:
+    for number, part in enumerate(parts):
+        differs = (part.shapes != parts[0].shapes).any(axis=1)
+        differs[table.missing] = False
+        if differs.any():
+            at = int(differs.argmax())
+            # The shorter one may be an optional one that is absent, and has no place to name.
+            short, long = sorted([0, number], key=lambda own: parts[own].shapes[at].tolist())
+            raise DataError(
+                f"The channels of '{name}' must be equally long, but {parts[long].origin.name(at)} is "
+                f"{tuple(parts[long].shapes[at].tolist())}, and '{(field.channels or ())[short]}' beside it is "
+                f"{tuple(parts[short].shapes[at].tolist())}. Mend the data, or make two fields."
+            )
 
 
 class _Channels(NamedTuple):

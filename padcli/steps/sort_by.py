@@ -170,7 +170,7 @@ class _Sorter:
         self._sorts, self._agreements, self._store, self._data = sorts, agreements, table.store, table.shape_table()
         names = {name for sort in sorts for name in (sort.key, *sort.dims)}
         self._values = {name: table.columns[name].values for name in names}
-        self._dtypes = {name: _sorting_dtype(table.columns[name], settings.fields.get(name)) for name in names}
+        self._dtypes = {name: _sorting_dtype(name, table.columns[name], settings.fields.get(name)) for name in names}
 
     @cached_property
     def values(self) -> Mapping[str, Values]:
@@ -223,13 +223,13 @@ def _job_bytes(columns: int) -> int:
     return min(max(_JOB_BYTES, columns * _LEAST_COLUMN_BYTES), _MOST_JOB_BYTES)
 
 
-def _sorting_dtype(column: Column, field: Field | None) -> DType:
+def _sorting_dtype(name: str, column: Column, field: Field | None) -> DType:
     """A column keeps its own dtype, so that no cast makes a tie."""
     dtype = column.widest_dtype
     if dtype.kind == "f" and any(own.kind in "iu" and own.itemsize == 8 for own, _ in column.dtypes):
         if field is None:
             return np.dtype(np.int64)
-        return np.dtype(field.dtype) if field.dtype else column.dtype(str(field.pattern))  # a float might round them
+        return np.dtype(field.dtype) if field.dtype else column.dtype(name)  # a float might round them
     return dtype
 
 

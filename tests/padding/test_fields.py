@@ -211,3 +211,53 @@ def test_a_number_stays_in_front_of_sorted_events(workers):
     cli.pad("data", "--workers", workers, policy={"group_by": "id", "sort_by": "time", "fields": fields})
     assert cli.arrays()["code"].tolist() == [[101, 5, 6, 7, 102], [101, 4, 102, 0, 0]]
     assert cli.arrays()["time"].tolist() == [[-1, 10, 20, 30, -2], [-1, 5, -2, 0, 0]]
+
+
+def test_statistics_of_channels_in_another_order_are_refused():
+    field = _in_csv_files() | {"channels": NAMES, "dims": ["time", "_"]}
+    cli.pad("data", policy={"fields": {"x": field}})
+    Path("stats.json").write_text(cli.run("stats", "data", "-c", "policy.yaml").stdout)
+    swapped = {"fields": {"x": field | {"channels": NAMES[::-1]}}, "normalize": "stats.json"}
+    assert "are those of [ax, ay, az]" in cli.pad("data", policy=swapped, status=2).stderr
+
+
+def _labels(cells, **field):
+    new_path("data/all.csv").write_text("id,kind\n" + "".join(f"{id},{cell}\n" for id, cell in enumerate(cells)))
+    fields = {"x": {"from": "id", "dims": ["time"]}, "kind": {"dims": []} | field}
+    return cli.pad("data", policy={"group_by": "id", "sort_by": False, "fields": fields}, status=None)
+
+
+@pytest.mark.parametrize("cells", [["None", "1", "2"], ["None", "None", "None"], ["2", "NA", "1.0"]])
+def test_a_listed_word_for_null_is_a_category(cells):
+    listed = ["None", "1", "2", "NA"]
+    _labels(cells, categories=listed)
+    assert cli.arrays()["kind"].tolist() == [listed.index(cell.removesuffix(".0")) for cell in cells]
+
+
+@pytest.mark.parametrize("names", [["a", "b"], [5, 7]])
+def test_a_gap_among_categories_is_not_sent_to_floats(names):
+    assert_refused(_labels([names[0], "", names[1]], categories=names), "line 3", "value. Fill it in")
+
+
+def test_text_is_sent_to_categories():
+    assert_refused(_labels(["a", "b"]), "list them in its categories")
+
+
+def test_ids_of_several_columns_stay_distinct():
+    save_csv("data/all", {"a": ["A/B", "A"], "b": ["C", "B/C"], "x": [1, 2]})
+    cli.pad("data", policy={"group_by": ["a", "b"], "sort_by": False, "fields": {"x": {}}})
+    assert saved_ids() == ["A/B\N{DIVISION SLASH}C", "A\N{DIVISION SLASH}B/C"]
+
+
+def test_an_absent_channel_is_named():
+    save_hdf5("data/all", {path: np.ones(3) for path in "s0/e s0/x s0/y s1/e s1/x".split()})
+    fields = {"e": {"from": "all.h5/{id}/e"}, "v": {"from": "all.h5/{id}", "channels": ["x", "y"], "optional": True}}
+    assert_refused(cli.pad("data", policy={"fields": fields}, status=None), "s1/x is (3,), and 'y' beside it is (0,)")
+    fields["v"]["channels"] = ["x", "z"]
+    assert_refused(cli.pad("data", policy={"fields": fields}, status=None), "one of the channels of field 'v'")
+
+
+def test_init_offers_channels_whose_names_have_units():
+    for number, signal in enumerate(SIGNALS):
+        save_csv(f"data/{number}", {f"{name} (m/s)": own for name, own in zip(NAMES, (signal.T + 0.5).tolist())})
+    assert 'from: "{id}.csv", channels: ["ax (m/s)", "ay (m/s)", "az (m/s)"]' in cli.run("init", "data").stdout

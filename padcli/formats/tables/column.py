@@ -82,6 +82,10 @@ class LeafColumn(TableColumn, kw_only=True):
     def has_text(self) -> bool:
         return self.leaf.dtype is not None and self.leaf.dtype == TEXT
 
+    @property
+    def is_coded(self) -> bool:
+        return self.leaf.categories is not None
+
     def coded(self, categories: Categories) -> SourceArray:
         return self.read_as(self.leaf._replace(categories=categories, times="", has_words=True))
 

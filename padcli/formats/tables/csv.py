@@ -96,7 +96,10 @@ class _CsvColumn(TextColumn, kw_only=True):
 
     def as_written(self) -> SourceArray:
         is_verbatim = self._verdict.is_verbatim and self._verdict.dtype == self.dtype
-        return self if is_verbatim else self.read_as(self.leaf._replace(dtype=TEXT, floats=None))
+        return self if is_verbatim else self.as_text()
+
+    def as_text(self) -> SourceArray:
+        return self.read_as(self.leaf._replace(dtype=TEXT, floats=None))
 
     @property
     def sorts_by_value(self) -> bool:

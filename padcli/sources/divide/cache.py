@@ -16,7 +16,7 @@ from padcli.base.storage import is_slow
 from padcli.base.words import escaped, shown, some
 from padcli.columns.ids import as_ids, rounded_id
 from padcli.errors import DataError, PolicyError, naming_errors, nearest
-from padcli.formats.abilities import Checksummed, for_ids
+from padcli.formats.abilities import Checksummed, TableColumn, for_ids
 from padcli.formats.base import BLOCK_BYTES, Box, OpenFiles, SourceArray, Span, box_shape, whole_box
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import DecodedArray, Elements, Sequences, Unusable, repeated
@@ -106,9 +106,10 @@ class ArrayCache:
                 # As in a tokenizer's word_ids, where a drop would leave little.
                 if array.content == "vlen" and 2 * len(rows) > array.shape[0]:
                     way = f"take it out of the policy's fields, or with no such fields set exclude: {name}"
-                is_number = array.content == "numbers" and not (array.is_table and array.time_unit)
+                is_coded = isinstance(array, TableColumn) and array.is_coded
+                is_number = array.content == "numbers" and not is_coded and not (array.is_table and array.time_unit)
                 first = "Give its field dtype: float32 to read it as NaN, or fill it in" if is_number else "Fill it in"
-                if array.content == "vlen" and array.dtype.kind != "f" and not array.time_unit:
+                if array.content == "vlen" and array.dtype.kind != "f" and not array.time_unit and not is_coded:
                     first = "With dtype: float32 a null number is NaN, though a null list is not. Or fill it in"
                 raise DataError(
                     f"{array.where} has a null in {array.row_name(rows.first)}{more}, and only a null among floats has "

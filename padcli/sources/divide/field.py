@@ -138,9 +138,10 @@ def require_numbers(field: str, arrays: list[SourceArray], key: str | None) -> N
     for array in arrays:
         content = array.content
         if content in ("text", "other"):
+            way = "If those are names, list them in its categories" if array.holds == "text" else "Check from"
             raise DataError(
                 f"Field '{field}' needs numbers, but it matches {array.where}, which holds {array.holds}. "
-                "Check from. To do without that array, narrow from or leave it out with exclude."
+                f"{way}. To do without that array, narrow from or leave it out with exclude."
             )
         if key is not None and content != "objects" and array.shape != (0,):
             raise PolicyError(f"Field '{field}' has a key, but {array.where} holds no dicts. Leave key out.")

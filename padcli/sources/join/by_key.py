@@ -79,12 +79,21 @@ def join_by_key(sides: Sequence[Side]) -> Joined:
             places = np.append(places, new)
         joined = Joined(joined.keys, [*joined.places, places])
         if side.is_optional and not sides[0].is_optional and (places[: len(numbers[0])] < 0).all():
-            raise DataError(
-                f"Field '{side.name}' is optional, but none of its ids matches: they look like "
-                f"{quoted(side.keys.ids) or 'nothing'}, and those of '{sides[0].name}' like {quoted(sides[0].keys.ids)}"
-                ". Write them alike, or leave the field out."
-            )
+            raise _no_match(side, sides[0])
     return joined
+
+
+def _no_match(optional: Side, lead: Side) -> DataError:
+    if not len(optional.keys.ids):
+        return DataError(
+            f"Field '{optional.name}' is optional, but has no sequence at all. Leave the field out, or pad these "
+            "sources with others that have some, and choose among them with ids."
+        )
+    return DataError(
+        f"Field '{optional.name}' is optional, but none of its ids matches: they look like "
+        f"{quoted(optional.keys.ids)}, and those of '{lead.name}' like {quoted(lead.keys.ids)}. Write them alike, or "
+        "leave the field out."
+    )
 
 
 def _numbered(columns: Sequence[Keys]) -> list[Ints]:

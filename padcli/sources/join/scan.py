@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from padcli.errors import DataError, PolicyError
 from padcli.formats.abilities import as_written, without_empty_rows
+from padcli.formats.base import SourceArray
 from padcli.formats.coded import coded, may_hold_text, unlisted_name
 from padcli.policy.categories import categories_in
 from padcli.policy.settings import Location, as_patterns
@@ -33,16 +34,13 @@ def scan(
     """
     patterns = {name: Pattern(field.pattern or name) for name, field in fields.items()}
     _check_settings(fields, patterns, policy)
-    matches = {
-        name: catalog.require(patterns[name], f"the from of field '{name}'", field.raw)
-        for name, field in fields.items()
-    }
+    matches = {name: catalog.require(patterns[name], _purpose(name, policy), fields[name].raw) for name in fields}
     catalog.refuse_lost_files([(patterns[name], matches[name]) for name in fields])
     located = {name: _with_default_groups(name, fields, matches, policy, catalog) for name in fields}
     sort_keys = add_sort_columns(located, patterns, matches, policy, catalog)
     matched = [match.array for own in matches.values() for match in own]
     _skip_empty_rows(located, matches)
-    unlisted = _code_text(located, matches)
+    unlisted = _code_text(located, matches, cache)
     if policy.top_level().missing == "error":
         _read_nulls_as_nan(located, matches, cache)
     joining = policy.with_settings({"missing": "drop"}) if marks_missing else policy
@@ -66,6 +64,13 @@ def scan(
         sort_keys=sort_keys,
         unlisted=unlisted,
     )
+
+
+def _purpose(name: str, policy: Policy) -> str:
+    """What a location's pattern is, in a message."""
+    field = name.partition(".")[0]
+    is_channel = "channels" in policy.own("fields", field) and not name.startswith(f"{field}.where")
+    return f"one of the channels of field '{field}'" if is_channel else f"the from of field '{name}'"
 
 
 def _check_settings(fields: Mapping[str, Location], patterns: Mapping[str, Pattern], policy: Policy) -> None:
@@ -105,16 +110,26 @@ def _skip_empty_rows(fields: Mapping[str, Location], matches: dict[str, list[Mat
         matches[name] = [m.of(without_empty_rows(m.array)) if m.array.file in with_ids else m for m in matches[name]]
 
 
-def _code_text(fields: Mapping[str, Location], matches: dict[str, list[Match]]) -> dict[str, Callable[[int], str]]:
-    """Read the fields that have `categories` and text as codes. Returns what finds an unlisted name in each."""
+def _code_text(
+    fields: Mapping[str, Location], matches: dict[str, list[Match]], cache: ArrayCache
+) -> dict[str, Callable[[int], str]]:
+    """Read the fields that have `categories` and text or nulls as codes. Returns what finds their unlisted names."""
     unlisted: dict[str, Callable[[int], str]] = {}
     for name, field in fields.items():
-        arrays = [as_written(match.array) for match in matches[name]] if field.categories else []
-        if field.categories and any(may_hold_text(array, field) for array in arrays):
-            categories = categories_in(field.categories)
+        if not field.categories:
+            continue
+        categories = categories_in(field.categories)
+        arrays = [as_written(match.array, match.array.is_table and categories.has_words) for match in matches[name]]
+        if any(may_hold_text(array, field) for array in arrays) or _have_nulls(arrays, field, cache):
             matches[name] = [match.of(coded(array, categories)) for match, array in zip(matches[name], arrays)]
             unlisted[name] = partial(unlisted_name, arrays, categories)
     return unlisted
+
+
+def _have_nulls(arrays: list[SourceArray], field: Location, cache: ArrayCache) -> bool:
+    columns = [array.for_field(field) for array in arrays if array.is_table]
+    cache.decode(columns)
+    return any(map(cache.has_nulls, columns))
 
 
 def _read_nulls_as_nan(fields: Mapping[str, Location], matches: dict[str, list[Match]], cache: ArrayCache) -> None:

@@ -371,7 +371,7 @@ class FieldReader:
 
     def only(self, numbers: Ints) -> "FieldReader":
         """A reader of just these sequences, which is small enough to send to a worker."""
-        numbers = np.unique(numbers)
+        numbers, _ = histogram(numbers)
         chosen = self.sequences.take(numbers if self.numbers is None else self.numbers.searchsorted(numbers))
         used, array = np.unique(chosen.array, return_inverse=True)
         chosen = chosen._replace(arrays=[chosen.arrays[at] for at in used.tolist()], array=array)

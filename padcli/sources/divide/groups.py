@@ -25,6 +25,8 @@ from padcli.sources.divide.cache import ArrayCache
 from padcli.sources.divide.dividers import Divider, Division, coded_ids
 from padcli.sources.divide.layouts import Divided
 
+_UNITED_AT_ONCE = 8
+
 
 class GroupsAcrossShardsError(AdvisedError):
     """An id occurs in several shards, and the policy does not say whether that is one sequence."""
@@ -42,6 +44,7 @@ class Groups(NamedTuple):
     ids: Array  # of each group
     first_pieces: Ints  # of each group
     repeats: bool  # whether several groups may have one id
+    united_lengths: Ints | None  # of the groups by ascending id, if they may go across shards
 
     @property
     def is_merged(self) -> bool:
@@ -69,30 +72,41 @@ def find_groups(shards: Sequence[Divided], across_shards: bool | None) -> Groups
     piece_bounds = boundaries(np.array([division.sequences for division in divisions]))
     is_numbered = group_count(dividers[0].array) is not None  # each file numbers its own from 0
     repeats = across_shards is False or is_numbered
-    ids, first_pieces = np.concatenate(piece_ids), np.arange(piece_bounds[-1])
-    if len(shards) > 1 and not repeats:
+    may_unite = len(shards) > 1 and not repeats
+    if may_unite:
         for part_ids, columns in zip(zip(*(_parts(own, dividers) for own in piece_ids)), _columns(dividers)):
             refuse_two_spellings(part_ids, columns)
-        if across_shards:
-            ids, first_pieces = _united(piece_ids, piece_bounds)
-        else:
+        if not across_shards:
             _refuse_repeats(shards, piece_ids)
+    if may_unite and across_shards:
+        ids, first_pieces, lengths = _united(piece_ids, piece_bounds, divisions)
+    else:
+        ids, first_pieces, lengths = np.concatenate(piece_ids), np.arange(piece_bounds[-1]), None
     keys = list(map(_by_value, _parts(ids, dividers), _columns(dividers)))[::-1]
     if keys[0] is not ids:
         order = np.lexsort(keys if across_shards else [*keys, piece_bounds.searchsorted(first_pieces, "right")])
         ids, first_pieces = ids[order], first_pieces[order]
-    return Groups(dividers, divisions, piece_ids, piece_bounds, ids, first_pieces, repeats)
+    return Groups(dividers, divisions, piece_ids, piece_bounds, ids, first_pieces, repeats, lengths)
 
 
-def _united(piece_ids: list[Array], piece_bounds: Ints) -> tuple[Array, Ints]:
-    """The distinct ids, ascending, and the first piece that has each."""
-    ids = np.concatenate(piece_ids)
-    ids.sort()
-    ids = ids[run_bounds(ids)[:-1]]
-    first_pieces = np.zeros(len(ids), np.int64)
+def _united(piece_ids: list[Array], piece_bounds: Ints, divisions: list[Division]) -> tuple[Array, Ints, Ints]:
+    """The distinct ids, ascending, the first piece that has each, and each one's number of elements."""
+    ids = _union(piece_ids)
+    first_pieces, lengths = np.zeros((2, len(ids)), np.int64)
     for shard in reversed(range(len(piece_ids))):
-        first_pieces[ids.searchsorted(piece_ids[shard])] = np.arange(*piece_bounds[shard : shard + 2])
-    return ids, first_pieces
+        places = ids.searchsorted(piece_ids[shard])
+        first_pieces[places] = np.arange(*piece_bounds[shard : shard + 2])
+        lengths[places] += np.diff(divisions[shard].bounds)
+    return ids, first_pieces, lengths
+
+
+def _union(parts: list[Array]) -> Array:
+    """By halves, as the parts may share most of their ids."""
+    if len(parts) > _UNITED_AT_ONCE:
+        parts = [_union(parts[: len(parts) // 2]), _union(parts[len(parts) // 2 :])]
+    ids = np.concatenate(parts)
+    ids.sort()
+    return ids[run_bounds(ids)[:-1]]
 
 
 def _refuse_repeats(shards: Sequence[Divided], piece_ids: list[Array]) -> None:

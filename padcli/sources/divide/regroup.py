@@ -69,10 +69,8 @@ class Regrouping:
     @cached_property
     def _merged_layout(self) -> tuple[Array, Ints]:
         """The groups' ids in the order in which a merge lays them, and the boundaries of their elements."""
-        ids, lengths = np.sort(self.groups.ids, kind="stable"), np.zeros(len(self.groups.ids), np.int64)
-        for own, division in zip(self.groups.piece_ids, self.groups.divisions):
-            lengths[ids.searchsorted(own)] += np.diff(division.bounds)
-        return ids, boundaries(lengths)
+        assert self.groups.united_lengths is not None
+        return np.sort(self.groups.ids, kind="stable"), boundaries(self.groups.united_lengths)
 
     def _merged(self, name: str, field: Location, shards: Sequence[Divided], dim: int) -> Sequences:
         arrays, (ids, bounds) = [shard.values for shard in shards], self._merged_layout

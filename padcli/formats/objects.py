@@ -25,7 +25,7 @@ from padcli.formats.base import SourceArray, in_scratch
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import Elements, Sequences, Unusable
 from padcli.formats.views import HOLDS_TIMES, TIME_KINDS, ticks_in_scratch
-from padcli.workers import in_batches
+from padcli.workers import free_later, in_batches
 
 _MOST_GROWTH = 128  # bytes of objects from a byte of pickle; a list of empty sets comes nearest
 _ELEMENTS_A_WRITE = 256
@@ -198,7 +198,7 @@ def load_array(file: IO[bytes], size: int) -> Array:
 
 def unpack_pickled(array: SourceArray, scratch: ScratchFile) -> Elements:
     """The elements of an array that is one pickle."""
-    whole = np.atleast_1d(array.read())
+    free_later(whole := np.atleast_1d(array.read()))
     elements = whole.tolist() if whole.ndim == 1 else whole
     if isinstance(elements, list) and (uniform := alike(elements)):
         dtype, shapes, data = uniform

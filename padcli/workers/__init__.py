@@ -21,6 +21,13 @@ _LEAST_SAFE_ITEMS = 512  # in a task that cannot crash; fewer take less time tha
 _ITEMS_A_THREAD = 4  # at the least, in a task on slow storage
 _FEW_ITEMS, _FEW_BYTES = 32, 2**16  # less is not worth a second process
 _LEAST_TASKS, _TASKS_A_WORKER = 16, 4  # so that the workers end at about the same time
+LEFTOVER: list[object] = []  # in a forked worker, one thing that is freed only once its task's reply has been sent
+
+
+def free_later(thing: object) -> None:
+    """Spare a run the wait while millions of objects are freed, if this is a forked worker."""
+    if LEFTOVER:
+        LEFTOVER[0] = thing
 
 
 class Workers(ABC):

@@ -23,10 +23,11 @@ from typing import Any, NamedTuple, TypeVar
 from padcli.base.machine import default_workers, under_parallel_make
 from padcli.base.storage import most_threads
 from padcli.errors import PolicyError
-from padcli.workers import IMPORTED_BY_TASKS, STOP_SIGNALS, Reply, WorkerDiedError, Workers
+from padcli.workers import IMPORTED_BY_TASKS, LEFTOVER, STOP_SIGNALS, Reply, WorkerDiedError, Workers
 
 NUMBER_BYTES = 8  # of a task's number or a reply's size, in a pipe
 _WAITING_WORKERS = 16
+_LARGE_BYTES = 2**16
 T = TypeVar("T")
 
 
@@ -58,8 +59,9 @@ class Worker:
 
     def receive(self) -> tuple[int, Reply]:
         """The number and the reply of the next task that it finished."""
-        size = int.from_bytes(self._read(NUMBER_BYTES))
-        numbered: tuple[int, Reply] = pickle.loads(self._read(size))
+        count = int.from_bytes(self._read(NUMBER_BYTES))
+        pickled, *buffers = (self._read(int.from_bytes(self._read(NUMBER_BYTES))) for _ in range(count))
+        numbered: tuple[int, Reply] = pickle.loads(pickled, buffers=buffers)
         return numbered
 
     def kill(self) -> None:
@@ -99,10 +101,26 @@ class Worker:
             while order := os.read(orders, NUMBER_BYTES):
                 self._current_task[:] = order
                 number = int.from_bytes(order)
-                reply = pickle.dumps((number, _attempt(tasks[number])), pickle.HIGHEST_PROTOCOL)
-                pipe.writelines([len(reply).to_bytes(NUMBER_BYTES), reply])
+                pipe.writelines(_frames((number, _attempt(tasks[number]))))
                 pipe.flush()
+                LEFTOVER[0] = None
                 gc.collect()  # a library's cycles would otherwise pile up from task to task
+
+
+def _frames(reply: object) -> list[bytes | memoryview]:
+    """A count, and then so many parts, each after its size: the pickle, and then its large arrays, uncopied."""
+    buffers: list[memoryview] = []
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        if is_large := buffer.raw().nbytes >= _LARGE_BYTES:
+            buffers.append(buffer.raw())
+        return not is_large
+
+    parts = [memoryview(pickle.dumps(reply, 5, buffer_callback=stays_inside)), *buffers]
+    frames: list[bytes | memoryview] = [len(parts).to_bytes(NUMBER_BYTES)]
+    for part in parts:
+        frames += [part.nbytes.to_bytes(NUMBER_BYTES), part]
+    return frames
 
 
 def _become_worker(lifeline: Pipe) -> None:
@@ -115,6 +133,7 @@ def _become_worker(lifeline: Pipe) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C too, and stops every worker
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    LEFTOVER[:] = [None]
     gc.disable()
     gc.freeze()  # collecting the parent's objects would copy its pages
 

@@ -20,6 +20,7 @@ from padcli.outputs.manifest import Block
 from padcli.outputs.writer import Segment, set_size, write_stretch
 
 _TILES_A_BLOCK = 16  # which one task writes, and which has one checksum
+_LEAST_BLOCKS = 6  # or about that, as even a small array may take long to read
 
 
 class Sink(Protocol):
@@ -73,8 +74,8 @@ class PaintedRows(NamedTuple):
 
 def tile_groups(tiling: Tiling) -> list[range]:
     """The numbers of each task's tiles."""
-    numbers = range(tiling.tiles)
-    return [numbers[first : first + _TILES_A_BLOCK] for first in numbers[::_TILES_A_BLOCK]]
+    numbers, step = range(tiling.tiles), min(tiling.tiles // _LEAST_BLOCKS + 1, _TILES_A_BLOCK)
+    return [numbers[first : first + step] for first in numbers[::step]]
 
 
 def byte_range(array: OutputArray, numbers: range) -> range:

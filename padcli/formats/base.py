@@ -213,7 +213,7 @@ class SourceArray(Struct, gc=False, eq=False):
 
     @property
     def has_nulls(self) -> bool:
-        return bool(self.nulls)
+        return False
 
     def spans(self) -> list[Span]:
         """The rows that each call of `decode` takes."""

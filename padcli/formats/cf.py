@@ -160,6 +160,10 @@ class _Integers(Variable, kw_only=True):
     def nulls(self) -> RowSet:
         return self.null_rows or RowSet()
 
+    @property
+    def has_nulls(self) -> bool:
+        return bool(self.null_rows)
+
     def with_nans(self, dtype: DType) -> SourceArray:
         exact = np.promote_types(self.dtype, np.float32)  # the field's own cast then checks the range
         floats = _Decoded.of(self.stored, attributes=self.attributes, dtype=exact, scale=1, shift=0)

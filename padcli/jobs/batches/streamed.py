@@ -261,19 +261,25 @@ def run_copier(output_array: OutputArray) -> Callable[[slice], Array] | None:
     if protected or np.any(boxes.corner[0]) or not np.all(boxes.extent[0]):
         return None
     holder, first, stop, _ = reader.locate(boxes.sequence, boxes.start, boxes.extent, output_array.dtype)
-    sizes, itemsize = stop - first, output_array.dtype.itemsize
+    sizes, padding = stop - first, np.array([painter.pad_value], output_array.dtype)
+    if not as_bytes(padding).any():
+        padding = as_bytes(padding)  # bytes are filled quickest
 
     def copy_rows(rows: slice) -> Array:
         array = np.empty((len(range(output_array.leading[0])[rows]), *output_array.row_shape), output_array.dtype)
-        cells, memory, row_bytes = array.reshape(len(array), -1), as_bytes(array).data, array.strides[0]
+        cells, memory, row_bytes = (
+            array.reshape(len(array), -1).view(padding.dtype),
+            as_bytes(array).data,
+            array.strides[0],
+        )
         numbers = np.arange(len(own_sizes := sizes[rows]))
         spans = reader.fetcher.spans(reader.holders, holder[rows], first[rows], stop[rows])
         for which, buffer, offsets in spans:
             source = buffer.data
             for row, offset, size in zip(numbers[which].tolist(), offsets.tolist(), own_sizes[which].tolist()):
                 memory[row * row_bytes : row * row_bytes + size] = source[offset : offset + size]
-                cells[row, size // itemsize :] = painter.pad_value
-        cells[len(numbers) :] = painter.pad_value  # filler
+                cells[row, size // padding.itemsize :].fill(padding[0])
+        cells[len(numbers) :] = padding[0]  # filler
         return array
 
     return copy_rows

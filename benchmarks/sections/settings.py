@@ -59,7 +59,9 @@ def setting_row(bench: Bench, dataset: Dataset, settings: dict) -> Cells:
 def categories_row(bench: Bench) -> Cells:
     vocabulary = bench.new_folder() / "vocabulary.txt"
     vocabulary.write_text("\n".join(map(str, range(50_000, 0, -1))))
-    return setting_row(bench, PLAIN, {"field": {"categories": str(vocabulary), "pad_value": -1, "dtype": "int32"}})
+    return setting_row(
+        bench, PLAIN, {"field": {"categories": str(vocabulary.resolve()), "pad_value": -1, "dtype": "int32"}}
+    )
 
 
 def follows_row(bench: Bench) -> Cells:

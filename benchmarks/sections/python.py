@@ -130,6 +130,18 @@ def pad_sequences_row(bench: Bench, content: Content, count: int) -> Cells:
     return compare(bench, lambda padcli: partial(padcli.pad_sequences, sequences), partial(pad_by_loop, sequences))
 
 
+def lists_row(bench: Bench, content: Content, count: int) -> Cells:
+    lists = [array.tolist() for array in Sample(content, bench.count(count), bench.rng(content)).sequences()]
+
+    def by_loop():
+        padded = np.zeros((len(lists), max(map(len, lists)), *content.dims[1:]), np.asarray(lists[0]).dtype)
+        for row, own in zip(padded, lists):
+            row[: len(own)] = own
+        return padded, peers.lengths_of(lists)
+
+    return compare(bench, lambda padcli: partial(padcli.pad_sequences, lists), by_loop)
+
+
 def tables(bench: Bench):
     table = Table(
         "Python",
@@ -150,4 +162,9 @@ def tables(bench: Bench):
     bench.row(table, "`pad_sequences` of 32 token sequences, against a slice loop", pad_sequences_row, short, 32)
     bench.row(table, "`pad_sequences` of 100,000", pad_sequences_row, short, 100_000)
     bench.row(table, "`pad_sequences` of 512 of (T, 80) features", pad_sequences_row, FEATURES, 512)
+    bench.row(table, "`pad_sequences` of 1,000,000 very short", pad_sequences_row, replace(TOKENS, width=4), 1_000_000)
+    bench.row(table, "`pad_sequences` of 64 very long", pad_sequences_row, replace(TOKENS, width=1_000_000), 64)
+    bench.row(table, "`pad_sequences` of 20,000 lists of integers", lists_row, short, 20_000)
+    bench.row(table, "`pad_sequences` of 20,000 lists of floats", lists_row, replace(short, dtype="float64"), 20_000)
+    bench.row(table, "`pad_sequences` of 5,000 lists of lists", lists_row, Content("float64", ("time", 8), 50), 5000)
     yield table

@@ -71,17 +71,21 @@ def _lengths(sequences: list[Any]) -> Ints:
 
 
 def _of_plain_numbers(sequences: list[Any], origin: Origin) -> Column | None:
-    """The column if they are Python's numbers of one type, or lists of its integers. Those convert all at once."""
+    """The column if they are Python's numbers of one type, or lists of those. They convert all at once."""
     kind = type(sequences[0])
     if kind not in (list, int, float) or countOf(map(type, sequences), kind) != len(sequences):
         return None
-    if kind is list and type(next(chain.from_iterable(sequences), None)) is not int:
-        return None
-    code, dtype = ("d", np.float64) if kind is float else ("q", np.int64)
     lists = sequences if kind is list else [sequences]
+    if (first := type(next(chain.from_iterable(lists), None))) not in (int, float):
+        return None
+    code, dtype = ("d", np.float64) if first is float else ("q", np.int64)
     try:
+        if first is float and type(sum(map(sum, lists))) is not float:  # as with a complex number or an array
+            return None
         values = np.frombuffer(b"".join([struct.pack(f"{len(own)}{code}", *own) for own in lists]), dtype)
-    except struct.error:  # another kind of element, or too large a one
+    except (struct.error, TypeError, ValueError, OverflowError):  # another kind of element, or too large a one
+        return None
+    if first is float and kind is list and (np.abs(values) >= 2.0**53).any():  # an integer may have been rounded
         return None
     shapes = _lengths(lists) if kind is list else np.zeros((len(values), 0), np.int64)
     return Column(shapes, {(values.dtype, False): origin.name(0)}, Held.of(values, shapes), origin)

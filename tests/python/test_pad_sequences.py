@@ -335,3 +335,15 @@ def test_changing_the_lengths_does_not_change_the_mask():
     _, lengths = result = pad_sequences([[1, 2], [3]])
     lengths[:] = 0
     assert result.mask.tolist() == [[True, True], [True, False]]
+
+
+@pytest.mark.parametrize("other", [2, 2.5, True, 1j, np.complex64(1j), np.float32(2)])
+def test_lists_of_floats_keep_any_other_number(other):
+    padded, _ = pad_sequences([[0.5, other], [], [1.5]])
+    assert padded.tolist() == [[0.5, other], [0, 0], [1.5, 0]]
+
+
+@pytest.mark.parametrize("other", [2**53 + 1, None, "1.5"])
+def test_lists_of_floats_refuse_what_a_float_would_change(other):
+    with pytest.raises(DataError):
+        pad_sequences([[0.5, other], [1.5]])

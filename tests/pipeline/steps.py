@@ -133,7 +133,9 @@ def add_skips(dice, columns, policy):
 def add_categories(dice, columns, policy):
     for name, field in policy["fields"].items():
         if name not in ("key", "lists") and "concatenate" not in field and columns[name][0].dtype.kind in "iu":
-            names = np.unique(np.concatenate([[IGNORE], *columns[name]], axis=None).astype(int))
+            names = np.unique(
+                np.concatenate([[IGNORE, 0], *columns[name]], axis=None).astype(int)
+            )  # 0 if it is missing
             field["categories"] = dice.rng.permutation([*names, -3, *dice.pick([], [2**40])]).tolist()
 
 

@@ -59,7 +59,7 @@ class ReferencePieces:
             field = self.fields[name]
             field["pad_value"] = policy["fields"][name].get("pad_value", field["ignore"])
             if self.packed and field["boundary_value"] is None and "boundary_value" not in policy["fields"][name]:
-                field["boundary_value"] = field["ignore"]
+                field["boundary_value"] = None if _is_shifted(name, policy["fields"]) else field["ignore"]
         self.splitting = next((name for name, axis in self.axes.items() if axis["truncate"] == "split"), self.concat)
         self.count = len(next(iter(data.values())))
         self.present = [number for number in range(self.count) if number not in missing]
@@ -277,3 +277,17 @@ class ReferencePieces:
         for piece in sorted((piece for row in rows for piece in row), key=self.key):
             pieces.setdefault(piece.number, []).append(piece)
         return pieces
+
+
+def _is_shifted(name, fields):
+    """Whether another field has the same items as this one, and skips other elements of them."""
+
+    def items(field):
+        return [item["from"] for item in field.get("concatenate", []) if isinstance(item, dict)]
+
+    def skips(field):
+        parts = [field, *(item for item in field.get("concatenate", []) if isinstance(item, dict))]
+        return [(part.get("skip_start", 0), part.get("skip_end", 0)) for part in parts]
+
+    own = fields[name]
+    return any(items(own) and items(one) == items(own) and skips(one) != skips(own) for one in fields.values())

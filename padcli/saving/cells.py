@@ -100,6 +100,8 @@ def _as_arrow_does(cells: list[Any], where: str) -> Converted:
     """Text, times, and lists that hold those, dicts or None."""
     import pyarrow as pa
 
+    from padcli.formats.tables.nesting import dtype_of_arrow
+
     try:
         array = pa.array(cells)
     except (pa.ArrowException, ValueError, TypeError, OverflowError):
@@ -109,7 +111,7 @@ def _as_arrow_does(cells: list[Any], where: str) -> Converted:
     while pa.types.is_list(leaf):
         leaf = leaf.value_type
     has_numbers = pa.types.is_integer(leaf) or pa.types.is_floating(leaf) or pa.types.is_boolean(leaf)
-    return Converted(array, {(np.dtype(leaf.to_pandas_dtype()), False): where} if has_numbers else {})
+    return Converted(array, {(np.dtype(dtype_of_arrow(leaf)), False): where} if has_numbers else {})
 
 
 def _type_name(cell: Any) -> str:

@@ -17,7 +17,16 @@ from padcli.base.disk import UnnamedFile
 from padcli.columns.copy import checked_cast
 from padcli.columns.elements import Kind, MixedDtypesError, agreed_dtype
 from padcli.errors import DataError, writing
-from padcli.formats.tables.nesting import LEFT_OUT, SAVED, is_list, items_of, nulls_of, values_of, without_views
+from padcli.formats.tables.nesting import (
+    LEFT_OUT,
+    SAVED,
+    dtype_of_arrow,
+    is_list,
+    items_of,
+    nulls_of,
+    values_of,
+    without_views,
+)
 from padcli.saving.cells import UnstorableError, as_arrow, converted, mixed_dtypes
 from padcli.saving.kinds import Batch
 
@@ -159,7 +168,7 @@ def _as_type(array: Any, kind: Any, name: str) -> Any:
         if types.is_fixed_size_list(kind):
             return pa.FixedSizeListArray.from_arrays(items, type=kind, mask=is_null)
         return pa.LargeListArray.from_arrays(as_arrow(offsets), items, mask=is_null)
-    old, new = (np.dtype(one.to_pandas_dtype()) for one in (array.type, kind))
+    old, new = (np.dtype(dtype_of_arrow(one)) for one in (array.type, kind))
     stored = values_of(array, old) if is_null is None else np.where(nulls_of(array), old.type(0), values_of(array, old))
     values, misfit = checked_cast(stored, new)
     if misfit is not None:

@@ -51,7 +51,9 @@ def save_ipc(stem, columns, new=pa.ipc.new_file, compression=None):
 
 
 def save_jsonl(stem, columns):
-    (path := new_path(stem, ".jsonl")).write_text("".join(f"{json.dumps(r)}\n" for r in as_table(columns).to_pylist()))
+    (path := new_path(stem, ".jsonl")).write_text(
+        "".join(f"{json.dumps(r, default=float)}\n" for r in as_table(columns).to_pylist())
+    )
     return path
 
 

@@ -46,7 +46,7 @@ def leaves_of(schema: Any) -> list[Leaf]:
     for field in schema:
         left_out = (field.metadata or {}).get(LEFT_OUT, b"").decode() if is_saved else ""
         for steps, kind in _leaf_types(field.type, (field.name,)):
-            dtype, times = OTHER if left_out else _dtype_of(kind), ""
+            dtype, times = OTHER if left_out else dtype_of_arrow(kind), ""
             if dtype is not None and dtype.kind in TIME_KINDS:
                 times = time_unit(dtype, is_zoned=types.is_timestamp(kind) and kind.tz is not None)
             leaves.append(Leaf(steps, dtype, number, times, is_saved=is_saved, left_out=left_out))
@@ -80,7 +80,8 @@ def is_list(kind: Any) -> bool:
     return isinstance(kind, _LISTS) and not isinstance(kind, pa.MapType)
 
 
-def _dtype_of(kind: Any) -> DType | None:
+def dtype_of_arrow(kind: Any) -> DType | None:
+    """The dtype of an Arrow type's values, or None for nulls. Older pyarrow needs pandas to say that."""
     if types.is_null(kind):
         return None
     if types.is_boolean(kind):

@@ -140,7 +140,7 @@ def hospital(folder, random):
     patients = 1000 + random.permutation(100)
     owners = random.permutation(patients.repeat(lengths(random, 100, 3, 150)))
     for shard, ids in enumerate(np.array_split(owners, 3)):
-        times = np.datetime64("2024-01-01T00:00:00") + random.randint(0, 10**7, len(ids))
+        times = np.datetime64("2024-01-01T00:00:00") + random.randint(0, 10**7, len(ids)).astype("timedelta64[s]")
         rows = zip(ids, times, random.normal(80, 12, len(ids)).round(1), random.randint(1, 500, len(ids)))
         save_csv(folder / f"events-{shard}.csv", ["patient_id", "time", "heart_rate", "code"], rows)
     save_csv(folder / "outcomes.csv", ["patient_id", "died"], zip(patients, random.binomial(1, 0.1, 100)))

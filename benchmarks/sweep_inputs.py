@@ -117,6 +117,7 @@ LAYOUTS = {
     "npz each": each(".npz", lambda path, shard: np.savez(path, **shard.fields)),
     "hdf5 each": each(".h5", lambda path, shard: save_hdf5(path, shard.fields)),
     "json each": each(".json", lambda path, shard: save_json(path, pa.table(shard.fields))),
+    "json record each": Layout(".json", lambda path, shard: save_json_lines(path, shard.lists())),
     "csv each": each(".csv", lambda path, shard: save_csv(path, pa.table(shard.fields))),
     "parquet each": each(".parquet", lambda path, shard: save_parquet(path, pa.table(shard.fields))),
     "npy flat": Layout(

@@ -116,6 +116,11 @@ def json_each(file, names):
     return {name: np.array([step[name] for step in steps]) for name in names}, [len(steps)]
 
 
+def json_record(file):
+    with open(file) as opened:
+        return json.load(opened)
+
+
 def arrow_parquet(file, names):
     import pyarrow.parquet
 
@@ -155,6 +160,7 @@ LOADERS = {
     "npz each": each(np.load),
     "hdf5 each": each(open_hdf5),
     "json each": json_each,
+    "json record each": each(json_record),
     "csv each": loadtxt_each,
     "parquet each": table_each(arrow_parquet),
     "npy flat": flat(npy_folder),

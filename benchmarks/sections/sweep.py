@@ -48,6 +48,7 @@ CASES = {
     "Arrow lists, batches of 10": Case("arrow lists", 300_000, 64, fields=3, options={"rows": 10}),
     "Arrow lists, 3,000 shards": Case("arrow lists", 300_000, 64, fields=2, files=3000),
     "JSON for each sequence, 4 fields": Case("json each", 10_000, 64, fields=4),
+    "JSON of one record for each sequence, 4 lists": Case("json record each", 10_000, 64, fields=4),
     "JSON Lines, very short": Case("jsonl lists", 1_000_000, 4, fields=2),
     "JSON Lines, very long": Case("jsonl lists", 200, 100_000),
     "JSON Lines, 50 fields": Case("jsonl lists", 10_000, 32, fields=50),

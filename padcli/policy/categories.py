@@ -72,8 +72,8 @@ class Categories:
         if not codes:
             return np.array([0]), np.array([-1])
         names = [self.names[code] for code in codes]
-        integers = np.array(list(map(int, names)))
-        order = np.lexsort((list(map(len, names)), integers))
+        integers, widths = np.array(list(map(int, names))), np.array(list(map(len, names)))
+        order = np.lexsort((widths, integers))
         firsts = order[np.append(True, np.diff(integers[order]) != 0)]
         return integers[firsts], np.array(codes)[firsts]
 

@@ -68,14 +68,13 @@ class Categories:
     @cached_property
     def _integers(self) -> tuple[Ints, Ints]:
         """The names that are integers, ascending, and their codes. 7 goes before 007, which it also finds."""
-        codes = [code for code, name in enumerate(self.names) if _INTEGER.fullmatch(name)]
-        if not codes:
-            return np.array([0]), np.array([-1])
-        names = [self.names[code] for code in codes]
-        integers, widths = np.array(list(map(int, names))), np.array(list(map(len, names)))
-        order = np.lexsort((widths, integers))
-        firsts = order[np.append(True, np.diff(integers[order]) != 0)]
-        return integers[firsts], np.array(codes)[firsts]
+        named = [
+            (int(name), name != str(int(name)), code)
+            for code, name in enumerate(self.names)
+            if _INTEGER.fullmatch(name)
+        ]
+        code_of = {number: code for number, _, code in sorted(named, reverse=True)} or {0: -1}
+        return np.array(list(code_of)[::-1]), np.array(list(code_of.values())[::-1])
 
     @cached_property
     def _table(self) -> Ints:

@@ -110,15 +110,14 @@ def raw(file, names):
     return {name: values.astype(np.float32) for name in names}, np.diff(np.flatnonzero(values == -999), prepend=-1)
 
 
-def json_each(file, names):
-    with open(file) as opened:
-        steps = json.load(opened)
-    return {name: np.array([step[name] for step in steps]) for name in names}, [len(steps)]
-
-
-def json_record(file):
+def open_json(file):
     with open(file) as opened:
         return json.load(opened)
+
+
+def json_each(file, names):
+    steps = open_json(file)
+    return {name: np.array([step[name] for step in steps]) for name in names}, [len(steps)]
 
 
 def arrow_parquet(file, names):
@@ -160,7 +159,7 @@ LOADERS = {
     "npz each": each(np.load),
     "hdf5 each": each(open_hdf5),
     "json each": json_each,
-    "json record each": each(json_record),
+    "json record each": each(open_json),
     "csv each": loadtxt_each,
     "parquet each": table_each(arrow_parquet),
     "npy flat": flat(npy_folder),

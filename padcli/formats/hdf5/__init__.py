@@ -16,7 +16,7 @@ from padcli.columns.elements import NUMBER_KINDS
 from padcli.errors import UnsupportedError, naming_errors
 from padcli.formats import cf, conversions
 from padcli.formats.base import MOST_DEPTH, Content, SourceArray
-from padcli.formats.cf import Storage, with_ragged_fitted
+from padcli.formats.cf_ragged import Storage, with_ragged_fitted
 from padcli.formats.conversions import NotReadError
 from padcli.formats.hdf5.array import Hdf5Array, VlenView
 from padcli.formats.hdf5.files import being_written, file_of, files_behind, flush, is_being_written, open_file

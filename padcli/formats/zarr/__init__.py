@@ -16,7 +16,7 @@ from padcli.base.storage import is_slow
 from padcli.errors import UnsupportedError, refusal
 from padcli.formats import cf
 from padcli.formats.base import SourceArray
-from padcli.formats.cf import Storage, with_ragged_fitted
+from padcli.formats.cf_ragged import Storage, with_ragged_fitted
 from padcli.formats.listing import BrokenArray, FolderEntries, Listing, SourceFile, place_in
 from padcli.formats.scratch import Scratch
 from padcli.formats.views import unfolded

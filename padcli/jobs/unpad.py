@@ -24,7 +24,8 @@ from padcli.columns.copy import Strided, gathered
 from padcli.columns.ids import as_array, as_json
 from padcli.errors import DataError, naming_errors, writing
 from padcli.formats.base import OpenFiles, SourceArray, in_scratch
-from padcli.formats.reader import MOST_SPAN, Fetcher, FieldReader, slab_bytes
+from padcli.formats.fetcher import MOST_SPAN, Fetcher, slab_bytes
+from padcli.formats.reader import FieldReader
 from padcli.formats.scratch import Scratch
 from padcli.formats.sequences import Sequences, repeated
 from padcli.kernel.boxes import Row, kept_boxes

@@ -17,8 +17,8 @@ from padcli.base.words import shown, some
 from padcli.errors import DataError, naming_errors
 from padcli.formats import FORMATS, list_arrays
 from padcli.formats.base import SourceArray
+from padcli.formats.fetcher import Fetcher, FileMaps, Kept, Ledger, Run, most_maps
 from padcli.formats.listing import BrokenArray, SourceFile
-from padcli.formats.reader import Fetcher, FileMaps, Kept, Ledger, Run, most_maps
 from padcli.formats.scratch import Scratch
 from padcli.outputs.damage import wrong_sizes
 from padcli.outputs.manifest import PartInfo, read_manifest

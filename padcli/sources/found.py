@@ -7,7 +7,7 @@ from padcli.base.stamps import SourcesInfo, Stamps, changed_source, is_gone
 from padcli.columns.table import Table
 from padcli.errors import DataError, PadError, PolicyError
 from padcli.formats import flush_open_files
-from padcli.formats.reader import CheckingFetcher, Fetcher
+from padcli.formats.fetcher import CheckingFetcher, Fetcher
 from padcli.formats.scratch import Scratch
 from padcli.policy.stated import Policy
 from padcli.sources.divide.cache import ArrayCache

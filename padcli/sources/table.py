@@ -12,7 +12,7 @@ from padcli.columns.table import Column, Origin, Table
 from padcli.errors import PolicyError, QuestionError
 from padcli.formats.abilities import BareNumbers
 from padcli.formats.base import SourceArray
-from padcli.formats.reader import Fetcher
+from padcli.formats.fetcher import Fetcher
 from padcli.policy.locations import locations_of
 from padcli.policy.settings import Location
 from padcli.policy.stated import Policy

@@ -13,7 +13,8 @@ from padcli.base.storage import is_slow
 from padcli.columns.table import Access, Values
 from padcli.formats.abilities import PlainChunks
 from padcli.formats.base import SourceArray, in_scratch
-from padcli.formats.reader import MOST_SPAN, Fetcher, FieldReader, slab_bytes
+from padcli.formats.fetcher import MOST_SPAN, Fetcher, slab_bytes
+from padcli.formats.reader import FieldReader
 from padcli.formats.scratch import Scratch, ScratchFile
 from padcli.formats.sequences import Sequences
 from padcli.sources.divide.cache import ArrayCache
